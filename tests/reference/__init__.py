@@ -1,0 +1,24 @@
+"""Plain NumPy definitions of the operators, channels first.
+
+They check no arguments and share no code with the package. Arithmetic is in float64, and so are
+the results; whatever only moves data keeps its type.
+"""
+
+from tests.reference._deform import deform_columns, deform_conv2d, deform_conv2d_backward
+from tests.reference._grid_sample import grid_sample, grid_sample_backward
+from tests.reference._movement import col2im, im2col, pack, window_counts
+from tests.reference._warp import warp, warp_positions
+
+__all__ = [
+    "col2im",
+    "deform_columns",
+    "deform_conv2d",
+    "deform_conv2d_backward",
+    "grid_sample",
+    "grid_sample_backward",
+    "im2col",
+    "pack",
+    "warp",
+    "warp_positions",
+    "window_counts",
+]
