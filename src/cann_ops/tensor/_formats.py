@@ -1,0 +1,89 @@
+"""CANN's format labels, and the rank and axis order that each one stands for."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Format(IntEnum):
+    """A layout label, with the name and number it has in CANN's ``aclFormat``.
+
+    Examples
+    --------
+    >>> Format.NDC1HWC0
+    <Format.NDC1HWC0: 32>
+    """
+
+    UNDEFINED = -1
+    NCHW = 0
+    NHWC = 1
+    ND = 2
+    NC1HWC0 = 3
+    FRACTAL_Z = 4
+    NC1HWC0_C04 = 12
+    HWCN = 16
+    NDHWC = 27
+    FRACTAL_NZ = 29
+    NCDHW = 30
+    NDC1HWC0 = 32
+    FRACTAL_Z_3D = 33
+    NC = 35
+    NCL = 47
+    FRACTAL_NZ_C0_16 = 50
+    FRACTAL_NZ_C0_32 = 51
+    FRACTAL_NZ_C0_2 = 52
+    FRACTAL_NZ_C0_4 = 53
+    FRACTAL_NZ_C0_8 = 54
+
+
+BLOCKED = frozenset(member for member in Format if "C0" in member.name or "FRACTAL" in member.name)
+
+_RANKS = {
+    Format.NC: 2,
+    Format.NCL: 3,
+    Format.NCHW: 4,
+    Format.NHWC: 4,
+    Format.HWCN: 4,
+    Format.FRACTAL_Z: 4,
+    Format.FRACTAL_Z_3D: 4,
+    Format.NCDHW: 5,
+    Format.NDHWC: 5,
+    Format.NC1HWC0: 5,
+    Format.NC1HWC0_C04: 5,
+    Format.NDC1HWC0: 6,
+}
+
+# The channels-first axes, in the order that a format has them. Other formats keep that order.
+PERMUTED = {
+    Format.NHWC: (0, 2, 3, 1),
+    Format.HWCN: (2, 3, 1, 0),
+    Format.NDHWC: (0, 2, 3, 4, 1),
+}
+
+
+def check_rank(format: Format, shape: tuple[int, ...]) -> None:
+    """Refuse a shape that `format` cannot label."""
+    if len(shape) != _RANKS.get(format, len(shape)):
+        raise ValueError(f"format {format.name} needs {_RANKS[format]} axes, got shape {shape}")
+
+
+def shape_in(format: Format, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Put a channels-first shape in the axis order of `format`."""
+    check_rank(format, shape)
+    return tuple(shape[axis] for axis in PERMUTED.get(format, range(len(shape))))
+
+
+def channels_first_axes(format: Format, shape: tuple[int, ...]) -> list[int]:
+    """Return the transposition that takes a shape in `format` to channels first."""
+    check_rank(format, shape)
+    order = PERMUTED.get(format, range(len(shape)))
+    return [order.index(axis) for axis in range(len(shape))]
+
+
+def channels_first(format: Format, array: NDArray[Any]) -> NDArray[Any]:
+    """View an array in `format` with its channels first."""
+    return array.transpose(channels_first_axes(format, array.shape))

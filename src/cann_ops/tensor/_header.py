@@ -1,0 +1,83 @@
+"""All that a tensor is apart from its data, and the ways to arrive at it."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ._blocked import is_storage_of
+from ._formats import Format
+from ._types import DataType, data_type, numpy_dtype
+from ._views import Shape, as_bytes, reach, row_major, strided_view
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Header(NamedTuple):
+    view_shape: Shape
+    storage_shape: Shape
+    strides: Shape
+    offset: int
+    dtype: DataType
+    view_format: Format
+    storage_format: Format
+    # True if the view shape is logical and the data is its blocked form. A tensor that merely has
+    # a blocked label is an ordinary view, whose own axes are the blocked ones.
+    converted: bool = False
+
+
+def header_of(array: NDArray[Any], format: Format) -> Header:
+    """Describe an array. Its storage is the stretch of memory that it spans."""
+    dtype = data_type(array.dtype)
+    shape = array.shape
+    if array.flags.c_contiguous:
+        return Header(shape, shape, row_major(shape), 0, dtype, format, format)
+    if any(step % array.itemsize for step in array.strides):
+        raise ValueError(
+            f"array must have strides of whole {array.itemsize}-byte elements, got {array.strides}"
+        )
+    strides = tuple(step // array.itemsize for step in array.strides)
+    lowest, highest = reach(shape, strides)
+    return Header(shape, (highest - lowest + 1,), strides, -lowest, dtype, format, format)
+
+
+def blocked_header(
+    storage: NDArray[Any], format: Format, view_shape: Shape, view_format: Format
+) -> Header:
+    """Describe the blocked form of a logical shape."""
+    dtype, strides = data_type(storage.dtype), row_major(view_shape)
+    return Header(view_shape, storage.shape, strides, 0, dtype, view_format, format, converted=True)
+
+
+def borrow(
+    buffer: Any,
+    shape: Shape,
+    dtype: DataType,
+    strides: Shape,
+    offset: int,
+    format: Format,
+    storage_shape: Shape | None,
+) -> tuple[Header, NDArray[Any]]:
+    """Lay a view over a buffer; return its header and the array that holds its data."""
+    memory, element = as_bytes("buffer", buffer), numpy_dtype(dtype)
+    dense = offset == 0 and strides == row_major(shape)
+    converted = storage_shape is not None and is_storage_of(format, shape, storage_shape)
+    if storage_shape is None:
+        storage_shape = shape if dense else (memory.size // element.itemsize,)
+    header = Header(shape, storage_shape, strides, offset, dtype, format, format, converted)
+
+    needed = math.prod(storage_shape) * element.itemsize
+    if needed > memory.size:
+        raise ValueError(
+            f"buffer must have {needed} bytes for {dtype.name} storage of shape {storage_shape}, "
+            f"got {memory.size}"
+        )
+    if converted:
+        if not dense:
+            raise ValueError(
+                f"a blocked tensor must have row-major strides and offset 0, got strides {strides} "
+                f"and offset {offset}"
+            )
+        shape, strides = storage_shape, row_major(storage_shape)
+    return header, strided_view(memory[:needed], element, shape, strides, offset)

@@ -1,0 +1,346 @@
+"""The Tensor class."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cann_ops._core import copy_into
+
+from ._cast import cast_into
+from ._convert import convert
+from ._formats import BLOCKED, Format, check_rank
+from ._header import Header, blocked_header, borrow, header_of
+from ._types import DataType, data_type, numpy_dtype
+from ._views import Shape, axes, integer, integers, sizes, strides_for
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+MAX_RANK = 8  # Of CANN's Transpose, Cat and Stack.
+_PICKLE_VERSION = 1
+
+
+class Tensor:
+    """A strided view of borrowed memory, with CANN's data type and format labels.
+
+    The methods are CANN's primitives. Only `copy_from` changes a tensor.
+
+    Parameters
+    ----------
+    buffer : C-contiguous buffer
+        Kept alive, never copied. The tensor is writable if the buffer is.
+    view_shape : sequence of int
+    dtype : DataType or NumPy dtype
+    strides : sequence of int, optional
+        In elements; row-major by default.
+    offset : int
+        The view's first element, counted from the start of `buffer`.
+    format : Format
+    storage_shape : sequence of int, optional
+        Bounds the view. To wrap blocked data, give the blocked shape here and the logical,
+        channels-first one as `view_shape`.
+
+    Examples
+    --------
+    >>> t = Tensor(np.arange(6, dtype=np.int32), (2, 2), DataType.INT32, strides=(1, 3), offset=1)
+    >>> t
+    Tensor(view_shape=(2, 2), dtype=INT32, format=ND, strides=(1, 3), offset=1, storage_shape=(6,))
+    >>> t.numpy().tolist()
+    [[1, 4], [2, 5]]
+    """
+
+    __slots__ = ("__weakref__", "_array", "_header")
+
+    def __init__(
+        self,
+        buffer: Any,
+        view_shape: Sequence[int],
+        dtype: int | DTypeLike,
+        *,
+        strides: Sequence[int] | None = None,
+        offset: int = 0,
+        format: int = Format.ND,
+        storage_shape: Sequence[int] | None = None,
+    ) -> None:
+        shape = sizes("view_shape", view_shape)
+        self._header, self._array = borrow(
+            buffer,
+            shape,
+            data_type(dtype),
+            strides_for(shape, strides),
+            integer("offset", offset),
+            Format(format),
+            None if storage_shape is None else sizes("storage_shape", storage_shape),
+        )
+
+    @staticmethod
+    def from_numpy(array: ArrayLike, format: int = Format.ND) -> Tensor:
+        """Wrap an array of any strides, in native byte order, without a copy.
+
+        >>> Tensor.from_numpy(np.zeros((2, 3)).T).strides
+        (1, 3)
+        """
+        view = np.asarray(array).view()
+        return _assemble(header_of(view, Format(format)), view)
+
+    @staticmethod
+    def from_dlpack(source: Any, format: int = Format.ND) -> Tensor:
+        """Wrap another library's CPU tensor without a copy.
+
+        >>> Tensor.from_dlpack(np.zeros(3)).dtype.name
+        'DOUBLE'
+        """
+        return Tensor.from_numpy(np.from_dlpack(source), format)
+
+    @staticmethod
+    def full(shape: Sequence[int], value: complex, dtype: int | DTypeLike) -> Tensor:
+        """Make an ND tensor of one value, which is converted as by `cast`.
+
+        >>> Tensor.full((2,), 2.9, DataType.INT8).numpy().tolist()
+        [2, 2]
+        """
+        if np.ndim(value) != 0:
+            raise TypeError(f"value must be one number, got shape {np.shape(value)}")
+        element = Tensor.from_numpy(value).cast(dtype).numpy()
+        return Tensor.from_numpy(_copy(np.broadcast_to(element, sizes("shape", shape))))
+
+    @property
+    def view_shape(self) -> Shape:
+        """The logical shape."""
+        return self._header.view_shape
+
+    @property
+    def storage_shape(self) -> Shape:
+        """The shape of the memory under the view."""
+        return self._header.storage_shape
+
+    @property
+    def strides(self) -> Shape:
+        """The step along each axis of the view, in elements."""
+        return self._header.strides
+
+    @property
+    def offset(self) -> int:
+        """The place of the view's first element in the storage, in elements."""
+        return self._header.offset
+
+    @property
+    def dtype(self) -> DataType:
+        """The element type."""
+        return self._header.dtype
+
+    @property
+    def view_format(self) -> Format:
+        """The label of `view_shape`."""
+        return self._header.view_format
+
+    @property
+    def storage_format(self) -> Format:
+        """The layout of the data, which differs from `view_format` after blocking."""
+        return self._header.storage_format
+
+    @property
+    def c0(self) -> int | None:
+        """The channels in a block, or None if the format is not blocked."""
+        shape = self.storage_shape if self._header.converted else self.view_shape
+        return shape[-1] if shape and self.storage_format in BLOCKED else None
+
+    def numpy(self) -> NDArray[Any]:
+        """Return the view, or a blocked tensor's storage, as an array that shares its memory."""
+        # A new array object, so that setting its shape or dtype cannot reach this tensor.
+        return self._array.view()
+
+    def contiguous(self) -> Tensor:
+        """Return a row-major tensor: an alias if this is one already, else a copy."""
+        array = self.numpy()
+        return self._holding(array if array.flags.c_contiguous else _copy(array))
+
+    def cast(self, dtype: int | DTypeLike) -> Tensor:
+        """Return a copy of another type in the same layout, or this tensor for its own type.
+
+        Floats round to nearest even. To an integer they truncate and saturate, and NaN gives 0.
+
+        >>> Tensor.from_numpy([-1.9, np.nan, 1e9]).cast(DataType.INT8).numpy().tolist()
+        [-1, 0, 127]
+        """
+        target = data_type(dtype)
+        if target == self.dtype:
+            return self
+        source = self.numpy()
+        result = np.empty(source.shape, numpy_dtype(target))
+        cast_into(result, source)
+        return self._holding(result)
+
+    def transpose(self, perm: Sequence[int]) -> Tensor:
+        """Return a contiguous ND copy whose axis ``i`` is this tensor's axis ``perm[i]``."""
+        array = self._plain("transpose")
+        order = axes("perm", perm, array.ndim)
+        if sorted(order) != list(range(array.ndim)):
+            raise ValueError(f"perm must name each of the {array.ndim} axes once, got {perm}")
+        if array.ndim > MAX_RANK:
+            raise ValueError(f"transpose takes at most {MAX_RANK} axes, got {array.ndim}")
+        return Tensor.from_numpy(_copy(array.transpose(order)))
+
+    def reshape(self, shape: Sequence[int]) -> Tensor:
+        """View a contiguous, non-empty tensor in `shape`, where one size may be -1.
+
+        A change of rank resets the format to ND.
+        """
+        array, target = self._dense("reshape"), integers("shape", shape)
+        if array.size == 0 or any(size < -1 for size in target):
+            raise ValueError(f"reshape needs sizes of 1 or more, got {array.shape} to {target}")
+        array = array.reshape(target)
+        if array.shape == self.view_shape:
+            return self
+        same_rank = array.ndim == len(self.view_shape)
+        return Tensor.from_numpy(array, self.view_format if same_rank else Format.ND)
+
+    def squeeze(self, dims: Sequence[int]) -> Tensor:
+        """View a contiguous tensor without those of `dims` that have size 1; ``[]`` means all."""
+        array = self._dense("squeeze")
+        listed = axes("dims", dims, array.ndim) or range(array.ndim)
+        return self._holding(array.squeeze(tuple({d for d in listed if array.shape[d] == 1})))
+
+    def unsqueeze(self, dims: Sequence[int]) -> Tensor:
+        """View a contiguous tensor with axes of size 1 at the places `dims` of the result."""
+        array, given = self._dense("unsqueeze"), integers("dims", dims)
+        added = axes("dims", given, array.ndim + len(given))
+        if len(set(added)) != len(added):
+            raise ValueError(f"dims must name each new axis once, got {given}")
+        return self._holding(np.expand_dims(array, added)) if added else self
+
+    def reformat(self, format: int) -> Tensor:
+        """Return an alias with another label, which must fit the rank. No data moves."""
+        array, label = self._plain("reformat"), Format(format)
+        check_rank(label, array.shape)
+        return _assemble(self._header._replace(view_format=label, storage_format=label), array)
+
+    def to_format(self, format: int, c0: int | None = None) -> Tensor:
+        """Return a copy in another layout, or this tensor if it has that layout.
+
+        Parameters
+        ----------
+        format : Format
+            NC1HWC0, NDC1HWC0, FRACTAL_NZ, FRACTAL_Z or a plain format. ND counts as channels
+            first. Blocking pads with zeros and keeps `view_shape` and `view_format`.
+        c0 : int, optional
+            The channels in a block; by default, as many as fill 32 bytes.
+
+        Examples
+        --------
+        >>> image = Tensor.from_numpy(np.ones((1, 20, 4, 4), np.float16), Format.NCHW)
+        >>> image.to_format(Format.NC1HWC0).storage_shape
+        (1, 2, 4, 4, 16)
+        """
+        target, block = Format(format), None if c0 is None else integer("c0", c0)
+        if target == self.storage_format and block in (None, self.c0):
+            return self
+        return _assemble(*convert(self._header, self.numpy(), target, block))
+
+    def copy_from(self, source: Tensor) -> Tensor:
+        """Write `source` through this view and return this tensor, as CANN's ViewCopy does.
+
+        Nothing is cast or broadcast, and the formats must agree unless `source` is ND.
+        """
+        if not isinstance(source, Tensor):
+            raise TypeError(f"source must be a Tensor, got {type(source).__name__}")
+        if source.dtype != self.dtype:
+            raise TypeError(f"source must have type {self.dtype.name}, got {source.dtype.name}")
+        shapes = self.view_shape, source.view_shape
+        if shapes[0] != shapes[1] and any(math.prod(shape) != 1 for shape in shapes):
+            raise ValueError(f"source must have shape {shapes[0]}, got {shapes[1]}")
+        into, values = self.numpy(), source.numpy()
+        if self._header.converted or source._header.converted:
+            agree = source.storage_format == self.storage_format and values.shape == into.shape
+        else:
+            agree = source.storage_format in (self.storage_format, Format.ND)
+        if not agree:
+            raise ValueError(f"source must have the layout of {self!r}, got {source!r}")
+        if not into.flags.writeable:
+            raise ValueError("the destination must be writable, got a read-only tensor")
+        copy_into(into, values.reshape(into.shape))
+        return self
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.numpy().__dlpack_device__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Built-in types only, so that a pickle depends on no class of ours or NumPy's.
+        blocked_shape = self.storage_shape if self._header.converted else None
+        labels = int(self.dtype), int(self.view_format), int(self.storage_format)
+        data = self.contiguous().numpy().tobytes()
+        return _restore, (_PICKLE_VERSION, data, self.view_shape, blocked_shape, *labels)
+
+    def __repr__(self) -> str:
+        text = f"view_shape={self.view_shape}, dtype={self.dtype.name}"
+        text += f", format={self.view_format.name}"
+        if self.strides != strides_for(self.view_shape, None):
+            text += f", strides={self.strides}"
+        if self.offset:
+            text += f", offset={self.offset}"
+        if self.storage_format != self.view_format:
+            text += f", storage_format={self.storage_format.name}"
+        if self.storage_shape != self.view_shape:
+            text += f", storage_shape={self.storage_shape}"
+        return f"Tensor({text})"
+
+    def _holding(self, array: NDArray[Any]) -> Tensor:
+        """Return a tensor with this one's labels over `array`, which stands for `numpy()`."""
+        if not self._header.converted:
+            return Tensor.from_numpy(array, self.view_format)
+        header = blocked_header(array, self.storage_format, self.view_shape, self.view_format)
+        return _assemble(header, array)
+
+    def _plain(self, method: str) -> NDArray[Any]:
+        if self._header.converted:
+            raise ValueError(
+                f"{method} needs a plain layout, got {self.storage_format.name}; "
+                "call to_format first"
+            )
+        return self.numpy()
+
+    def _dense(self, method: str) -> NDArray[Any]:
+        array = self._plain(method)
+        if not array.flags.c_contiguous:
+            raise ValueError(
+                f"{method} needs a contiguous tensor, got strides {self.strides}; "
+                "call contiguous first"
+            )
+        return array
+
+
+def _assemble(header: Header, array: NDArray[Any]) -> Tensor:
+    tensor = Tensor.__new__(Tensor)
+    tensor._header, tensor._array = header, array
+    return tensor
+
+
+def _copy(array: NDArray[Any]) -> NDArray[Any]:
+    result = np.empty(array.shape, array.dtype)
+    copy_into(result, array)
+    return result
+
+
+def _restore(version: int, *fields: Any) -> Tensor:
+    """Open a pickle. Every version ever written must stay readable here."""
+    if version != _PICKLE_VERSION:
+        raise ValueError(f"this Tensor's pickle has version {version}; it needs a newer cann_ops")
+    data, view_shape, blocked_shape, dtype, view_format, storage_format = fields
+    tensor = Tensor(
+        bytearray(data), view_shape, dtype, format=storage_format, storage_shape=blocked_shape
+    )
+    return _assemble(tensor._header._replace(view_format=Format(view_format)), tensor._array)
+
+
+# Pickles record this name, so it is the package's and survives any move of this file.
+_restore.__module__ = "cann_ops.tensor"
