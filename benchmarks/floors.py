@@ -1,0 +1,17 @@
+"""What a job would cost if only its unavoidable part were done."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from benchmarks.cases import as_arrays, nbytes
+from benchmarks.timing import Contender
+
+
+def copy_floor(case, result, threads):
+    """Return a threaded copy that reads and writes, in all, as many bytes as the case does."""
+    moved = case.bytes_read(result) + nbytes(as_arrays(result))
+    sources = np.ones((threads, moved // (2 * threads)), np.uint8)
+    destinations = sources.copy()
+    pool = ThreadPoolExecutor(threads)
+    return Contender("copy", lambda: list(pool.map(np.copyto, destinations, sources)), reuses=True)

@@ -1,0 +1,137 @@
+"""Race every peer that serves a row, and print the results as a Markdown table.
+
+Ours is timed both allocating and with out=. Each peer is set against its like, and a row's ratio
+is the lowest of these. A peer whose answer differs is not timed, and the exit status is then 1.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import cann_ops
+from benchmarks import peers, report
+from benchmarks.cases import DeformConv, DeformStep
+from benchmarks.floors import copy_floor
+from benchmarks.report import figure, milliseconds
+from benchmarks.timing import Contender, Race
+from benchmarks.workloads import ARRAY_ROWS, ROWS, SECTIONS, select
+
+TURN = 0.04  # seconds
+
+
+def floor_of(row, case, race, libraries):
+    """Return the call that shows how fast the row could be, or None."""
+    if row.twin:
+        return Contender(row.twin, Race(ROWS[row.twin].make()).reusing.call)
+    if isinstance(case, DeformConv | DeformStep):
+        return libraries["pytorch"].plain_convolution(case) if libraries else None
+    return None if row.needs_torch else copy_floor(case, race.result, cann_ops.get_num_threads())
+
+
+def measure(row, libraries, rounds):
+    """Race one row, and return its record. Times are in seconds."""
+    case = row.make()
+    race = Race(case, peers.contenders(libraries, case))
+    floor = floor_of(row, case, race, libraries)
+    race.run(rounds, TURN, beside=[floor] if floor else [])
+    return {
+        "first": row.first,
+        "tuned": row.tuned,
+        "twin": row.twin,
+        "ours": race.allocating.best,
+        "ours_out": race.reusing.best if case.takes_out else None,
+        "floor": floor and {"name": floor.name, "time": floor.best},
+        "peers": [
+            {"name": peer.name, "time": peer.best, "reuses": peer.reuses, "ratio": race.ratio(peer)}
+            for peer in sorted(race.peers, key=race.ratio)
+        ],
+        "disagreeing": [peer.name for peer in race.disagreeing],
+    }
+
+
+def timed(entry):
+    return f"{entry['name']} {milliseconds(entry['time'])}" if entry else ""
+
+
+def our_times(record):
+    return [milliseconds(time) if time else "" for time in (record["ours"], record["ours_out"])]
+
+
+def summary(record):
+    """Put every time of a row on one line."""
+    parts = ["ours " + " / ".join(filter(None, our_times(record))) + " ms", timed(record["floor"])]
+    parts += [f"{timed(peer)} (x{figure(peer['ratio'])})" for peer in record["peers"]]
+    parts += [f"{name} DISAGREES" for name in record["disagreeing"]]
+    return "; ".join(filter(None, parts))
+
+
+def target(record):
+    if record["twin"]:
+        return f"as {record['twin']}: takes {record['ours_out'] / record['floor']['time']:.2f}x"
+    if not record["first"]:
+        return ""
+    ratio = record["peers"][0]["ratio"] if record["peers"] else float("inf")
+    goals = dict.fromkeys([record["first"], record["tuned"]])
+    return " / ".join(report.flagged(f"{goal:g}", ratio >= goal) for goal in goals)
+
+
+def print_results(records):
+    lines = []
+    for section, rows in SECTIONS.items():
+        names = [row.name for row in rows if row.name in records]
+        lines += [[f"**{section}**"]] if names else []
+        for name in names:
+            record = records[name]
+            peer = next(iter(record["peers"]), None)
+            rival = timed(peer) + ("†" if peer and peer["reuses"] else "")
+            ratio = f"{peer['ratio']:.2f}" if peer else ""
+            floor = timed(record["floor"])
+            lines.append([name, *our_times(record), rival, floor, ratio, target(record)])
+    print(f"{report.machine()}. Best times, in milliseconds.")
+    print("A peer marked † reuses its output and meets our `out=`; the others allocate.\n")
+    header = ["Row", "Ours", "Ours, `out=`", "Fastest peer", "Floor", "Ratio"]
+    report.print_table([*header, "Target (first / tuned)"], lines)
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
+    return int(text)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.race", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="a name or a glob; default: all")
+    parser.add_argument("--threads", type=positive, default=cann_ops.get_num_threads(), metavar="N")
+    parser.add_argument("--rounds", type=positive, default=5, metavar="N")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save every contender's time")
+    exclusive = parser.add_mutually_exclusive_group()
+    exclusive.add_argument("--ours-only", action="store_true", help="no peers and no model rows")
+    exclusive.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios (svg, png)")
+    return parser.parse_args()
+
+
+def main():
+    arguments = parse_arguments()
+    names = select(ARRAY_ROWS if arguments.ours_only else ROWS, arguments.rows)
+    cann_ops.set_num_threads(arguments.threads)
+    libraries = {} if arguments.ours_only else peers.load(peers.ALL)
+    records = {}
+    for number, name in enumerate(names, 1):
+        records[name] = measure(ROWS[name], libraries, arguments.rounds)
+        report.progress(f"[{number}/{len(names)}] {name}: {summary(records[name])}")
+    print_results(records)
+    if arguments.json:
+        results = {"machine": report.machine(), "rows": records}
+        arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+    if arguments.chart:
+        from benchmarks.charts import draw_ratios  # Matplotlib is slow to import
+
+        draw_ratios(records, report.machine(), arguments.chart)
+    wrong = [f"{peer} on {name}" for name in names for peer in records[name]["disagreeing"]]
+    if wrong:
+        raise SystemExit(f"Answers differ from ours: {'; '.join(wrong)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""The method of every comparison: check the answers, interleave, rest, and keep the best time."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from benchmarks.cases import as_arrays
+
+NAP = 0.01  # no shorter than a scheduler tick, at which other threads' CPU time is counted
+MOST_NAPS = 50
+LONG_CALL = 0.1  # seconds from which warm caches no longer matter to a call
+OUT_OF_REACH = 3  # a peer this far behind the leading one cannot catch up through noise
+SLOW_PEER_TURNS = 8  # a peer retires when it has used this many times its share of the race
+
+
+@dataclass(eq=False)
+class Contender:
+    name: str
+    call: Callable
+    reuses: bool = False  # whether it writes into memory that it has used before
+    answer: Callable = lambda result: result  # makes arrays of a result, outside the timing
+    best: float = math.inf
+    spent: float = 0
+
+
+class Race:
+    """Our calls on one case, against the peers that give the same answer."""
+
+    def __init__(self, case, peers=()):
+        self.result = case.run()
+        self.allocating = self.reusing = Contender("ours", case.run)
+        if case.takes_out:
+            call = partial(case.run, out=np.zeros_like(self.result))
+            self.reusing = Contender("ours, out=", call, reuses=True)
+            if not np.array_equal(call(), self.result):
+                raise AssertionError("the result with out= differs from the one without")
+        self.ours = list(dict.fromkeys([self.allocating, self.reusing]))
+        self.peers, self.disagreeing = [], []
+        expected = case.channels_first(self.result)
+        for peer in peers:
+            same = agree(peer.answer(peer.call()), expected, case.tolerance, case.outliers)
+            (self.peers if same else self.disagreeing).append(peer)
+
+    def like(self, peer):
+        """Return the call of ours that `peer` is set against."""
+        return self.reusing if peer.reuses else self.allocating
+
+    def ratio(self, peer):
+        return peer.best / self.like(peer).best
+
+    def closest(self):
+        """Return the peer with the lowest ratio, or None if there is no peer."""
+        return min(self.peers, key=self.ratio, default=None)
+
+    def run(self, rounds, turn, beside=()):
+        """Give each contender, and those `beside` the race, `rounds` turns of `turn` seconds."""
+        peers = self.peers
+        for _ in range(rounds):
+            for contender in [*self.ours, *peers, *beside]:
+                take_turn(contender, turn)
+            peers = [
+                peer
+                for peer in self.peers
+                if self.ratio(peer) <= OUT_OF_REACH * self.ratio(self.closest())
+                and peer.spent < SLOW_PEER_TURNS * rounds * turn
+            ]
+
+
+def agree(result, expected, tolerance, outliers):
+    """Tell whether two results are the same, within a share of the largest value."""
+    for got, wanted in zip(as_arrays(result), as_arrays(expected), strict=True):
+        if got.shape != wanted.shape:
+            return False
+        if tolerance == 0:
+            close = got == wanted
+        else:
+            wanted = wanted.astype(np.promote_types(wanted.dtype, np.float32), copy=False)
+            close = np.abs(got - wanted) <= tolerance * np.abs(wanted).max()
+        if close.size - np.count_nonzero(close) > outliers * close.size:
+            return False
+    return True
+
+
+def rest():
+    """Sleep until the process is idle.
+
+    Thread pools spin for a while after a call, each for its own time, and would take a core from
+    the next contender.
+    """
+    for _ in range(MOST_NAPS):
+        before = time.process_time()
+        time.sleep(NAP)
+        if time.process_time() - before < NAP / 10:
+            return
+    raise RuntimeError("threads keep spinning between calls: is OMP_WAIT_POLICY set to active?")
+
+
+def take_turn(contender, seconds):
+    """Rest, then repeat the call for `seconds`: at least twice, unless it is a long one."""
+    rest()
+    times, total = [], 0
+    while total < (seconds if len(times) > 1 else max(seconds, LONG_CALL)):
+        start = time.perf_counter()
+        contender.call()
+        times.append(time.perf_counter() - start)
+        total += times[-1]
+    contender.best = min(contender.best, *times)
+    contender.spent += total
+
+
+def best_times(calls, rounds=5, turn=0.04):
+    """Return the best time of each call, in seconds, over interleaved rounds."""
+    contenders = [Contender("", call) for call in calls]
+    for contender in contenders * rounds:
+        take_turn(contender, turn)
+    return [contender.best for contender in contenders]
