@@ -1,0 +1,44 @@
+"""Put a Python kernel in front of one that PyTorch's dispatcher already has."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+from torch.library import Library, get_kernel
+
+# Between two graphs of a compiled function, Dynamo would try to compile our plumbing too. This is
+# torch.compiler.disable, but it puts off the slow import of Dynamo until the first call.
+uncompiled = torch._disable_dynamo
+
+
+def intercept(library: Library, operator: str, key: str, first: Callable[..., Any]) -> object:
+    """Offer each call to `first`; if that returns None, the former kernel gets it.
+
+    This lasts as long as `library`. The result is a reference to the new kernel.
+    """
+    former: Any = get_kernel(operator, key)
+
+    def kernel(keyset: torch.DispatchKeySet, *args: Any) -> Any:
+        result = first(*args)
+        return former.call_boxed(keyset, *args) if result is None else result
+
+    library.impl(operator, uncompiled(kernel), key, with_keyset=True, allow_override=True)
+    return get_kernel(operator, key)
+
+
+def has_tangent(*args: object) -> bool:
+    """Tell whether a forward-mode derivative is being taken with respect to any of `args`."""
+    # unpack_dual makes this test too, but only after more work than every call should pay.
+    if torch.autograd.forward_ad._current_level < 0:
+        return False
+    return any(isinstance(arg, Tensor) and unpack_dual(arg).tangent is not None for arg in args)
+
+
+def refuse_tangents(*args: object) -> None:
+    """Raise where an operator of torch.library would drop a tangent in silence."""
+    if has_tangent(*args):
+        raise NotImplementedError(
+            "this operator has no forward-mode derivative; use backward() or torch.autograd.grad"
+        )

@@ -1,0 +1,181 @@
+"""The drop-in functions: each sends a call to our operator or, if we don't serve it, to PyTorch."""
+
+import warnings
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.modules.utils import _pair
+
+from cann_ops.torch import _operators
+from cann_ops.torch._dispatch import has_tangent, refuse_tangents
+from cann_ops.torch._memory import FLOAT_TYPES
+from cann_ops.torch._results import Pair
+
+
+def _served(*tensors: Tensor | None) -> bool:
+    for tensor in tensors:
+        if tensor is not None and not (
+            tensor.is_cpu and tensor.dtype in FLOAT_TYPES and tensor.layout is torch.strided
+        ):
+            return False
+    return True
+
+
+def _transformed(*tensors: Tensor) -> bool:
+    """Tell whether the call needs ATen's rules for torch.func or for forward mode."""
+    return torch._C._are_functorch_transforms_active() or has_tangent(*tensors)
+
+
+def grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """Sample images or volumes at a grid's points, as ``torch.nn.functional.grid_sample`` does.
+
+    Parameters
+    ----------
+    input : Tensor
+        ``[N, C, H, W]`` or ``[N, C, D, H, W]``.
+    grid : Tensor
+        ``[N, Ho, Wo, 2]`` or ``[N, Do, Ho, Wo, 3]``: (x, y[, z]), from -1 to 1 across the input.
+    mode : {"bilinear", "nearest", "bicubic"}
+    padding_mode : {"zeros", "border", "reflection"}
+    align_corners : bool, optional
+        Whether -1 and 1 are the centres of the end pixels. None warns and means False.
+
+    Returns
+    -------
+    Tensor
+        ``[N, C, Ho, Wo]`` or ``[N, C, Do, Ho, Wo]``, of `input`'s type; float32 under autocast.
+
+    Examples
+    --------
+    >>> image = torch.tensor([[[[0.0, 1.0], [2.0, 3.0]]]])
+    >>> grid_sample(image, torch.zeros(1, 1, 1, 2), align_corners=False)
+    tensor([[[[1.5000]]]])
+    """
+    cubic_volume = mode == "bicubic" and input.dim() == 5
+    if cubic_volume or not _served(input, grid) or _transformed(input, grid):
+        return functional.grid_sample(input, grid, mode, padding_mode, align_corners)
+    if align_corners is None and not torch.compiler.is_compiling():
+        warnings.warn("align_corners was not given, so it is False", stacklevel=2)
+    return cast(
+        Tensor, _operators.grid_sample(input, grid, mode, padding_mode, bool(align_corners))
+    )
+
+
+def unfold(
+    input: Tensor,
+    kernel_size: int | Pair,
+    dilation: int | Pair = 1,
+    padding: int | Pair = 0,
+    stride: int | Pair = 1,
+) -> Tensor:
+    """Copy each sliding window into a column, as ``torch.nn.functional.unfold`` does.
+
+    Parameters
+    ----------
+    input : Tensor
+        ``[N, C, H, W]`` or ``[C, H, W]``.
+    kernel_size, dilation, padding, stride : int or (int, int)
+
+    Returns
+    -------
+    Tensor
+        ``[N, C*kh*kw, Ho*Wo]``, without ``N`` if `input` has none.
+
+    Examples
+    --------
+    >>> unfold(torch.ones(1, 3, 4, 4), 2).shape
+    torch.Size([1, 12, 9])
+    """
+    run: Any = (
+        _operators.unfold if _served(input) and not _transformed(input) else functional.unfold
+    )
+    return cast(Tensor, run(input, *map(_pair, (kernel_size, dilation, padding, stride))))
+
+
+def fold(
+    input: Tensor,
+    output_size: int | Pair,
+    kernel_size: int | Pair,
+    dilation: int | Pair = 1,
+    padding: int | Pair = 0,
+    stride: int | Pair = 1,
+) -> Tensor:
+    """Add columns back into their windows, as ``torch.nn.functional.fold`` does.
+
+    Parameters
+    ----------
+    input : Tensor
+        ``[N, C*kh*kw, Ho*Wo]`` or ``[C*kh*kw, Ho*Wo]``.
+    output_size : int or (int, int)
+        ``(H, W)``.
+    kernel_size, dilation, padding, stride : int or (int, int)
+
+    Returns
+    -------
+    Tensor
+        ``[N, C, H, W]``, without ``N`` if `input` has none.
+
+    Examples
+    --------
+    >>> fold(torch.ones(2, 2), (1, 3), (1, 2))
+    tensor([[[1., 2., 1.]]])
+    """
+    run: Any = _operators.fold if _served(input) and not _transformed(input) else functional.fold
+    geometry = (output_size, kernel_size, dilation, padding, stride)
+    return cast(Tensor, run(input, *map(_pair, geometry)))
+
+
+def deform_conv2d(
+    input: Tensor,
+    offset: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | Pair = (1, 1),
+    padding: int | Pair = (0, 0),
+    dilation: int | Pair = (1, 1),
+    mask: Tensor | None = None,
+) -> Tensor:
+    """Convolve with taps moved by offsets, as ``torchvision.ops.deform_conv2d`` does.
+
+    Parameters
+    ----------
+    input : Tensor
+        ``[N, Cin, H, W]``.
+    offset : Tensor
+        ``[N, 2*offset_groups*kh*kw, Ho, Wo]``: (dy, dx) in pixels for each tap.
+    weight : Tensor
+        ``[Cout, Cin/groups, kh, kw]``.
+    bias : Tensor, optional
+        ``[Cout]``.
+    stride, padding, dilation : int or (int, int)
+    mask : Tensor, optional
+        ``[N, offset_groups*kh*kw, Ho, Wo]``: a factor for each tap.
+
+    Returns
+    -------
+    Tensor
+        ``[N, Cout, Ho, Wo]``, of `input`'s type.
+
+    Examples
+    --------
+    >>> deform_conv2d(torch.ones(1, 1, 3, 3), torch.zeros(1, 18, 1, 1), torch.ones(1, 1, 3, 3))
+    tensor([[[[9.]]]])
+    """
+    tensors = (input, offset, weight, bias, mask)
+    geometry = (_pair(stride), _pair(padding), _pair(dilation))
+    if _served(*tensors):
+        return cast(Tensor, _operators.deform_conv2d(*tensors, *geometry))
+
+    # Imported here because nothing else in this module needs torchvision to be installed.
+    import torchvision
+
+    refuse_tangents(*tensors)
+    return cast(Tensor, torchvision.ops.deform_conv2d(input, offset, weight, bias, *geometry, mask))

@@ -1,0 +1,151 @@
+"""The CPU kernels: each lends its tensors to an array function, on PyTorch's number of threads.
+
+A backward kernel takes the output's gradient, a flag for each tensor argument of its forward kernel
+that says whether that gradient is wanted, and then the forward kernel's arguments.
+"""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import cann_ops
+from cann_ops._core import using_threads
+from cann_ops.torch import _results
+from cann_ops.torch._memory import as_array, as_optional_array, as_tensor
+from cann_ops.torch._results import Pair
+
+# In the order of the numbers that ATen gives them.
+MODES = ("bilinear", "nearest", "bicubic")
+PADDING_MODES = ("zeros", "border", "reflection")
+
+
+def grid_sample(
+    input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool
+) -> Tensor:
+    out = _results.grid_sample(input, grid)
+    with using_threads(torch.get_num_threads()):
+        cann_ops.grid_sample(
+            as_array(input), as_array(grid), mode, padding_mode, align_corners, out=as_array(out)
+        )
+    return out
+
+
+def grid_sample_backward(
+    grad_output: Tensor,
+    wanted: Sequence[bool],
+    input: Tensor,
+    grid: Tensor,
+    mode: str,
+    padding_mode: str,
+    align_corners: bool,
+) -> tuple[Tensor, ...]:
+    with using_threads(torch.get_num_threads()):
+        gradients = cann_ops.grid_sample_backward(
+            as_array(grad_output),
+            as_array(input),
+            as_array(grid),
+            mode,
+            padding_mode,
+            align_corners,
+            wrt=tuple(compress(("x", "grid"), wanted)),
+        )
+    return _as_tensors(gradients, (input, grid), grad_output)
+
+
+def unfold(input: Tensor, kernel_size: Pair, dilation: Pair, padding: Pair, stride: Pair) -> Tensor:
+    out = _results.unfold(input, kernel_size, dilation, padding, stride)
+    with using_threads(torch.get_num_threads()):
+        cann_ops.im2col(
+            as_array(input),
+            kernel_size,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            out=as_array(out),
+        )
+    return out
+
+
+def fold(
+    input: Tensor, output_size: Pair, kernel_size: Pair, dilation: Pair, padding: Pair, stride: Pair
+) -> Tensor:
+    out = _results.fold(input, output_size, kernel_size)
+    with using_threads(torch.get_num_threads()):
+        cann_ops.col2im(
+            as_array(input),
+            output_size,
+            kernel_size,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            out=as_array(out),
+        )
+    return out
+
+
+def deform_conv2d(
+    input: Tensor,
+    offset: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    mask: Tensor | None,
+    stride: Pair,
+    padding: Pair,
+    dilation: Pair,
+) -> Tensor:
+    out = _results.deform_conv2d(input, offset, weight)
+    with using_threads(torch.get_num_threads()):
+        cann_ops.deform_conv2d(
+            as_array(input),
+            as_array(offset),
+            as_array(weight),
+            as_optional_array(bias),
+            stride,
+            padding,
+            dilation,
+            as_optional_array(mask),
+            out=as_array(out),
+        )
+    return out
+
+
+def deform_conv2d_backward(
+    grad_output: Tensor,
+    wanted: Sequence[bool],
+    input: Tensor,
+    offset: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    mask: Tensor | None,
+    stride: Pair,
+    padding: Pair,
+    dilation: Pair,
+) -> tuple[Tensor, ...]:
+    with using_threads(torch.get_num_threads()):
+        gradients = cann_ops.deform_conv2d_backward(
+            as_array(grad_output),
+            as_array(input),
+            as_array(offset),
+            as_array(weight),
+            as_optional_array(bias),
+            stride,
+            padding,
+            dilation,
+            as_optional_array(mask),
+            wrt=tuple(compress(("x", "offset", "weight", "bias", "mask"), wanted)),
+        )
+    return _as_tensors(gradients, (input, offset, weight, bias, mask), grad_output)
+
+
+def _as_tensors(
+    gradients: Sequence[Any], inputs: Sequence[Tensor | None], grad_output: Tensor
+) -> tuple[Tensor, ...]:
+    return tuple(
+        _results.no_gradient(grad_output)
+        if gradient is None or tensor is None
+        else as_tensor(gradient, tensor.dtype)
+        for gradient, tensor in zip(gradients, inputs, strict=True)
+    )

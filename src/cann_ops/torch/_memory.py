@@ -1,0 +1,64 @@
+"""Show a tensor's memory to NumPy, and an array's to PyTorch, without a copy."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cann_ops._core import bfloat16
+
+# The types that we serve, as the array interface spells them. It has no name for bfloat16.
+FLOAT_TYPES = {
+    torch.float16: "=f2",
+    torch.bfloat16: "=i2",
+    torch.float32: "=f4",
+    torch.float64: "=f8",
+}
+
+
+class _Loan:
+    """Describes a tensor's memory, and keeps it alive as the base of the array.
+
+    ``Tensor.numpy()`` would forbid the caller ever to resize that tensor again, and DLPack gives
+    read-only arrays in the older NumPy releases that we support.
+    """
+
+    __slots__ = ("__array_interface__", "tensor")
+
+    def __init__(self, tensor: Tensor) -> None:
+        itemsize = tensor.element_size()
+        self.tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), False),
+            "typestr": FLOAT_TYPES[tensor.dtype],
+            "shape": tensor.shape,
+            "strides": tuple([stride * itemsize for stride in tensor.stride()]),
+        }
+
+
+def as_array(tensor: Tensor) -> NDArray[Any]:
+    """View a strided CPU tensor as an array.
+
+    Only kernels may call this: by then the dispatcher has turned lazy negations, lazy zeros and
+    the wrappers of ``torch.func`` into real memory.
+    """
+    if tensor.dtype not in FLOAT_TYPES:
+        raise TypeError(
+            f"a tensor must be float16, bfloat16, float32 or float64, got {tensor.dtype}"
+        )
+    array = np.asarray(_Loan(tensor))
+    return array.view(bfloat16()) if tensor.dtype is torch.bfloat16 else array
+
+
+def as_optional_array(tensor: Tensor | None) -> NDArray[Any] | None:
+    return None if tensor is None else as_array(tensor)
+
+
+def as_tensor(array: NDArray[Any], dtype: torch.dtype) -> Tensor:
+    """View an array, whose elements PyTorch calls `dtype`, as a tensor."""
+    if dtype is torch.bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(dtype)
+    return torch.from_numpy(array)

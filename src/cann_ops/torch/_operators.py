@@ -1,0 +1,79 @@
+"""Define the operators of ``torch.ops.cann_ops``: schema, kernel, traced result and derivative."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch.library import Library
+
+from cann_ops.torch import _derivatives, _kernels, _results
+from cann_ops.torch._dispatch import intercept, refuse_tangents
+
+_LIBRARY = Library("cann_ops", "DEF")
+
+_WINDOW = "int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride"
+_GRID_SAMPLE = "Tensor input, Tensor grid, str mode, str padding_mode, bool align_corners"
+_DEFORM_CONV2D = (
+    "Tensor input, Tensor offset, Tensor weight, Tensor? bias, Tensor? mask, "
+    "int[2] stride, int[2] padding, int[2] dilation"
+)
+
+
+def _define(
+    kernel: Callable[..., Any],
+    schema: str,
+    result: Callable[..., Any],
+    backward: Callable[..., Any],
+    save: Callable[..., None] | None = None,
+) -> Any:
+    """Define an operator that has the name of its kernel, and return it."""
+    name = f"cann_ops::{kernel.__name__}"
+    torch.library.define(name, schema, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
+    torch.library.register_kernel(name, "cpu", kernel, lib=_LIBRARY)
+    torch.library.register_fake(name, result, lib=_LIBRARY)
+    torch.library.register_autograd(name, backward, setup_context=save, lib=_LIBRARY)
+    intercept(_LIBRARY, name, "AutogradCPU", refuse_tangents)
+    return getattr(torch.ops.cann_ops, kernel.__name__).default
+
+
+def _define_backward(kernel: Callable[..., Any], arguments: str, gradients: int) -> Any:
+    results = ", ".join(["Tensor"] * gradients)
+    schema = f"(Tensor grad_output, bool[] wanted, {arguments}) -> ({results})"
+    refuse = partial(_derivatives.refuse_second, kernel.__name__)
+    return _define(kernel, schema, _results.gradients, refuse)
+
+
+unfold = _define(
+    _kernels.unfold,
+    f"(Tensor input, {_WINDOW}) -> Tensor",
+    _results.unfold,
+    _derivatives.unfold,
+    _derivatives.save_window,
+)
+fold = _define(
+    _kernels.fold,
+    f"(Tensor input, SymInt[2] output_size, {_WINDOW}) -> Tensor",
+    _results.fold,
+    _derivatives.fold,
+    _derivatives.save_window,
+)
+grid_sample = _define(
+    _kernels.grid_sample,
+    f"({_GRID_SAMPLE}) -> Tensor",
+    _results.grid_sample,
+    _derivatives.grid_sample,
+    partial(_derivatives.save_inputs, 2),
+)
+deform_conv2d = _define(
+    _kernels.deform_conv2d,
+    f"({_DEFORM_CONV2D}) -> Tensor",
+    _results.deform_conv2d,
+    _derivatives.deform_conv2d,
+    partial(_derivatives.save_inputs, 5),
+)
+_define_backward(_kernels.grid_sample_backward, _GRID_SAMPLE, 2)
+_define_backward(_kernels.deform_conv2d_backward, _DEFORM_CONV2D, 5)
+
+# The other operators need no rule: they take any floats and keep the input's type.
+torch.library.register_autocast(grid_sample, "cpu", torch.float32, lib=_LIBRARY)

@@ -1,0 +1,47 @@
+import pytest
+import torch
+
+import cann_ops
+
+ARRAY_FUNCTIONS = (
+    "im2col",
+    "col2im",
+    "grid_sample",
+    "grid_sample_backward",
+    "deform_conv2d",
+    "deform_conv2d_backward",
+)
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def spy(monkeypatch):
+    """``spy(record)`` calls ``record(name, args, kwargs)`` after each array function succeeds."""
+
+    def watch(name, record):
+        function = getattr(cann_ops, name)
+
+        def watched(*args, **kwargs):
+            result = function(*args, **kwargs)
+            record(name, args, kwargs)
+            return result
+
+        monkeypatch.setattr(cann_ops, name, watched)
+
+    def start(record):
+        for name in ARRAY_FUNCTIONS:
+            watch(name, record)
+
+    return start
+
+
+@pytest.fixture
+def served(spy):
+    """The names of the array functions that have run, which shows who computed a result."""
+    names = []
+    spy(lambda name, args, kwargs: names.append(name))
+    return names
