@@ -13,8 +13,9 @@ from benchmarks.cases import as_arrays
 NAP = 0.01  # no shorter than a scheduler tick, at which other threads' CPU time is counted
 MOST_NAPS = 50
 LONG_CALL = 0.1  # seconds from which warm caches no longer matter to a call
-OUT_OF_REACH = 3  # a peer this far behind the leading one cannot catch up through noise
-SLOW_PEER_TURNS = 8  # a peer retires when it has used this many times its share of the race
+# A peer this many times behind the leading one is not there through noise, and retires.
+FIRST_ROUND_REACH, REACH = 6, 2.5
+SLOW_PEER_SHARES = 15  # so does one that has used this many times its share of the race
 
 
 @dataclass(eq=False)
@@ -59,14 +60,15 @@ class Race:
     def run(self, rounds, turn, beside=()):
         """Give each contender, and those `beside` the race, `rounds` turns of `turn` seconds."""
         peers = self.peers
-        for _ in range(rounds):
+        for number in range(rounds):
             for contender in [*self.ours, *peers, *beside]:
                 take_turn(contender, turn)
+            reach = REACH if number else FIRST_ROUND_REACH
             peers = [
                 peer
                 for peer in self.peers
-                if self.ratio(peer) <= OUT_OF_REACH * self.ratio(self.closest())
-                and peer.spent < SLOW_PEER_TURNS * rounds * turn
+                if self.ratio(peer) <= reach * self.ratio(self.closest())
+                and peer.spent < SLOW_PEER_SHARES * rounds * turn
             ]
 
 

@@ -131,6 +131,7 @@ def unfold(case):
     if x.is_floating_point():
         yield contender("PyTorch", partial(functional.unfold, x, case.kernel, **case.options))
 
+    # Copying a view of the windows is often faster than PyTorch's own operator.
     def windows():
         padded = functional.pad(x, [case.padding] * 4) if case.padding else x
         view = padded.unfold(2, case.span, case.stride).unfold(3, case.span, case.stride)
@@ -143,8 +144,8 @@ def unfold(case):
         return columns(windows().clone(memory_format=torch.contiguous_format))
 
     out = torch.empty(windows().shape, dtype=x.dtype)
-    yield contender("PyTorch (strided copy)", fresh)
-    yield contender("PyTorch (strided copy_)", lambda: columns(out.copy_(windows())), reuses=True)
+    yield contender("PyTorch (view)", fresh)
+    yield contender("PyTorch (view, out=)", lambda: columns(out.copy_(windows())), reuses=True)
 
 
 def grid_maker(case):
