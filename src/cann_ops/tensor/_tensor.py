@@ -336,10 +336,12 @@ def _restore(version: int, *fields: Any) -> Tensor:
     if version != _PICKLE_VERSION:
         raise ValueError(f"this Tensor's pickle has version {version}; it needs a newer cann_ops")
     data, view_shape, blocked_shape, dtype, view_format, storage_format = fields
-    tensor = Tensor(
-        bytearray(data), view_shape, dtype, format=storage_format, storage_shape=blocked_shape
-    )
-    return _assemble(tensor._header._replace(view_format=Format(view_format)), tensor._array)
+    stored = Tensor(bytearray(data), blocked_shape or view_shape, dtype, format=storage_format)
+    if blocked_shape is None:
+        return stored
+    array = stored.numpy()
+    header = blocked_header(array, stored.storage_format, view_shape, Format(view_format))
+    return _assemble(header, array)
 
 
 # Pickles record this name, so it is the package's and survives any move of this file.
