@@ -61,7 +61,7 @@ def cubic_taps(position):
             kernel = np.poly1d([CUBIC_A + 2, -CUBIC_A - 3, 0, 1])
         else:
             kernel = CUBIC_A * np.poly1d([1, -5, 8, -4])
-        distance = np.abs(position - index)
+        distance = np.abs(position - np.floor(position) - step)
         taps.append(Tap(index, kernel(distance), kernel.deriv()(distance) * (-1) ** (step > 0)))
     return taps
 

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def pair(value):
-    return np.broadcast_to(value, 2)
+    return np.broadcast_to(value, 2).astype(np.int64)
 
 
 def window_counts(size, kernel_size, stride=1, padding=0, dilation=1):

@@ -47,9 +47,11 @@ def _blend(values, weights):
 
 
 def _vote(values, weights):
-    labels = np.unique(values)
-    support = [(weights * (values == label)).sum(axis=0) for label in labels]
-    return labels[np.argmax(support, axis=0)] if labels.size else values[0]
+    # Every NaN is the same label, and the largest. NumPy sorts it so only in its own float types.
+    keys = values if values.dtype.kind in "biu" else values.astype(np.float64)
+    labels, ranks = np.unique(keys, return_inverse=True)
+    support = [(weights * (ranks == rank)).sum(axis=0) for rank in range(len(labels))]
+    return labels.astype(values.dtype)[np.argmax(support, axis=0)] if labels.size else values[0]
 
 
 def warp(

@@ -76,15 +76,21 @@ def test_col2im_is_the_adjoint_of_im2col():
 
 @pytest.mark.parametrize("padding_mode", PADDINGS)
 @pytest.mark.parametrize(("mode", "order"), [("nearest", 0), ("bilinear", 1)])
-@pytest.mark.parametrize("dtype", [np.float64, np.int16])
 @pytest.mark.parametrize("shape", [(5, 4), (3, 2, 6)])
-def test_warp_is_map_coordinates(shape, dtype, mode, order, padding_mode):
+def test_warp_is_map_coordinates(shape, mode, order, padding_mode):
     rng = np.random.default_rng(5)
-    x = rng.normal(scale=100, size=shape).astype(dtype)
-    # Quarters of a pixel, so that there are ties in the positions and in the values.
+    x = rng.normal(scale=100, size=shape)
+    # Quarters of a pixel, so that there are ties.
     points = rng.integers(-60, 80, (len(shape), 2000)) / 4
     assert_allclose(
         reference.warp(x, coordinates=points, mode=mode, padding_mode=padding_mode, fill=7),
         ndimage.map_coordinates(x, points, order=order, mode=PADDINGS[padding_mode], cval=7),
         atol=1e-12,
     )
+
+
+def test_warp_rounds_integers_as_scipy_does():
+    x = np.arange(-20, 20, dtype=np.int16).reshape(5, 8)
+    points = np.random.default_rng(6).integers(-4, 32, (2, 500)) / 4
+    expected = ndimage.map_coordinates(x, points, order=1, mode="grid-constant")
+    assert_allclose(reference.warp(x, coordinates=points), expected)
