@@ -13,6 +13,17 @@ from benchmarks.inputs import FLOAT_TYPES
 from tests import reference
 
 VOLUME, IMAGE = (1, 4, 32, 48, 64), (1, 4, 192, 256)
+KINK_WIDTH = 1e-4  # pixels
+
+
+def away_from_kinks(case):
+    """Return `grad_output` with zeros at the points that lie almost on a whole pixel.
+
+    The grid's gradient jumps there, so rounding may rightly give the value from either side.
+    """
+    positions = ((case.forward.grid.astype(float) + 1) * case.x.shape[:1:-1] - 1) / 2
+    clear = (np.abs(positions - positions.round()) > KINK_WIDTH).all(axis=-1)
+    return case.grad_output * clear[:, None].astype(case.x.dtype)
 
 
 def calls(dtype):
@@ -25,7 +36,7 @@ def calls(dtype):
         case = cases.GridSampleBackward(shape, dtype=dtype, mode=mode)
         operands = (case.x, case.forward.grid, mode)
         yield f", {title}", "grid_sample", operands, {}
-        yield f", {title}", "grid_sample_backward", (case.grad_output, *operands), {}
+        yield f", {title}", "grid_sample_backward", (away_from_kinks(case), *operands), {}
 
     step = cases.DeformStep((1, 64, 32, 32), dtype=dtype)
     layer = step.forward

@@ -109,6 +109,10 @@ class GridSampleBackward(Case):
         self.grad_output = inputs.values(np.random.default_rng(1), self.forward.shape, self.x.dtype)
         self.run = self.forward.bind(cann_ops.grid_sample_backward, self.grad_output)
 
+    def channels_first(self, result):
+        grad_x, grad_grid = result
+        return self.forward.channels_first(grad_x), grad_grid
+
     def bytes_read(self, result):
         return self.forward.bytes_read(result) + self.grad_output.nbytes
 
