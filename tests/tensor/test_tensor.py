@@ -179,12 +179,23 @@ def test_a_call_that_changes_nothing_returns_the_tensor():
         (lambda: counting(2, 3).copy_from(counting(1, 3)), "source must have shape"),
         (lambda: counting(2, 3).copy_from(counting(2, 3, format=Format.NC)), "layout"),
         (lambda: Tensor(bytes(8), (2,), np.int32).copy_from(counting(2)), "read-only"),
-        (lambda: Tensor(bytearray(4), (2,), np.int32, strides=[0]).copy_from(counting(2)), "lap"),
     ],
 )
 def test_methods_refuse(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@given(st.lists(st.tuples(st.integers(1, 4), st.integers(-6, 6)), min_size=1, max_size=3))
+def test_copy_from_refuses_exactly_the_views_that_overlap_themselves(axes):
+    shape, strides = zip(*axes, strict=True)
+    target = Tensor(np.zeros(120, np.int32), shape, np.int32, strides=strides, offset=60)
+    places = [np.dot(index, strides) for index in np.ndindex(*shape)]
+    if len(set(places)) == len(places):
+        assert_array_equal(target.copy_from(counting(*shape)), counting(*shape))
+    else:
+        with pytest.raises(ValueError, match="must not overlap itself"):
+            target.copy_from(counting(*shape))
 
 
 def test_copy_from_does_not_cast():

@@ -15,7 +15,7 @@ from ._convert import convert
 from ._formats import BLOCKED, Format, check_rank
 from ._header import Header, blocked_header, borrow, header_of
 from ._types import DataType, data_type, numpy_dtype
-from ._views import Shape, axes, integer, integers, sizes, strides_for
+from ._views import Shape, axes, check_writable, integer, integers, sizes, strides_for
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -260,8 +260,7 @@ class Tensor:
             agree = source.storage_format in (self.storage_format, Format.ND)
         if not agree:
             raise ValueError(f"source must have the layout of {self!r}, got {source!r}")
-        if not into.flags.writeable:
-            raise ValueError("the destination must be writable, got a read-only tensor")
+        check_writable("the destination", into)
         copy_into(into, values.reshape(into.shape))
         return self
 
