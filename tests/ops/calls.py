@@ -1,0 +1,318 @@
+"""Calls of the public functions that can check their own results against the references.
+
+Error bounds count roundings: each costs at most epsilon times the size of what is summed, and a
+sum of n terms grows that by sqrt(n). Generated coordinates are `fractions`, which add no error.
+"""
+
+import copy
+import math
+
+import numpy as np
+
+import cann_ops
+from tests import reference
+from tests.support import (
+    LAYOUTS,
+    assert_close,
+    assert_same_bits,
+    epsilon,
+    fractions,
+    largest,
+    random,
+)
+
+# Roundings in the weights and the blend of one sample.
+ROUNDINGS = {"nearest": 0, "bilinear": 8, "bicubic": 48}
+
+
+def generator(*seed):
+    return np.random.default_rng([abs(number) for number in seed])
+
+
+class Call:
+    """The keyword arguments of one call, channels first."""
+
+    name = None
+    with_channels = ()  # The arguments whose axis 1 moves last under channels_last.
+
+    def __init__(self, **arguments):
+        self.arguments = arguments
+
+    def __getitem__(self, name):
+        return self.arguments[name]
+
+    def __repr__(self):
+        return f"{self.name}(**{self.arguments})"
+
+    @property
+    def arrays(self):
+        return {k: v for k, v in self.arguments.items() if isinstance(v, np.ndarray)}
+
+    @property
+    def first(self):
+        """The name of the array that gives the result its type."""
+        return "x" if "x" in self.arrays else next(iter(self.arrays))
+
+    def replace(self, **changes):
+        other = copy.copy(self)
+        other.arguments = self.arguments | changes
+        return other
+
+    def map(self, function, names=None):
+        """Return the call with `function` applied to its arrays, or to those in `names`."""
+        names = self.arrays if names is None else self.arrays.keys() & set(names)
+        return self.replace(**{name: function(self[name]) for name in sorted(names)})
+
+    def invoke(self, module, arguments):
+        return getattr(module, self.name)(**arguments)
+
+    def run(self, **changes):
+        return self.invoke(cann_ops, self.arguments | changes)
+
+    def define(self, **changes):
+        return self.invoke(reference, self.arguments | changes)
+
+    def channels_last(self):
+        moved = self.map(lambda a: np.moveaxis(a, 1, -1).copy(), self.with_channels)
+        return moved.replace(channels_last=True)
+
+    def channels_first(self, result):
+        """Undo `channels_last` on its result."""
+        if not isinstance(result, tuple):
+            return np.moveaxis(result, -1, 1)
+        moved = {
+            name: np.moveaxis(gradient, -1, 1)
+            for name, gradient in result._asdict().items()
+            if name in self.with_channels and gradient is not None
+        }
+        return result._replace(**moved)
+
+    def error(self):
+        """Return the bound, or one for each gradient, or None if bits are only copied."""
+
+    def check(self, *results):
+        exact, error = self.define(), self.error()
+        for result in results:
+            if isinstance(exact, tuple):
+                assert result._fields == exact._fields
+                for name in exact._fields:
+                    self._compare(name, getattr(result, name), getattr(exact, name), error[name])
+            else:
+                self._compare(self.first, result, exact, error)
+
+    def _compare(self, name, actual, exact, error):
+        if exact is None:
+            assert actual is None
+        elif error is None:
+            assert_same_bits(actual, exact)
+        else:
+            assert actual.dtype == self[name].dtype, name
+            try:
+                assert_close(actual, exact, error)
+            except AssertionError as failure:
+                failure.add_note(f"in the result that has the type of {name}")
+                raise
+
+    def verify(self):
+        """Check the call with channels first, and last in memory and in shape where they can be."""
+        results = [self.map(LAYOUTS["dense"]).run()]
+        if self.with_channels:
+            results.append(self.map(LAYOUTS["channels-last"], self.with_channels).run())
+            results.append(self.channels_first(self.channels_last().map(LAYOUTS["dense"]).run()))
+        self.check(*results)
+
+
+class Im2col(Call):
+    name = "im2col"
+
+    def __init__(self, shape, kernel_size, dtype=np.float32, **geometry):
+        x = random(generator(*shape), shape, dtype)
+        super().__init__(x=x, kernel_size=kernel_size, **geometry)
+
+
+class Col2im(Call):
+    name = "col2im"
+
+    def __init__(self, shape, kernel_size, dtype=np.float32, **geometry):
+        """`shape` is the result's."""
+        self.taps = math.prod(np.broadcast_to(kernel_size, 2).tolist())
+        windows = math.prod(reference.window_counts(shape[-2:], kernel_size, **geometry))
+        columns = random(generator(*shape), (*shape[:-3], shape[-3] * self.taps, windows), dtype)
+        super().__init__(
+            columns=columns, output_size=shape[-2:], kernel_size=kernel_size, **geometry
+        )
+
+    def error(self):
+        return epsilon(self["columns"].dtype) * self.taps * largest(self["columns"])
+
+
+class Pack(Call):
+    name = "pack"
+
+    def __init__(self, shapes, dtype=np.float32, **options):
+        rng = generator(len(shapes))
+        arrays = {f"array{i}": random(rng, shape, dtype) for i, shape in enumerate(shapes)}
+        super().__init__(**arrays, **options)
+
+    def invoke(self, module, arguments):
+        options = {k: v for k, v in arguments.items() if not k.startswith("array")}
+        arrays = [v for k, v in arguments.items() if k not in options]
+        return module.pack(arrays, **options)
+
+
+class GridSample(Call):
+    name = "grid_sample"
+    with_channels = ("x", "grad_output")
+
+    def __init__(self, shape, points, dtype=np.float32, mode="bilinear", reach=1.5, **options):
+        rng = generator(*shape, *points)
+        grid = fractions(rng, (shape[0], *points, len(points)), -reach, reach, 32)
+        super().__init__(x=random(rng, shape, dtype), grid=grid.astype(dtype), mode=mode, **options)
+
+    def define(self, **changes):
+        wide = np.float64 in (self["x"].dtype, self["grid"].dtype)
+        return super().define(precision=np.float64 if wide else np.float32, **changes)
+
+    def error(self):
+        return epsilon(self["x"].dtype) * ROUNDINGS[self["mode"]] * largest(self["x"])
+
+
+class GridSampleBackward(GridSample):
+    name = "grid_sample_backward"
+
+    def __init__(self, shape, points, dtype=np.float32, **options):
+        super().__init__(shape, points, dtype, **options)
+        self.arguments["grad_output"] = random(generator(1), (*shape[:2], *points), dtype)
+
+    def error(self):
+        x, grad = self["x"], self["grad_output"]
+        roundings, unit = ROUNDINGS[self["mode"]], epsilon(x.dtype) * largest(grad)
+        # The most weight that lands on one pixel.
+        crowd = 1 + largest(self.define(grad_output=np.ones(grad.shape)).x)
+        return {
+            "x": unit * crowd * (roundings + math.sqrt(crowd)),
+            "grid": unit * roundings * largest(x) * x.shape[1] * max(x.shape[2:]),
+        }
+
+
+class Deform(Call):
+    name = "deform_conv2d"
+    with_channels = ("x", "offset", "weight", "mask", "grad_output")
+
+    def __init__(
+        self, shape, outputs, kernel=(3, 3), dtype=np.float32, groups=1, offset_groups=1, **geometry
+    ):
+        rng = generator(*shape, outputs)
+        size = reference.window_counts(shape[2:], kernel, **geometry)
+        taps = offset_groups * math.prod(kernel)
+        super().__init__(
+            x=random(rng, shape, dtype),
+            offset=fractions(rng, (shape[0], 2 * taps, *size), -2, 2, 8).astype(dtype),
+            weight=random(rng, (outputs, shape[1] // groups, *kernel), dtype),
+            bias=random(rng, outputs, dtype),
+            mask=random(rng, (shape[0], taps, *size), dtype),
+            **geometry,
+        )
+
+    def sizes(self):
+        """Return the epsilon and the largest values of x, the weight and the mask."""
+        mask = 1 if self["mask"] is None else largest(self["mask"])
+        return epsilon(self["x"].dtype), largest(self["x"]), largest(self["weight"]), mask
+
+    def error(self):
+        bias = 0 if self["bias"] is None else largest(self["bias"])
+        depth = self["weight"][0].size
+        eps, x, weight, mask = self.sizes()
+        return eps * (8 + math.sqrt(depth)) * (math.sqrt(depth) * x * weight * mask + bias)
+
+
+class DeformLayer(Deform):
+    def invoke(self, module, arguments):
+        if module is reference:
+            return super().invoke(module, arguments)
+        per_call = {k: v for k, v in arguments.items() if k in ("x", "offset", "mask", "out")}
+        layer = module.DeformConv2d(**{k: v for k, v in arguments.items() if k not in per_call})
+        return layer(**per_call)
+
+
+class DeformBackward(Deform):
+    name = "deform_conv2d_backward"
+
+    def __init__(self, shape, outputs, *arguments, **options):
+        super().__init__(shape, outputs, *arguments, **options)
+        result = (shape[0], outputs, *self["offset"].shape[2:])
+        self.arguments["grad_output"] = random(generator(1), result, self["x"].dtype)
+
+    def error(self):
+        eps, x, weight, mask = self.sizes()
+        grad = self["grad_output"]
+        outputs, pixels = grad.shape[1], grad[:, 0].size
+        channels, taps = self["x"].shape[1], self["weight"][0, 0].size
+
+        def bound(terms, size):
+            return eps * (8 + math.sqrt(terms)) * math.sqrt(terms) * size * largest(grad)
+
+        return {
+            "x": bound(4 * taps * outputs, weight * mask),
+            "offset": bound(channels * outputs, 2 * x * weight * mask),
+            "weight": bound(pixels, x * mask),
+            "bias": bound(pixels, 1),
+            "mask": bound(channels * outputs, x * weight),
+        }
+
+
+class Warp(Call):
+    name = "warp"
+    SOURCES = ("matrix", "displacement", "both", "coordinates")
+
+    def __init__(self, shape, size, source="both", dtype=np.float32, mode="bilinear", **options):
+        """The last `len(size)` axes of `shape` are spatial, and `size` is the result's."""
+        rng, k = generator(*shape, *size), len(size)
+        x = random(rng, shape, dtype)
+        if mode == "label" and x.size:
+            x = rng.choice(x.ravel()[:4], shape)
+        # Stretch the output over the input, so that most points are inside and some are not.
+        stretch = np.diag(np.round(16 * np.divide(shape[-k:], np.maximum(size, 1))) / 16)
+        matrix = np.column_stack([stretch, fractions(rng, k, -1, 1, 4)])
+        matrix[:, :k] += fractions(rng, (k, k), -1, 1, 1) / 16 * (np.array(size) < 32)
+        field = fractions(rng, (k, *size), -2, 2, 4).astype(np.float32)
+        sources = {
+            "matrix": {"matrix": matrix, "output_shape": size},
+            "displacement": {"displacement": field},
+            "both": {"matrix": matrix, "displacement": field},
+            "coordinates": {"coordinates": reference.warp_positions(size, matrix, field)},
+        }
+        super().__init__(x=x, mode=mode, **sources[source], **options)
+        self.with_channels = ("x",) if len(shape) == k + 2 else ()
+
+    def define(self, **changes):
+        if self.error() is not None:
+            changes["x"] = self["x"].astype(np.float64)
+        return super().define(**changes)
+
+    def error(self):
+        dtype = self["x"].dtype
+        if self["mode"] != "bilinear" or dtype.kind == "b":
+            return None
+        size = max(largest(self["x"]), largest(self.arguments.get("fill", 0)))
+        return epsilon(dtype) * ROUNDINGS["bilinear"] * size
+
+
+def one_of_each(dtype=np.float32):
+    """Return a call of every function, each large enough to be split into several tasks."""
+    window = {"stride": (2, 1), "padding": (1, 2), "dilation": (1, 2)}
+    layer = {"groups": 2, "offset_groups": 3, **window}
+    return {
+        "im2col": Im2col((2, 3, 19, 21), (3, 2), dtype, **window),
+        "col2im": Col2im((2, 3, 19, 21), (3, 2), dtype, **window),
+        "pack": Pack([(9, 3, 11), (9, 1, 11), (9, 6, 11)], dtype, axis=1),
+        "sample2d": GridSample((2, 3, 9, 11), (19, 21), dtype),
+        "sample3d": GridSample((2, 9, 5, 6, 7), (6, 7, 9), dtype),
+        "sample2d-backward": GridSampleBackward((2, 9, 9, 11), (19, 21), dtype),
+        "sample3d-backward": GridSampleBackward((2, 3, 5, 6, 7), (6, 7, 9), dtype),
+        "deform": Deform((2, 6, 19, 11), 10, (3, 2), dtype, **layer),
+        "deform-layer": DeformLayer((2, 6, 19, 11), 10, (3, 2), dtype, **layer),
+        "deform-backward": DeformBackward((2, 6, 19, 11), 10, (3, 2), dtype, **layer),
+        "warp2d": Warp((2, 3, 15, 17), (19, 21), "coordinates", dtype),
+        "warp3d": Warp((2, 3, 5, 6, 7), (6, 7, 9), "both", dtype),
+    }

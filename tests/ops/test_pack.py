@@ -1,0 +1,100 @@
+"""pack against numpy.concatenate and numpy.stack."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import cann_ops
+from tests.ops.calls import Pack
+from tests.support import (
+    BFLOAT16,
+    NUMBERS,
+    ONE_OF_EACH_SIZE,
+    assert_nothing_written_around,
+    assert_same_bits,
+    place,
+    poisoned,
+)
+
+every_size = pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE, ids=str)
+
+
+def verify_in_place(call):
+    """Narrow rows move with stores wider than a row, so watch the memory round the result too."""
+    expected = call.define()
+    out = place(poisoned(expected.shape, expected.dtype))
+    assert_same_bits(call.run(out=out), expected)
+    assert_nothing_written_around(out)
+
+
+@every_size
+@pytest.mark.parametrize("count", [1, 3])
+def test_rows_of_1_to_70_elements(dtype, count, level, threads):
+    threads(count)
+    for width in range(1, 71):
+        for widths in [(width, width), (width, 1), (2, width, 3)]:
+            verify_in_place(Pack([(67, each) for each in widths], dtype, axis=1))
+
+
+@every_size
+def test_interleaving(dtype, level, threads):
+    threads(2)
+    for count, rows in itertools.product([1, 2, 3, 4, 5, 8, 9], [1, 7, 8, 9, 31, 32, 33, 5001]):
+        verify_in_place(Pack([(rows,)] * count, dtype, axis=-1, new_axis=True))
+        verify_in_place(Pack([(rows, count), (rows, 1)], dtype, axis=-1))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("count", [1, 3])
+def test_thousands_of_arrays(axis, count, level, threads):
+    threads(count)
+    sizes = np.random.default_rng(0).integers(0, 5, 3000).tolist()
+    verify_in_place(Pack([(size, 3) if axis == 0 else (3, size) for size in sizes], axis=axis))
+    verify_in_place(Pack([(2, 3)] * 3000, axis=axis, new_axis=True))
+
+
+@pytest.mark.parametrize("shapes", [[(1, 300_001), (1, 7)], [(3, 70_001), (3, 1), (3, 40_000)]])
+def test_long_rows_split_between_threads(shapes, level, threads):
+    threads(7)
+    verify_in_place(Pack(shapes, axis=1))
+
+
+@pytest.mark.parametrize("axis", range(-4, 4))
+def test_every_axis(axis):
+    shapes = np.tile([2, 3, 4, 5], (4, 1))
+    shapes[:, axis] = [2, 0, 1, 7]
+    Pack(shapes.tolist(), axis=axis).verify()
+    Pack([(2, 3, 4)] * 3, axis=axis, new_axis=True).verify()
+
+
+def test_edge_shapes():
+    Pack([(0, 3), (0, 2)], axis=1).verify()
+    Pack([(2, 0), (2, 0)], axis=1).verify()
+    Pack([(1, 2) * 6] * 2, axis=7).verify()
+    assert_same_bits(cann_ops.pack([1.0, 2.0], new_axis=True), np.array([1.0, 2.0]))
+
+
+@pytest.mark.parametrize("dtype", [*NUMBERS, np.longdouble, np.clongdouble], ids=str)
+def test_every_number_type(dtype):
+    call = Pack([(5, 3), (5, 2)], dtype, axis=1)
+    np.testing.assert_array_equal(call.run(), call.define(), strict=True)
+
+
+def test_mixed_types_promote_as_in_numpy():
+    types = [dtype for dtype in NUMBERS if dtype != BFLOAT16]
+    for pair in [*itertools.product(types, repeat=2), (BFLOAT16, np.float32), ("i1", "u1", "f2")]:
+        arrays = [np.arange(6).reshape(2, 3).astype(dtype) for dtype in pair]
+        assert_same_bits(cann_ops.pack(arrays, 1), np.concatenate(arrays, 1))
+
+
+def test_the_arrays_may_be_any_sequence():
+    x = np.arange(24).reshape(2, 3, 4)
+    assert_same_bits(cann_ops.pack(tuple(x)), np.concatenate(x))
+    assert_same_bits(cann_ops.pack(x, 1), np.concatenate(x, 1))
+
+
+def test_swapping_the_halves_of_out():
+    x = np.arange(4000).reshape(100, 40)
+    expected = np.roll(x, 15, axis=1)
+    assert_same_bits(cann_ops.pack([x[:, -15:], x[:, :-15]], 1, out=x), expected)

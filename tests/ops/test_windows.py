@@ -1,0 +1,91 @@
+"""im2col and col2im."""
+
+import numpy as np
+import pytest
+
+import cann_ops
+from tests import reference
+from tests.ops.calls import Col2im, Im2col
+from tests.support import (
+    FLOATS,
+    NON_FINITE,
+    NUMBERS,
+    ONE_OF_EACH_SIZE,
+    assert_same_bits,
+    sprinkle,
+)
+
+pytestmark = pytest.mark.usefixtures("level")
+
+every_kernel = pytest.mark.parametrize(
+    ("make", "dtype"),
+    [(Im2col, dtype) for dtype in ONE_OF_EACH_SIZE] + [(Col2im, dtype) for dtype in FLOATS],
+    ids=lambda value: value.name,
+)
+
+
+@every_kernel
+@pytest.mark.parametrize("stride", [1, 2, 3, 4, 5])
+def test_rows_round_the_vector_widths(make, dtype, stride):
+    for windows in [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 130]:
+        for padding in (0, 1):
+            width = (windows - 1) * stride + 3 - 2 * padding
+            make((1, 2, 4, width), 3, dtype, stride=stride, padding=padding).verify()
+
+
+@every_kernel
+def test_patches(make, dtype):
+    for size in (2, 3, 4, 7, 8, 14, 16, 32):
+        for across, spare in [(1, 0), (3, 1), (8, 0), (14, 0), (17, 1)]:
+            make((2, 2, 2 * size, across * size + spare), size, dtype, stride=size).verify()
+
+
+@every_kernel
+def test_tiny_planes(make, dtype, threads):
+    threads(3)
+    for height, width in [(1, 1), (1, 4), (4, 1), (2, 2), (3, 4), (7, 7), (8, 8), (14, 14)]:
+        for kernel, stride in [(1, 1), (3, 1), (3, 2), (5, 1)]:
+            make((2, 17, height, width), kernel, dtype, stride=stride, padding=kernel // 2).verify()
+
+
+@every_kernel
+@pytest.mark.parametrize(
+    ("kernel", "geometry"),
+    [
+        ((5, 1), {"padding": (2, 0)}),
+        ((1, 5), {"padding": (0, 2)}),
+        ((2, 3), {"stride": (3, 1), "padding": (1, 4), "dilation": (4, 2)}),
+        ((3, 3), {"padding": 2, "dilation": 2}),
+        ((2, 2), {"padding": 25}),
+        ((2, 2), {"padding": 20, "dilation": 30, "stride": 3}),
+        ((1, 1), {"stride": 30}),
+        ((11, 19), {}),
+        ((13, 21), {"padding": 1}),
+    ],
+)
+def test_uneven_geometry(make, dtype, kernel, geometry):
+    make((2, 3, 11, 19), kernel, dtype, **geometry).verify()
+
+
+@pytest.mark.parametrize("make", [Im2col, Col2im])
+def test_a_large_image_without_a_batch_axis(make):
+    make((2, 150, 301), 3, padding=1).verify()
+
+
+@pytest.mark.parametrize("dtype", [*NUMBERS, np.longdouble, np.clongdouble], ids=str)
+def test_im2col_moves_every_number_type(dtype):
+    call = Im2col((2, 3, 5, 6), 3, dtype, padding=1)
+    np.testing.assert_array_equal(call.run(), call.define(), strict=True)
+
+
+def test_im2col_keeps_every_nan_and_signed_zero():
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, 256, 256)
+    assert_same_bits(cann_ops.im2col(x, 2, padding=1), reference.im2col(x, 2, padding=1))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("stride", [1, 2, 3])
+def test_col2im_drops_what_falls_on_the_padding(dtype, stride):
+    call = Col2im((2, 3, 9, 21), 3, dtype, stride=stride, padding=2)
+    rng = np.random.default_rng(0)
+    call.map(lambda columns: sprinkle(rng, columns, NON_FINITE)).verify()
