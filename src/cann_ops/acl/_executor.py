@@ -9,10 +9,10 @@ from typing import Any, ParamSpec
 import numpy as np
 from numpy.typing import NDArray
 
+from cann_ops._core import check_writable
 from cann_ops.tensor import DataType
 from cann_ops.tensor._cast import cast_into
 from cann_ops.tensor._types import numpy_dtype
-from cann_ops.tensor._views import check_writable
 
 from . import _constants as c
 from ._device import ALIGNMENT, Bytes, Stream, aligned, device

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 
 _MAX_AXES = 64  # NumPy's limit.
-_OVERLAP_WORK = 100_000  # The exact test is exponential for contrived strides.
 
 
 def integer(name: str, value: Any) -> int:
@@ -105,34 +104,3 @@ def strided_view(
         for size, stride in zip(shape, strides, strict=True)
     ]
     return np.ndarray(shape, dtype, storage, offset * dtype.itemsize, steps)
-
-
-def check_writable(name: str, array: NDArray[Any]) -> None:
-    """Refuse an output that is read-only or has two elements in one place."""
-    if not array.flags.writeable:
-        raise ValueError(f"{name} must be writable, got a read-only array")
-    if not array.flags.forc and not _is_nested(array) and _overlaps_itself(array):
-        raise ValueError(f"{name} must not overlap itself, got byte strides {array.strides}")
-
-
-def _is_nested(array: NDArray[Any]) -> bool:
-    """Tell whether each axis steps over all the finer ones, as in any slice or transposition."""
-    span = array.itemsize
-    for step, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and step < span:
-            return False
-        span += step * (size - 1)
-    return True
-
-
-def _overlaps_itself(array: NDArray[Any]) -> bool:
-    # Two indices of one place first differ along some axis. Only their difference matters, so
-    # the axes before it, and the lower of the two along it, can be taken as 0.
-    for axis in range(array.ndim):
-        part = array[(0,) * axis]
-        try:
-            if np.shares_memory(part[:1], part[1:], max_work=_OVERLAP_WORK):  # type: ignore[arg-type]
-                return True
-        except np.exceptions.TooHardError:
-            return True
-    return False

@@ -1,0 +1,62 @@
+# Each kernel is translated to C++ once, and compiled into one extension for each CPU level.
+cmake_minimum_required(VERSION 3.26)
+project(cann_ops LANGUAGES CXX)
+
+option(CANN_OPS_OPENMP "Run kernels on several threads, if the compiler has OpenMP" ON)
+set(CANN_OPS_PORTABLE_BYTES 16 CACHE STRING "Vector width of the portable level: 16, 32 or 64")
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy)
+if(CANN_OPS_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)  # so that no level's inline function serves another
+set(CORE ${PROJECT_SOURCE_DIR}/src/cann_ops/_core)
+set(KERNELS sample sample_backward deform deform_backward strided im2col col2im pack)
+
+function(translate name)
+  add_custom_command(
+    OUTPUT ${name}.cpp
+    COMMAND Python::Interpreter -m cython --cplus -3 --depfile --no-docstrings
+            -X cdivision=True,wraparound=False,binding=False,auto_pickle=False
+            -I ${CORE} --module-name ${name} ${CORE}/${name}.pyx -o ${name}.cpp
+    DEPENDS ${CORE}/${name}.pyx
+    DEPFILE ${name}.cpp.dep
+    VERBATIM)
+  add_custom_target(${name}_source DEPENDS ${name}.cpp)
+endfunction()
+
+# Further arguments are the level's compiler flags.
+function(add_extension name folder vector_bytes)
+  string(MAKE_C_IDENTIFIER ${folder}_${name} target)
+  python_add_library(${target} MODULE USE_SABI 3.11 WITH_SOABI ${name}.cpp)
+  add_dependencies(${target} ${name}_source)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${folder})
+  target_include_directories(${target} PRIVATE ${CORE} ${Python_NumPy_INCLUDE_DIRS})
+  target_compile_definitions(${target} PRIVATE
+    CANN_OPS_VECTOR_BYTES=${vector_bytes}
+    NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
+    NPY_TARGET_VERSION=NPY_2_0_API_VERSION
+    # Kernels rely on inlining to turn their constant arguments into specialised loops.
+    "CYTHON_INLINE=inline __attribute__((always_inline))")
+  target_compile_options(${target} PRIVATE ${ARGN}
+    -ffp-contract=off  # only an explicit fma() is fused
+    -fno-strict-aliasing  # a tile's rows hold floats or doubles
+    -Wno-psabi
+    "$<$<CXX_COMPILER_ID:GNU>:--param=max-completely-peeled-insns=2000;-fno-tree-vectorize>")
+  if(OpenMP_CXX_FOUND)
+    target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+  endif()
+  install(TARGETS ${target} DESTINATION cann_ops/${folder})
+endfunction()
+
+translate(machine)
+add_extension(machine _core 16)
+foreach(kernel IN LISTS KERNELS)
+  translate(${kernel})
+  add_extension(${kernel} _core/portable ${CANN_OPS_PORTABLE_BYTES})
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    add_extension(${kernel} _core/avx2 32 -mavx2 -mfma -mf16c)
+  endif()
+endforeach()

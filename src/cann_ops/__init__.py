@@ -1,0 +1,40 @@
+"""Vision operators from Huawei's CANN, as an independent library for the CPU.
+
+The array functions are here. `cann_ops.acl` has CANN's own calls, and `cann_ops.torch` the PyTorch
+drop-ins; neither is imported until it is asked for.
+"""
+
+from ._core.info import runtime_info
+from ._core.threads import get_num_threads, set_num_threads
+from .ops._col2im import col2im
+from .ops._deform_conv2d import deform_conv2d
+from .ops._deform_conv2d_backward import deform_conv2d_backward
+from .ops._deform_layer import DeformConv2d
+from .ops._grid_sample import grid_sample
+from .ops._grid_sample_backward import grid_sample_backward
+from .ops._im2col import im2col
+from .ops._pack import pack
+from .ops._warp import warp
+from .tensor import DataType, Format, Tensor, combine_categories, promote_types
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DataType",
+    "DeformConv2d",
+    "Format",
+    "Tensor",
+    "col2im",
+    "combine_categories",
+    "deform_conv2d",
+    "deform_conv2d_backward",
+    "get_num_threads",
+    "grid_sample",
+    "grid_sample_backward",
+    "im2col",
+    "pack",
+    "promote_types",
+    "runtime_info",
+    "set_num_threads",
+    "warp",
+]

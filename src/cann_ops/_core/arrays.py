@@ -1,0 +1,65 @@
+"""What every layer above needs to know about NumPy arrays, and the compiled copy between two."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .levels import kernels
+from .threads import threads_for
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def bfloat16() -> np.dtype[Any]:
+    """The bfloat16 type. Its package is slow to import, so that waits until here."""
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """Whether this is float16, bfloat16, float32 or float64."""
+    return dtype.type.__name__ in ("float32", "float64", "float16", "bfloat16")
+
+
+def overlap(a: Array, b: Array) -> bool:
+    """Whether two arrays share an element, or might and are too intricate to tell quickly."""
+    return bool(np.may_share_memory(a, b, max_work=100_000))
+
+
+def check_writable(name: str, array: Array) -> None:
+    """Refuse an output that is read-only, or in which two elements share memory."""
+    flags = array.flags
+    if not flags.writeable:
+        raise ValueError(f"{name} must be writable, got a read-only array")
+    if flags.c_contiguous or flags.f_contiguous:
+        return
+    # Two elements that overlap differ first on some axis; any axes before it may as well be 0.
+    rest = array
+    while rest.ndim:
+        if overlap(rest[:1], rest[1:]):
+            raise ValueError(
+                f"{name} must not overlap itself, got shape {array.shape} "
+                f"with strides {array.strides}"
+            )
+        rest = rest[0, ...]
+
+
+def copy_into(destination: Array, source: Array) -> None:
+    """Copy between arrays of one shape, with any strides, types and overlap."""
+    if destination.shape != source.shape:
+        raise ValueError(f"source must have shape {destination.shape}, got {source.shape}")
+    casts = destination.dtype != source.dtype
+    size = destination.nbytes
+    if size < 2048 or (casts and not (_fits_float32(destination) and _fits_float32(source))):
+        # NumPy starts faster, and knows every other conversion.
+        np.copyto(destination, source, casting="unsafe")
+        return
+    if np.may_share_memory(destination, source):
+        source = source.copy()
+    kernels.strided.copy(destination, source, casts, threads_for(size / 8))
+
+
+def _fits_float32(array: Array) -> bool:
+    return array.itemsize <= 4 and array.dtype.isnative and is_float(array.dtype)

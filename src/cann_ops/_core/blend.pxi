@@ -1,0 +1,127 @@
+# The two blends: lanes are points when channels are few, and channels when they are many.
+#
+# Both do the same operations in the same order, so the choice never changes a bit.
+
+cdef struct Blend:
+    const Geometry* geometry
+    const Tile* tile
+    bint ignores_zero_weights
+    bint careful  # set once a NaN was met, since more will follow
+    double fill
+
+
+cdef inline Vec[stored] with_fill(
+    Vec[stored] value, Vec[stored] fill, Vec[stored] missing
+) noexcept nogil:
+    return select(missing > Vec[stored](0), fma(fill, missing, value), value)
+
+
+cdef inline bint blend_point_lanes(
+    const Blend* blend, const stored* x, char* target, int64_t pitch, const int dims,
+    const int taps, const Pairing pairing, const bint careful
+) noexcept nogil:
+    """Write a row of points for one channel, or for two; say whether any came out NaN."""
+    cdef const Tile* tile = blend.tile
+    cdef int corners = corners_of(dims, taps), width = lanes(x), k, channel
+    cdef int64_t at = 0, count = tile.count
+    cdef bint fills = blend.geometry.wants_missing
+    cdef int64_t step[MAX_CORNERS]
+    cdef Vec[stored] values[MAX_CORNERS]
+    cdef Vec[stored] weights[MAX_SLOTS]
+    cdef Vec[stored] zero_too = Vec[stored](-0.0 if blend.ignores_zero_weights else 0.0)
+    cdef Vec[stored] result
+    cdef Mask[stored] not_numbers = zero_too != zero_too
+    for k in range(corners):
+        step[k] = blend.geometry.step[k]
+    while at < count:
+        gather_corners(x, step, tile.offset + at, values, corners, pairing)
+        for k in range(dims * taps):
+            weights[k] = load_real(<const Real[stored]*>tile.weight[k] + at)
+        for channel in range(2 if pairing == NEXT_CHANNEL else 1):
+            result = blend_corners(values + channel * corners, weights, weights, dims, taps,
+                                   careful, zero_too)
+            not_numbers = not_numbers | (result != result)
+            if BLENDS_TO_REALS:
+                store_real(<Real[stored]*>(target + channel * pitch) + at, result)
+                continue
+            if fills:
+                result = with_fill(result, Vec[stored](blend.fill),
+                                   load_real(<const Real[stored]*>tile.missing + at))
+            store_some(<stored*>(target + channel * pitch) + at, result, count - at)
+        at += width
+    return can_be_nan(x) and bitmask(not_numbers)
+
+
+cdef inline bint blend_channel_lanes(
+    const Blend* blend, const stored* x, char* target, int64_t pitch, int64_t channels,
+    const int dims, const int taps, const bint careful
+) noexcept nogil:
+    """Write a row of channels, at least a vector's worth, for each point."""
+    cdef const Tile* tile = blend.tile
+    cdef int corners = corners_of(dims, taps), width = lanes(x), k
+    cdef int64_t point, at, last = channels - width, count = tile.count
+    cdef bint fills = blend.geometry.wants_missing
+    cdef const stored* pixel
+    cdef int64_t step[MAX_CORNERS]
+    cdef Vec[stored] values[MAX_CORNERS]
+    cdef Vec[stored] weights[MAX_SLOTS]
+    cdef Vec[stored] zero_too = Vec[stored](-0.0 if blend.ignores_zero_weights else 0.0)
+    cdef Vec[stored] result
+    cdef Mask[stored] not_numbers = zero_too != zero_too
+    for k in range(corners):
+        step[k] = blend.geometry.step[k]
+    for point in range(count):
+        pixel = shifted(x, tile.offset[point])
+        for k in range(dims * taps):
+            weights[k] = broadcast(<const Real[stored]*>tile.weight[k] + point)
+        at = 0
+        while True:
+            for k in range(corners):
+                values[k] = load(shifted(pixel + at, step[k]))
+            result = blend_corners(values, weights, weights, dims, taps, careful, zero_too)
+            not_numbers = not_numbers | (result != result)
+            if BLENDS_TO_REALS:
+                store_real(<Real[stored]*>target + at, result)
+            else:
+                if fills:
+                    result = with_fill(result, Vec[stored](blend.fill),
+                                       broadcast(<const Real[stored]*>tile.missing + point))
+                store(<stored*>target + at, result)
+            if at == last:
+                break
+            at = min(at + width, last)  # the last vector overlaps the one before
+        target += pitch
+    return can_be_nan(x) and bitmask(not_numbers)
+
+
+cdef inline bint blend_paired(
+    const Blend* blend, const stored* x, char* target, int64_t pitch, Pairing pairing,
+    const int dims, const int taps, const bint careful
+) noexcept nogil:
+    if pairing == LAST_AXIS:
+        return blend_point_lanes(blend, x, target, pitch, dims, taps, LAST_AXIS, careful)
+    if taps == 2 and pairing == FIRST_AXIS:
+        return blend_point_lanes(blend, x, target, pitch, dims, taps, FIRST_AXIS, careful)
+    if taps == 2 and pairing == NEXT_CHANNEL:
+        return blend_point_lanes(blend, x, target, pitch, dims, taps, NEXT_CHANNEL, careful)
+    return blend_point_lanes(blend, x, target, pitch, dims, taps, ALONE, careful)
+
+
+cdef inline void blend_points(
+    Blend* blend, const stored* x, char* target, int64_t pitch, Pairing pairing, const int dims,
+    const int taps
+) noexcept nogil:
+    if not blend.careful:
+        blend.careful = blend_paired(blend, x, target, pitch, pairing, dims, taps, False)
+    if can_be_nan(x) and blend.careful:
+        blend_paired(blend, x, target, pitch, pairing, dims, taps, True)
+
+
+cdef inline void blend_channels(
+    Blend* blend, const stored* x, char* target, int64_t pitch, int64_t channels, const int dims,
+    const int taps
+) noexcept nogil:
+    if not blend.careful:
+        blend.careful = blend_channel_lanes(blend, x, target, pitch, channels, dims, taps, False)
+    if can_be_nan(x) and blend.careful:
+        blend_channel_lanes(blend, x, target, pitch, channels, dims, taps, True)

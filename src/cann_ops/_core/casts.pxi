@@ -1,0 +1,150 @@
+# Reading a strided matrix of any element type into floats or doubles, and writing one back.
+
+ctypedef fused element:
+    half
+    bfloat
+    float
+    double
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+ctypedef fused inexact:
+    half
+    bfloat
+    float
+    double
+
+cdef enum:
+    CAST_LINES = 128  # of scratch, for a block that changes both layout and type
+
+
+cdef inline void widen_row(
+    char* target, bint doubles, const element* source, int64_t count
+) noexcept nogil:
+    """Convert consecutive elements to floats or doubles."""
+    cdef int64_t at = 0, width = lanes(source), size = 8 if doubles else 4
+    cdef Line last[2]
+    while at + width <= count:
+        store_reals(target + at * size, doubles, load(source + at))
+        at += width
+    if at < count:
+        store_reals(last, doubles, load_some(source + at, count - at))
+        memcpy(target + at * size, last, (count - at) * size)
+
+
+cdef void widen(
+    char* target, bint doubles, const char* source, Kind kind, int64_t count
+) noexcept nogil:
+    if kind == FLOAT16:
+        widen_row(target, doubles, <const half*>source, count)
+    elif kind == BFLOAT16:
+        widen_row(target, doubles, <const bfloat*>source, count)
+    elif kind == FLOAT32:
+        widen_row(target, doubles, <const float*>source, count)
+    elif kind == FLOAT64:
+        widen_row(target, doubles, <const double*>source, count)
+    elif kind == INT8:
+        widen_row(target, doubles, <const int8_t*>source, count)
+    elif kind == INT16:
+        widen_row(target, doubles, <const int16_t*>source, count)
+    elif kind == INT32:
+        widen_row(target, doubles, <const int32_t*>source, count)
+    elif kind == INT64:
+        widen_row(target, doubles, <const int64_t*>source, count)
+    elif kind == UINT8:
+        widen_row(target, doubles, <const uint8_t*>source, count)
+    elif kind == UINT16:
+        widen_row(target, doubles, <const uint16_t*>source, count)
+    elif kind == UINT32:
+        widen_row(target, doubles, <const uint32_t*>source, count)
+    else:
+        widen_row(target, doubles, <const uint64_t*>source, count)
+
+
+cdef inline void narrow_row(inexact* target, const char* source, int64_t count) noexcept nogil:
+    """Round consecutive values of the type in which the target is computed."""
+    cdef const Real[inexact]* values = <const Real[inexact]*>source
+    cdef Vec[inexact] last = Vec[inexact](0)
+    cdef int64_t at = 0
+    while at + lanes(target) <= count:
+        store(target + at, load_real(values + at))
+        at += lanes(target)
+    if at < count:
+        memcpy(&last, values + at, (count - at) * sizeof(Real[inexact]))
+        store_some(target + at, last, count - at)
+
+
+cdef void narrow(
+    char* target, Kind kind, const char* source, bint doubles, int64_t count
+) noexcept nogil:
+    """Convert at most CAST_LINES of doubles or floats to another float type."""
+    cdef Line floats[CAST_LINES]
+    if kind == FLOAT32 or kind == FLOAT64:
+        widen(target, kind == FLOAT64, source, FLOAT64 if doubles else FLOAT32, count)
+        return
+    if doubles:
+        widen(<char*>floats, False, source, FLOAT64, count)
+        source = <char*>floats
+    if kind == FLOAT16:
+        narrow_row(<half*>target, source, count)
+    else:
+        narrow_row(<bfloat*>target, source, count)
+
+
+cdef void cast_block(
+    Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols,
+    bint reading
+) noexcept nogil:
+    """Convert between reals, consecutive one way, and a block of the view's elements."""
+    cdef Line scratch[CAST_LINES]
+    cdef int64_t size = 8 if doubles else 4, room = CAST_LINES * LINE // 8
+    cdef int64_t i, j, row, high, wide, part_rows, part_cols
+    cdef Plane part, staged, values
+    if view.kind == (FLOAT64 if doubles else FLOAT32):
+        if reading:
+            copy_plane(reals, array, rows, cols, size)
+        else:
+            copy_plane(array, reals, rows, cols, size)
+        return
+    if reals.col != size:
+        reals, array, rows, cols = flipped(reals), flipped(array), cols, rows
+    wide = min(cols, room // min(rows, 16))
+    high = room // wide
+    for i in range(ceil_div(rows, high)):
+        for j in range(ceil_div(cols, wide)):
+            part_rows, part_cols = min(high, rows - i * high), min(wide, cols - j * wide)
+            values = moved(reals, i * high, j * wide)
+            part = staged = moved(array, i * high, j * wide)
+            if array.col != view.size:
+                staged = plane(scratch, wide * view.size, view.size)
+            if reading:
+                if staged.data != part.data:
+                    copy_plane(staged, part, part_rows, part_cols, view.size)
+                for row in range(part_rows):
+                    widen(values.data + row * values.row, doubles,
+                          staged.data + row * staged.row, view.kind, part_cols)
+            else:
+                for row in range(part_rows):
+                    narrow(staged.data + row * staged.row, view.kind,
+                           values.data + row * values.row, doubles, part_cols)
+                if staged.data != part.data:
+                    copy_plane(part, staged, part_rows, part_cols, view.size)
+
+
+cdef inline void read_block(
+    Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols
+) noexcept nogil:
+    cast_block(reals, doubles, array, view, rows, cols, True)
+
+
+cdef inline void write_block(
+    Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols
+) noexcept nogil:
+    """The view must be of a float type."""
+    cast_block(reals, doubles, array, view, rows, cols, False)

@@ -1,0 +1,131 @@
+"""col2im: a task owns a block of the image and adds every tap's share to it, in a fixed order.
+
+While it is summed, each row of the block is sorted by column modulo the stride. One tap's values
+then fall on consecutive places, so every stride is added with whole vectors.
+"""
+
+include "views.pxi"
+include "tasks.pxi"
+include "planes.pxi"
+include "casts.pxi"
+include "windows.pxi"
+
+ctypedef fused stored:
+    half
+    bfloat
+    float
+    double
+
+cdef enum:
+    BLOCK_LINES = 512
+    BLOCK = 8 * BLOCK_LINES  # pixels, which may be doubles
+
+cdef struct Fold:
+    View columns  # [N, C, kh, kw, Ho, Wo], the last axis consecutive
+    View out  # [N, C, H, W]
+    Window down
+    Window across
+    int64_t block[3]  # channels, rows, columns
+    int64_t blocks[3]
+
+
+cdef inline void add_row(Real[stored]* sums, const stored* values, int64_t count) noexcept nogil:
+    """A short row also adds 0 to the rest of one vector."""
+    cdef int64_t width = lanes(values), at = 0
+    cdef Vec[stored] last
+    if count < width:
+        store_real(sums, load_real(sums) + load_some(values, count))
+        return
+    # The last vector overlaps the one before, so it is summed first and stored last.
+    last = load_real(sums + count - width) + load(values + count - width)
+    while at + width < count:
+        store_real(sums + at, load_real(sums + at) + load(values + at))
+        at += width
+    store_real(sums + count - width, last)
+
+
+cdef void fold_block(
+    const Fold* job, const stored* columns, char* image, int64_t channels, Run rows, Run cols
+) noexcept nogil:
+    cdef Line sum_lines[2 * BLOCK_LINES + 1]
+    cdef Line pixel_lines[BLOCK_LINES]
+    cdef Real[stored]* sums = <Real[stored]*>sum_lines
+    cdef int64_t size = sizeof(Real[stored])
+    cdef int64_t high = rows.stop - rows.start, wide = cols.stop - cols.start
+    cdef int64_t phases = min(job.across.stride, wide), length = ceil_div(wide, phases)
+    cdef int64_t pitch = phases * length, whole = wide // phases
+    cdef int64_t i, j, channel, row, col
+    cdef Run from_rows, from_cols
+    cdef const char* source
+    cdef Plane pixels = plane(sums, pitch * size, size)
+
+    memset(sums, 0, channels * high * pitch * size + BYTES)
+    for i in range(job.down.taps):
+        from_rows = outputs_reading(&job.down, i, rows, Run(0, job.down.outputs))
+        if from_rows.start == from_rows.stop:
+            continue
+        for j in range(job.across.taps):
+            from_cols = outputs_reading(&job.across, j, cols, Run(0, job.across.outputs))
+            if from_cols.start == from_cols.stop:
+                continue
+            col = input_at(&job.across, from_cols.start, j) - cols.start
+            col = col % phases * length + col // phases
+            source = (<const char*>(columns + from_cols.start) + i * job.columns.stride[2]
+                      + j * job.columns.stride[3])
+            for channel in range(channels):
+                for row in range(from_rows.start, from_rows.stop):
+                    add_row(
+                        sums + (channel * high + input_at(&job.down, row, i) - rows.start) * pitch
+                        + col,
+                        <const stored*>(source + channel * job.columns.stride[1]
+                                        + row * job.columns.stride[4]),
+                        from_cols.stop - from_cols.start)
+
+    if phases > 1:
+        pixels = plane(pixel_lines, wide * size, size)
+        for row in range(channels * high):
+            copy_plane(plane(moved(pixels, row, 0).data, phases * size, size),
+                       plane(sums + row * pitch, size, length * size), whole, phases, size)
+            copy_rows(moved(pixels, row, whole * phases).data, size,
+                      <char*>(sums + row * pitch + whole), length * size, wide % phases, size)
+    for channel in range(channels):
+        write_block(moved(pixels, channel * high, 0), size == 8,
+                    plane(image + channel * job.out.stride[1], job.out.stride[2],
+                          job.out.stride[3]),
+                    &job.out, high, wide)
+
+
+cdef void fold_task(const void* context, int64_t task, int worker) noexcept nogil:
+    cdef const Fold* job = <const Fold*>context
+    cdef int64_t rest = task // job.blocks[2] // job.blocks[1], n = rest // job.blocks[0]
+    cdef Run channels = run_of(rest % job.blocks[0], job.block[0], job.out.shape[1])
+    cdef Run rows = run_of(task // job.blocks[2] % job.blocks[1], job.block[1], job.down.size)
+    cdef Run cols = run_of(task % job.blocks[2], job.block[2], job.across.size)
+    cdef int64_t count = channels.stop - channels.start
+    cdef const char* columns = (job.columns.data + n * job.columns.stride[0]
+                                + channels.start * job.columns.stride[1])
+    cdef char* image = (job.out.data + n * job.out.stride[0] + channels.start * job.out.stride[1]
+                        + rows.start * job.out.stride[2] + cols.start * job.out.stride[3])
+    if job.columns.kind == FLOAT32:
+        fold_block(job, <const float*>columns, image, count, rows, cols)
+    elif job.columns.kind == FLOAT64:
+        fold_block(job, <const double*>columns, image, count, rows, cols)
+    elif job.columns.kind == FLOAT16:
+        fold_block(job, <const half*>columns, image, count, rows, cols)
+    else:
+        fold_block(job, <const bfloat*>columns, image, count, rows, cols)
+
+
+def fold(cnp.ndarray columns, cnp.ndarray out, tuple down, tuple across, int threads):
+    cdef Fold job
+    cdef int axis
+    cdef int64_t room = BLOCK, tasks
+    job.columns, job.out = view_of(columns), view_of(out)
+    job.down, job.across = window_of(down), window_of(across)
+    tasks = job.out.shape[0]
+    for axis in range(2, -1, -1):
+        job.block[axis] = even_share(job.out.shape[axis + 1], room, 1)
+        job.blocks[axis] = ceil_div(job.out.shape[axis + 1], job.block[axis])
+        room //= job.block[axis]
+        tasks *= job.blocks[axis]
+    run_tasks(fold_task, &job, tasks, threads)

@@ -1,0 +1,77 @@
+# Reading and weighing the corners of a vector of windows. See Note [Geometry].
+#
+# The including module defines the fused type `stored`. Arguments marked const are constants at
+# every call, so inlining unrolls these loops and keeps the corners in registers.
+
+cdef enum Pairing:
+    # What lies next to a corner in memory, so that one load can fetch both.
+    ALONE, LAST_AXIS, FIRST_AXIS, NEXT_CHANNEL
+
+
+cdef Pairing pairing_of(const Geometry* g, int64_t size) noexcept nogil:
+    if g.axis[g.dims - 1].stride == size and g.axis[g.dims - 1].size >= g.taps:
+        return LAST_AXIS
+    if g.axis[0].stride == size and g.axis[0].size >= 2 and g.taps == 2:
+        return FIRST_AXIS
+    return ALONE
+
+
+cdef inline int corners_of(const int dims, const int taps) noexcept nogil:
+    return taps * taps * (taps if dims == 3 else 1)
+
+
+cdef inline const stored* shifted(const stored* x, int64_t offset) noexcept nogil:
+    return <const stored*>(<const char*>x + offset)
+
+
+cdef inline void gather_corners(
+    const stored* x, const int64_t* step, const int64_t* offsets, Vec[stored]* values,
+    const int corners, const Pairing pairing
+) noexcept nogil:
+    """With NEXT_CHANNEL, that channel's corners follow this one's."""
+    cdef int partner = (1 if pairing == LAST_AXIS else corners // 2 if pairing == FIRST_AXIS
+                        else corners)
+    cdef int k
+    for k in range(corners):
+        if pairing == ALONE:
+            values[k] = gather(shifted(x, step[k]), offsets)
+        elif k & partner == 0:
+            gather_pairs(shifted(x, step[k]), offsets, &values[k], &values[k + partner])
+
+
+cdef inline Mask[stored] is_read(Vec[stored] weight, Vec[stored] zero_too) noexcept nogil:
+    """False for a dropped tap; and for any of weight 0, if zero_too is -0."""
+    return ~same_bits(or_bits(weight, zero_too), Vec[stored](-0.0))
+
+
+cdef inline void blend_axis(
+    Vec[stored]* values, const int results, const int taps, const Vec[stored]* factors,
+    const Vec[stored]* weights, const bint careful, Vec[stored] zero_too
+) noexcept nogil:
+    cdef Vec[stored] total, value
+    cdef int k, tap
+    for k in range(results):
+        total = Vec[stored](0)
+        for tap in range(taps):
+            value = values[k * taps + tap]
+            if careful:
+                value = keep(is_read(weights[tap], zero_too), value)
+            total = fma(value, factors[tap], total)
+        values[k] = total
+
+
+cdef inline Vec[stored] blend_corners(
+    Vec[stored]* values, const Vec[stored]* factors, const Vec[stored]* weights, const int dims,
+    const int taps, const bint careful, Vec[stored] zero_too
+) noexcept nogil:
+    """Sum the corners times their factors, last axis first. The factors are usually the weights.
+
+    A dropped corner times its weight is 0 unless it is NaN or infinite, and then the result is NaN.
+    So callers first blend without care, and repeat with it only if they get a NaN.
+    """
+    if dims == 3:
+        blend_axis(values, taps * taps, taps, factors + 2 * taps, weights + 2 * taps, careful,
+                   zero_too)
+    blend_axis(values, taps, taps, factors + taps, weights + taps, careful, zero_too)
+    blend_axis(values, 1, taps, factors, weights, careful, zero_too)
+    return values[0]

@@ -1,0 +1,89 @@
+# The matrix product C += A B, for operands that already lie in the cache.
+#
+# A register tile of MR rows by NR columns (two vectors) of C sums over the whole depth, starting
+# from 0, and is added to C once. A's elements are broadcast, so it may have any strides. The rows
+# of B and C are read in whole vectors, past their last column if need be.
+
+cdef enum:
+    MR = 6  # 12 sums, 2 vectors of B and a broadcast fill AVX2's 16 registers
+    NR_BYTES = 2 * BYTES
+
+
+cdef inline int64_t panel_width(int64_t cols, int64_t size) noexcept nogil:
+    """Bytes in a row of packed weights: NR, or one vector if that holds every column."""
+    return BYTES if cols * size <= BYTES else NR_BYTES
+
+
+cdef inline void multiply_tile(
+    real* c, int64_t c_row, Plane a, const char* b, int64_t b_row, int64_t depth, bint adds,
+    const int rows, const int vectors
+) noexcept nogil:
+    cdef Vec[real] sums[2 * MR]
+    cdef Vec[real] right[2]
+    cdef Vec[real] left
+    cdef real* target
+    cdef int i, j
+    cdef int64_t _
+    for i in range(2 * rows):
+        sums[i] = Vec[real](0)
+    for _ in range(depth):
+        for j in range(vectors):
+            right[j] = load(<const real*>(b + j * BYTES))
+        for i in range(rows):
+            left = broadcast(<const Real[real]*>(a.data + i * a.row))
+            for j in range(vectors):
+                sums[2 * i + j] = fma(left, right[j], sums[2 * i + j])
+        a.data += a.col
+        b += b_row
+    for i in range(rows):
+        for j in range(vectors):
+            target = <real*>(<char*>c + i * c_row + j * BYTES)
+            store(target, sums[2 * i + j] + load(target) if adds else sums[2 * i + j])
+
+
+cdef inline void multiply_rows(
+    real* c, int64_t c_row, Plane a, const char* b, int64_t b_row, int64_t rows, int64_t depth,
+    bint adds, const int vectors
+) noexcept nogil:
+    cdef int64_t done
+    while rows:
+        done = MR if rows >= MR else 4 if rows >= 4 else 2 if rows >= 2 else 1
+        if done == MR:
+            multiply_tile(c, c_row, a, b, b_row, depth, adds, MR, vectors)
+        elif done == 4:
+            multiply_tile(c, c_row, a, b, b_row, depth, adds, 4, vectors)
+        elif done == 2:
+            multiply_tile(c, c_row, a, b, b_row, depth, adds, 2, vectors)
+        else:
+            multiply_tile(c, c_row, a, b, b_row, depth, adds, 1, vectors)
+        c = <real*>(<char*>c + done * c_row)
+        a.data += done * a.row
+        rows -= done
+
+
+cdef void multiply_panel(
+    real* c, int64_t c_row, Plane a, const char* b, int64_t b_row, int64_t rows, int64_t depth,
+    bint adds, bint two_vectors
+) noexcept nogil:
+    if two_vectors:
+        multiply_rows(c, c_row, a, b, b_row, rows, depth, adds, 2)
+    else:
+        multiply_rows(c, c_row, a, b, b_row, rows, depth, adds, 1)
+
+
+cdef void multiply(
+    Plane c, Plane a, Plane b, int64_t rows, int64_t cols, int64_t depth, bint adds
+) noexcept nogil:
+    """C += A B, or C = A B. Here b.col is the distance between B's panels of NR columns."""
+    cdef int64_t panel, length = cols * c.col
+    cdef char* target
+    cdef bint two_vectors
+    for panel in range(ceil_div(length, NR_BYTES)):
+        target = c.data + panel * NR_BYTES
+        two_vectors = length - panel * NR_BYTES > BYTES
+        if c.col == 4:
+            multiply_panel(<float*>target, c.row, a, b.data + panel * b.col, b.row, rows, depth,
+                           adds, two_vectors)
+        else:
+            multiply_panel(<double*>target, c.row, a, b.data + panel * b.col, b.row, rows, depth,
+                           adds, two_vectors)

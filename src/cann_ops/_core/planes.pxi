@@ -1,0 +1,239 @@
+# Copying a strided matrix. Every kernel that changes a layout does so through copy_plane.
+
+from libc.string cimport memcpy, memset
+
+ctypedef fused word:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef enum:
+    PART = 16  # bytes within which shuffles work
+    LONG_ROW = 2048  # bytes from which the C library's copy repays its call
+
+cdef struct Plane:
+    char* data
+    int64_t row  # byte strides
+    int64_t col
+
+
+cdef inline Plane plane(const void* data, int64_t row, int64_t col) noexcept nogil:
+    cdef Plane result
+    result.data, result.row, result.col = <char*>data, row, col
+    return result
+
+
+cdef inline Plane flipped(Plane p) noexcept nogil:
+    return plane(p.data, p.col, p.row)
+
+
+cdef inline Plane moved(Plane p, int64_t rows, int64_t cols) noexcept nogil:
+    return plane(p.data + rows * p.row + cols * p.col, p.row, p.col)
+
+
+cdef inline Plane upside_down(Plane p, int64_t rows) noexcept nogil:
+    return plane(p.data + (rows - 1) * p.row, -p.row, p.col)
+
+
+cdef inline void move_rows(
+    char* target, int64_t target_step, const char* source, int64_t source_step, int64_t rows,
+    int64_t length, const int unit
+) noexcept nogil:
+    """Copy rows of unit bytes or more. A row's last move overlaps the one before."""
+    cdef int64_t at, last = length - unit
+    cdef int64_t _
+    if last == 0:
+        for _ in range(rows):
+            move(target, source, unit)
+            target += target_step
+            source += source_step
+        return
+    for _ in range(rows):
+        move(target, source, unit)
+        at = unit
+        while unit == BYTES and at < last:
+            move(target + at, source + at, unit)
+            at += unit
+        move(target + last, source + last, unit)
+        target += target_step
+        source += source_step
+
+
+cdef void copy_rows(
+    char* target, int64_t target_step, const char* source, int64_t source_step, int64_t rows,
+    int64_t length
+) noexcept nogil:
+    """Copy rows of `length` consecutive bytes."""
+    cdef int64_t row
+    if length >= LONG_ROW:
+        for row in range(rows):
+            memcpy(target + row * target_step, source + row * source_step, length)
+    elif length >= BYTES:
+        move_rows(target, target_step, source, source_step, rows, length, BYTES)
+    elif length >= 32:
+        move_rows(target, target_step, source, source_step, rows, length, 32)
+    elif length >= 16:
+        move_rows(target, target_step, source, source_step, rows, length, 16)
+    elif length >= 8:
+        move_rows(target, target_step, source, source_step, rows, length, 8)
+    elif length >= 4:
+        move_rows(target, target_step, source, source_step, rows, length, 4)
+    elif length >= 2:
+        move_rows(target, target_step, source, source_step, rows, length, 2)
+    elif length == 1:
+        move_rows(target, target_step, source, source_step, rows, length, 1)
+
+
+cdef extern from *:
+    """static const char ZERO_ROW[2048] = {};"""
+    const char* ZERO_ROW  # LONG_ROW bytes
+
+
+cdef void clear_rows(char* target, int64_t step, int64_t rows, int64_t length) noexcept nogil:
+    cdef int64_t row
+    if length < LONG_ROW:
+        copy_rows(target, step, ZERO_ROW, 0, rows, length)
+    else:
+        for row in range(rows):
+            memset(target + row * step, 0, length)
+
+
+cdef inline void weave(word* target, char** sources, int64_t count, const int ways) noexcept nogil:
+    cdef int64_t block, at, width = BYTES // sizeof(word)
+    cdef char* rows[4]
+    cdef int way
+    for way in range(ways):
+        rows[way] = sources[way]
+    for block in range(ceil_div(count, width)):
+        at = min(block * width, count - width)
+        interleave(target + at * ways, rows, at * sizeof(word), ways)
+
+
+cdef void interleave_rows(word* target, char** sources, int64_t count, int ways) noexcept nogil:
+    """Alternate the words of 2, 3 or 4 rows, each at least a vector long."""
+    if ways == 2:
+        weave(target, sources, count, 2)
+    elif ways == 3:
+        weave(target, sources, count, 3)
+    else:
+        weave(target, sources, count, 4)
+
+
+cdef inline void unweave(
+    word* target, int64_t pitch, const char* source, int64_t count, const int ways, const int rows
+) noexcept nogil:
+    cdef int64_t block, at, width = BYTES // sizeof(word)
+    for block in range(ceil_div(count, width)):
+        at = min(block * width, count - width)
+        deinterleave(target + at, pitch, source + at * ways * sizeof(word), ways, rows)
+
+
+cdef inline void pick_rows(
+    word* data, Plane target, Plane source, int64_t rows, int64_t cols, const int ways
+) noexcept nogil:
+    """Copy every second, third or fourth word of each row."""
+    cdef int64_t row
+    cdef Plane last
+    for row in range(rows):
+        # The gap after a row's last word may lie past the array, so that word goes alone.
+        unweave(<word*>(<char*>data + row * target.row), 0, source.data + row * source.row,
+                cols - 1, ways, 1)
+        last = moved(source, row, cols - 1)
+        move(moved(target, row, cols - 1).data, last.data, sizeof(word))
+
+
+cdef inline void transpose_blocks(
+    word* data, int64_t pitch, Plane source, int64_t rows, int64_t cols, const int width
+) noexcept nogil:
+    """Transpose in blocks of PART by `width` bytes. The last block each way overlaps."""
+    cdef int64_t high = PART // sizeof(word), wide = width // sizeof(word)
+    cdef int64_t i, j, row, col
+    # Few distant rows are in use at a time: many would fall into one set of the cache.
+    if magnitude(source.col) > magnitude(pitch):
+        for j in range(ceil_div(cols, wide)):
+            col = min(j * wide, cols - wide)
+            for i in range(ceil_div(rows, high)):
+                row = min(i * high, rows - high)
+                transpose(<word*>(<char*>data + row * pitch) + col, pitch,
+                          moved(source, row, col).data, source.col, width)
+    else:
+        for i in range(ceil_div(rows, high)):
+            row = min(i * high, rows - high)
+            for j in range(ceil_div(cols, wide)):
+                col = min(j * wide, cols - wide)
+                transpose(<word*>(<char*>data + row * pitch) + col, pitch,
+                          moved(source, row, col).data, source.col, width)
+
+
+cdef bint shuffle_plane(
+    word* data, Plane target, Plane source, int64_t rows, int64_t cols
+) noexcept nogil:
+    """Copy to rows of consecutive words with shuffles, and say whether one applied."""
+    cdef int64_t size = sizeof(word), way
+    cdef char* sources[4]
+    if source.row == size:
+        if cols <= 4 and target.row == cols * size and rows * size >= BYTES:
+            for way in range(cols):
+                sources[way] = source.data + way * source.col
+            interleave_rows(data, sources, rows, cols)
+            return True
+        if 2 <= rows <= 4 and source.col == rows * size and cols * size >= BYTES:
+            if rows == 2:
+                unweave(data, target.row, source.data, cols, 2, 2)
+            elif rows == 3:
+                unweave(data, target.row, source.data, cols, 3, 3)
+            else:
+                unweave(data, target.row, source.data, cols, 4, 4)
+            return True
+        if rows * size >= PART and cols * size >= PART:
+            if cols * size >= BYTES:
+                transpose_blocks(data, target.row, source, rows, cols, BYTES)
+            else:
+                transpose_blocks(data, target.row, source, rows, cols, PART)
+            return True
+    if cols * size <= BYTES:
+        return False
+    if source.col == 2 * size:
+        pick_rows(data, target, source, rows, cols, 2)
+    elif source.col == 3 * size:
+        pick_rows(data, target, source, rows, cols, 3)
+    elif source.col == 4 * size:
+        pick_rows(data, target, source, rows, cols, 4)
+    else:
+        return False
+    return True
+
+
+cdef void copy_plane(
+    Plane target, Plane source, int64_t rows, int64_t cols, int64_t size
+) noexcept nogil:
+    """Copy rows x cols elements of `size` bytes. The two must not overlap."""
+    cdef int64_t row
+    cdef bint done = False
+    if cols == 1 or (rows > 1 and magnitude(target.row) < magnitude(target.col)):
+        target, source, rows, cols = flipped(target), flipped(source), cols, rows
+    if source.row < 0:
+        target, source = upside_down(target, rows), upside_down(source, rows)
+
+    if target.col == size and source.col == size:
+        if target.row == source.row == cols * size:
+            rows, cols = 1, rows * cols
+        copy_rows(target.data, target.row, source.data, source.row, rows, cols * size)
+        return
+    if target.col == size and cols > 1:
+        if size == 4:
+            done = shuffle_plane(<uint32_t*>target.data, target, source, rows, cols)
+        elif size == 8:
+            done = shuffle_plane(<uint64_t*>target.data, target, source, rows, cols)
+        elif size == 2:
+            done = shuffle_plane(<uint16_t*>target.data, target, source, rows, cols)
+        elif size == 1:
+            done = shuffle_plane(<uint8_t*>target.data, target, source, rows, cols)
+    if done:
+        return
+    if cols < 16 and rows > cols:
+        target, source, rows, cols = flipped(target), flipped(source), cols, rows
+    for row in range(rows):
+        copy_rows(target.data + row * target.row, target.col, source.data + row * source.row,
+                  source.col, cols, size)

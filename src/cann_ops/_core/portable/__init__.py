@@ -1,0 +1,1 @@
+"""The kernels compiled for any CPU. Their stubs describe every level."""

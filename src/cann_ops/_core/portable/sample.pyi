@@ -1,0 +1,12 @@
+from ..arrays import Array
+
+def sample(
+    x: Array,
+    field: Array | None,
+    out: Array,
+    rules: tuple[int, int, int, bool],
+    threads: int,
+    matrix: list[list[float]] | None = None,
+    mix: list[list[float]] | None = None,
+    fill: Array | None = None,
+) -> None: ...

@@ -1,0 +1,199 @@
+"""grid_sample and warp: coordinates, geometry, blend and store, over one tile of points at a time.
+
+The stages meet in small buffers, so each is specialised on its own few choices only.
+"""
+
+include "views.pxi"
+
+ctypedef fused stored:
+    half
+    bfloat
+    float
+    double
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef enum:
+    BLENDS_TO_REALS = 0
+
+include "tasks.pxi"
+include "planes.pxi"
+include "casts.pxi"
+include "geometry.pxi"
+include "points.pxi"
+include "corners.pxi"
+include "blend.pxi"
+include "labels.pxi"
+
+cdef enum:
+    TILES_PER_TASK = 32
+    STAGED_ROWS = 8  # channels staged at a time, when lanes are points
+
+cdef struct Sample:
+    Geometry geometry
+    Points points
+    View x  # [N, C, *spatial]
+    View out
+    bint channel_lanes
+    Pairing pairing
+    double fill
+    char fill_bits[8]
+    int64_t tiles
+    int64_t tiles_per_task
+
+
+cdef void sample_points(
+    const Sample* job, Blend* blend, const stored* x, char* target, int64_t pitch, Pairing pairing
+) noexcept nogil:
+    cdef const Geometry* g = &job.geometry
+    if g.mode == NEAREST:
+        pick_channel(blend.tile, <const char*>x, target, job.fill_bits, sizeof(stored))
+    elif g.mode == LABEL and g.dims == 2:
+        vote_points(g, blend.tile, x, <stored*>target, <const stored*>job.fill_bits, 2)
+    elif g.mode == LABEL:
+        vote_points(g, blend.tile, x, <stored*>target, <const stored*>job.fill_bits, 3)
+    elif can_be_nan(x) and g.mode == CUBIC:
+        blend_points(blend, x, target, pitch, pairing, 2, 4)
+    elif g.dims == 2:
+        blend_points(blend, x, target, pitch, pairing, 2, 2)
+    else:
+        blend_points(blend, x, target, pitch, pairing, 3, 2)
+
+
+cdef void sample_channels(
+    const Sample* job, Blend* blend, const stored* x, char* target, int64_t pitch, int64_t channels
+) noexcept nogil:
+    cdef const Geometry* g = &job.geometry
+    if g.mode == NEAREST:
+        pick_pixels(blend.tile, <const char*>x, target, pitch, channels, job.fill_bits,
+                    sizeof(stored))
+    elif can_be_nan(x) and g.mode == CUBIC:
+        blend_channels(blend, x, target, pitch, channels, 2, 4)
+    elif g.dims == 2:
+        blend_channels(blend, x, target, pitch, channels, 2, 2)
+    else:
+        blend_channels(blend, x, target, pitch, channels, 3, 2)
+
+
+cdef void sample_box(
+    const Sample* job, Blend* blend, const Box* box, const stored* x
+) noexcept nogil:
+    """Results go straight to the output if it is consecutive along the lanes, else by a buffer."""
+    cdef Line staging[2 * TILE]
+    cdef const View* out = &job.out
+    cdef int64_t size = sizeof(stored), channels = out.shape[1], first = 0, count, channel
+    cdef bint direct = is_one_run(out, box) and out.stride[1 if job.channel_lanes else 4] == size
+    cdef Plane target = plane(box_in(out, box, 0), out.stride[1], out.stride[4])
+    cdef Pairing pairing
+    while first < channels:
+        count = channels - first
+        if job.channel_lanes:
+            if not direct:
+                # A cache line of each point at a time; the last group takes the rest too.
+                count = count if count * size < 2 * LINE else LINE // size
+                target = plane(staging, size, count * size)
+            sample_channels(job, blend, x + first, target.data, target.col, count)
+        else:
+            if not direct:
+                count = min(count, <int64_t>STAGED_ROWS)
+                target = plane(staging, TILE * size + LINE, size)
+            channel = 0
+            while channel < count:
+                pairing = job.pairing
+                if pairing == NEXT_CHANNEL and channel + 1 == count:
+                    pairing = ALONE
+                sample_points(job, blend, shifted(x, (first + channel) * job.x.stride[1]),
+                              target.data + channel * target.row, target.row, pairing)
+                channel += 2 if pairing == NEXT_CHANNEL else 1
+        if not direct:
+            transfer(WRITE_BITS, target, out, box, first, count)
+        first += count
+
+
+cdef void sample_task(const void* context, int64_t task, int worker) noexcept nogil:
+    cdef const Sample* job = <const Sample*>context
+    cdef int64_t index, start = task * job.tiles_per_task
+    cdef Kind kind = job.x.kind
+    cdef const char* x
+    cdef Tile tile
+    cdef Box box
+    cdef Blend blend = Blend(&job.geometry, &tile, job.geometry.units == PIXELS, False, job.fill)
+    for index in range(start, min(start + job.tiles_per_task, job.tiles)):
+        box = box_of(&job.points, index)
+        locate_box(&job.geometry, &job.points, &box, &tile)
+        x = job.x.data + box.n * job.x.stride[0]
+        if kind == FLOAT32:
+            sample_box(job, &blend, &box, <const float*>x)
+        elif kind == FLOAT64:
+            sample_box(job, &blend, &box, <const double*>x)
+        elif kind == FLOAT16:
+            sample_box(job, &blend, &box, <const half*>x)
+        elif kind == BFLOAT16:
+            sample_box(job, &blend, &box, <const bfloat*>x)
+        elif kind == INT8:
+            sample_box(job, &blend, &box, <const int8_t*>x)
+        elif kind == INT16:
+            sample_box(job, &blend, &box, <const int16_t*>x)
+        elif kind == INT32:
+            sample_box(job, &blend, &box, <const int32_t*>x)
+        elif kind == INT64:
+            sample_box(job, &blend, &box, <const int64_t*>x)
+        elif kind == UINT8:
+            sample_box(job, &blend, &box, <const uint8_t*>x)
+        elif kind == UINT16:
+            sample_box(job, &blend, &box, <const uint16_t*>x)
+        elif kind == UINT32:
+            sample_box(job, &blend, &box, <const uint32_t*>x)
+        else:
+            sample_box(job, &blend, &box, <const uint64_t*>x)
+
+
+def sample(
+    cnp.ndarray x, cnp.ndarray field, cnp.ndarray out, tuple rules, int threads,
+    list matrix=None, list mix=None, cnp.ndarray fill=None
+):
+    """Sample x at the points of out, both [N, C, ...], which is not empty.
+
+    The field is [N, axis, ...]. `rules` are the mode, the padding, the units, and whether positions
+    need doubles. See points.pxi for the matrix and the mix. The fill is one element of x's type.
+    """
+    cdef Sample job
+    cdef Geometry* g = &job.geometry
+    cdef View* views[2]
+    cdef int a, j
+    job.x, job.out, job.points.field = view_of(x), point_view(out), point_view(field)
+    set_geometry(g, job.x.rank - 2, job.x.shape + 2, job.x.stride + 2, rules[0], rules[1], rules[2])
+    g.double_weights = job.x.size >= 4 and job.x.kind != FLOAT32
+    g.double_positions = g.double_weights or rules[3]
+
+    job.fill = 0
+    memset(job.fill_bits, 0, 8)
+    if fill is not None:
+        memcpy(job.fill_bits, cnp.PyArray_DATA(fill), job.x.size)
+        widen(<char*>&job.fill, True, job.fill_bits, job.x.kind, 1)
+    g.wants_missing = g.padding == ZEROS and (g.mode == LABEL or job.fill != 0)
+
+    job.points.affine, job.points.mixes = matrix is not None, mix is not None
+    for a in range(g.dims):
+        for j in range(4 if matrix is not None else 0):
+            job.points.matrix[a][j] = matrix[a][j]
+        for j in range(g.dims if mix is not None else 0):
+            job.points.mix[a][j] = mix[a][j]
+    if matrix is None:
+        views[0], views[1] = &job.out, &job.points.field
+        merge_points(views, 2)
+    cut_tiles(&job.points, &job.out, True)
+
+    cdef bint interleaved = job.x.stride[1] == job.x.size
+    job.channel_lanes = (interleaved and g.mode != LABEL
+                         and job.x.shape[1] >= BYTES // (8 if g.double_weights else 4))
+    job.pairing = NEXT_CHANNEL if interleaved and g.mode == LINEAR else pairing_of(g, job.x.size)
+    job.tiles = job.out.shape[0] * job.points.tiles
+    job.tiles_per_task = task_size(job.tiles, ceil_div(TILES_PER_TASK, job.x.shape[1]), threads)
+    run_tasks(sample_task, &job, ceil_div(job.tiles, job.tiles_per_task), threads)

@@ -1,0 +1,122 @@
+// The primitives for AVX2 with FMA and F16C.
+//
+// Gathers are broadcast loads merged by blends: both issue at two or more a cycle, which the
+// gather instruction does not reach on AMD's cores or on Intel's with current microcode.
+#pragma once
+
+#include <immintrin.h>
+
+#include "portable.h"
+
+namespace simd::cpu {
+
+using I32 = Ints<float>;
+using U32 = Native<uint32_t>;
+using U64 = Native<uint64_t>;
+
+SIMD_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+SIMD_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+SIMD_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+SIMD_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+SIMD_INLINE Doubles min(Doubles a, Doubles b) { return _mm256_min_pd(a, b); }
+SIMD_INLINE Doubles max(Doubles a, Doubles b) { return _mm256_max_pd(a, b); }
+SIMD_INLINE Floats floor(Floats v) { return _mm256_floor_ps(v); }
+SIMD_INLINE Doubles floor(Doubles v) { return _mm256_floor_pd(v); }
+SIMD_INLINE Floats round_even(Floats v) { return _mm256_round_ps(v, _MM_FROUND_NO_EXC); }
+SIMD_INLINE Doubles round_even(Doubles v) { return _mm256_round_pd(v, _MM_FROUND_NO_EXC); }
+SIMD_INLINE unsigned bitmask(I32 mask) { return _mm256_movemask_ps(__m256(mask)); }
+SIMD_INLINE unsigned bitmask(Ints<double> mask) { return _mm256_movemask_pd(__m256d(mask)); }
+
+SIMD_INLINE Floats select(I32 mask, Floats yes, Floats no) {
+    return _mm256_blendv_ps(no, yes, __m256(mask));
+}
+SIMD_INLINE Doubles select(Ints<double> mask, Doubles yes, Doubles no) {
+    return _mm256_blendv_pd(no, yes, __m256d(mask));
+}
+
+SIMD_INLINE float sum(Floats v) {
+    __m128 s = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    s += _mm_movehl_ps(s, s);
+    return s[0] + s[1];
+}
+
+SIMD_INLINE Floats from_half(Bits<half> bits) { return _mm256_cvtph_ps(__m128i(bits)); }
+SIMD_INLINE Bits<half> to_half(Floats v) { return Bits<half>(_mm256_cvtps_ph(v, 0)); }
+
+SIMD_INLINE Doubles convert(Native<float, 4> v, As<Doubles>) { return _mm256_cvtps_pd(v); }
+SIMD_INLINE Doubles convert(Native<int32_t, 4> v, As<Doubles>) {
+    return _mm256_cvtepi32_pd(__m128i(v));
+}
+SIMD_INLINE I32 convert(Native<uint8_t, 8> v, As<I32>) {
+    return I32(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read<int64_t>(&v))));
+}
+SIMD_INLINE I32 convert(Native<int8_t, 8> v, As<I32>) {
+    return I32(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(read<int64_t>(&v))));
+}
+SIMD_INLINE I32 convert(Native<uint16_t, 8> v, As<I32>) {
+    return I32(_mm256_cvtepu16_epi32(__m128i(v)));
+}
+SIMD_INLINE I32 convert(Native<int16_t, 8> v, As<I32>) {
+    return I32(_mm256_cvtepi16_epi32(__m128i(v)));
+}
+SIMD_INLINE Bits<uint16_t> convert(I32 v, As<Bits<uint16_t>>) {
+    const __m256i low = __m256i(v & 0xffff);
+    return Bits<uint16_t>(
+        _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+}
+SIMD_INLINE Bits<uint8_t> convert(I32 v, As<Bits<uint8_t>>) {
+    const __m256i bytes = _mm256_shuffle_epi8(__m256i(v), _mm256_set1_epi32(0x0c080400));
+    const __m128i joined =
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1));
+    return read<Bits<uint8_t>>(&joined);
+}
+
+SIMD_INLINE __m256 spread32(const char* from) { return _mm256_set1_ps(read<float>(from)); }
+SIMD_INLINE __m256d spread64(const char* from) { return _mm256_set1_pd(read<double>(from)); }
+
+SIMD_INLINE __m256d four_words(const char* base, int64_t a, int64_t b, int64_t c, int64_t d) {
+    return _mm256_blend_pd(_mm256_blend_pd(spread64(base + a), spread64(base + b), 0x2),
+                           _mm256_blend_pd(spread64(base + c), spread64(base + d), 0x8), 0xc);
+}
+
+SIMD_INLINE U64 gather(const char* base, const int64_t* at, As<U64>) {
+    return U64(four_words(base, at[0], at[1], at[2], at[3]));
+}
+
+SIMD_INLINE U32 gather(const char* base, const int64_t* at, As<U32>) {
+    const auto two = [&](int i) __attribute__((always_inline)) {
+        return _mm256_blend_ps(spread32(base + at[i]), spread32(base + at[i + 1]), 0xaa);
+    };
+    return U32(_mm256_blend_ps(_mm256_blend_ps(two(0), two(2), 0xcc),
+                               _mm256_blend_ps(two(4), two(6), 0xcc), 0xf0));
+}
+
+SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, U32* first, U32* second) {
+    const __m256 a = __m256(four_words(base, at[0], at[1], at[4], at[5]));
+    const __m256 b = __m256(four_words(base, at[2], at[3], at[6], at[7]));
+    *first = U32(_mm256_shuffle_ps(a, b, 0x88));
+    *second = U32(_mm256_shuffle_ps(a, b, 0xdd));
+}
+
+SIMD_INLINE __m256i two_parts(const char* low, const char* high) {
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(read<__m128i>(low)),
+                                   read<__m128i>(high), 1);
+}
+
+SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, U64* first, U64* second) {
+    const __m256i a = two_parts(base + at[0], base + at[2]);
+    const __m256i b = two_parts(base + at[1], base + at[3]);
+    *first = U64(_mm256_unpacklo_epi64(a, b));
+    *second = U64(_mm256_unpackhi_epi64(a, b));
+}
+
+SIMD_INLINE U64 read_parts(const char* from, int64_t pitch, As<U64>) {
+    return U64(two_parts(from, from + pitch));
+}
+
+SIMD_INLINE void write_parts(char* to, int64_t pitch, U64 v) {
+    write(to, _mm256_castsi256_si128(__m256i(v)));
+    write(to + pitch, _mm256_extracti128_si256(__m256i(v), 1));
+}
+
+}  // namespace simd::cpu

@@ -1,0 +1,181 @@
+// Loads, gathers and stores that convert between an array's elements and vectors.
+#pragma once
+
+#include "vector.h"
+
+namespace simd {
+
+template <class S>
+SIMD_INLINE Vec<S> widen(Bits<S> bits) {
+    using I = Ints<float>;
+    if constexpr (std::is_floating_point_v<S>) {
+        return {Native<S>(bits)};
+    } else if constexpr (std::is_same_v<S, half>) {
+        return {cpu::from_half(bits)};
+    } else if constexpr (std::is_same_v<S, bfloat>) {
+        return {Floats(Native<uint32_t>(cpu::convert(bits, cpu::As<I>{})) << 16)};
+    } else if constexpr (sizeof(S) <= 2) {
+        const I whole = cpu::convert(Native<S, LANES<S>>(bits), cpu::As<I>{});
+        return {__builtin_convertvector(whole, Floats)};
+    } else {
+        return {cpu::convert(Native<S, LANES<S>>(bits), cpu::As<Doubles>{})};
+    }
+}
+
+// Floats round to nearest even. Integers round half away from zero and saturate.
+template <class S>
+SIMD_INLINE Bits<S> narrow(Vec<S> a) {
+    using R = Real<S>;
+    using V = Native<R>;
+    using I = Ints<R>;
+    if constexpr (std::is_floating_point_v<S>) {
+        return Bits<S>(a.v);
+    } else if constexpr (std::is_same_v<S, half>) {
+        return cpu::to_half(a.v);
+    } else if constexpr (std::is_same_v<S, bfloat>) {
+        const auto bits = Native<uint32_t>(a.v);
+        const I rounded = I((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
+        const I quiet = I(bits >> 16) | 0x40;
+        return cpu::convert(cpu::select(I(a.v != a.v), quiet, rounded), cpu::As<Bits<S>>{});
+    } else {
+        using Limits = std::numeric_limits<S>;
+        // Just under a half, so that the sum itself cannot round up to the next integer.
+        V nudge = filled<V>(R(0.5) - std::numeric_limits<R>::epsilon() / 4);
+        if constexpr (Limits::is_signed) nudge = V(I(nudge) | (I(a.v) & I(filled<V>(R(-0.0)))));
+        const V low = filled<V>(R(Limits::min())), high = filled<V>(R(Limits::max()));
+        const V v = cpu::min(cpu::max(a.v + nudge, low), high);
+        if constexpr (sizeof(S) <= 2) {
+            return cpu::convert(__builtin_convertvector(v, I), cpu::As<Bits<S>>{});
+        } else if constexpr (sizeof(S) == 4) {
+            return Bits<S>(__builtin_convertvector(v, Native<S, LANES<S>>));
+        } else {
+            // As a double, the largest 64-bit integer is one too large to convert back.
+            const I top = I(v == high);
+            const I rest = I(__builtin_convertvector(V(I(v) & ~top), Native<S>));
+            return Bits<S>(rest | (top & int64_t(Limits::max())));
+        }
+    }
+}
+
+template <class S>
+SIMD_INLINE Vec<S> load(const S* from) { return widen<S>(read<Bits<S>>(from)); }
+template <class S>
+SIMD_INLINE void store(S* to, Vec<S> a) { write(to, narrow<S>(a)); }
+
+// Copy fewer than 2 * Size bytes with at most two moves.
+template <int Size>
+SIMD_INLINE void copy_few(char* to, const char* from, size_t bytes) {
+    if (bytes >= Size) {
+        std::memcpy(to, from, Size);
+        std::memcpy(to + bytes - Size, from + bytes - Size, Size);
+    } else if constexpr (Size > 1) {
+        copy_few<Size / 2>(to, from, bytes);
+    }
+}
+
+// The first count lanes, fewer than all; the rest are 0.
+template <class S>
+SIMD_INLINE Vec<S> load_some(const S* from, int64_t count) {
+    Bits<S> bits{};
+    for (int i = 0; i < LANES<S> - 1; i++)
+        if (i < count) bits[i] = read<Word<sizeof(S)>>(from + i);
+    return widen<S>(bits);
+}
+
+template <class S>
+SIMD_INLINE void write_some(S* to, Bits<S> bits, int64_t count) {
+    if (__builtin_expect(count >= LANES<S>, 1)) return write(to, bits);
+    const Bits<S> spilled = bits;
+    copy_few<sizeof bits / 2>(reinterpret_cast<char*>(to),
+                              reinterpret_cast<const char*>(&spilled), count * sizeof(S));
+}
+
+// At most count lanes.
+template <class S>
+SIMD_INLINE void store_some(S* to, Vec<S> a, int64_t count) { write_some(to, narrow<S>(a), count); }
+
+template <class S>
+SIMD_INLINE Bits<S> gather_bits(const S* base, const int64_t* at) {
+    return cpu::gather(reinterpret_cast<const char*>(base), at, cpu::As<Bits<S>>{});
+}
+
+// Lane i is the element at[i] bytes from base.
+template <class S>
+SIMD_INLINE Vec<S> gather(const S* base, const int64_t* at) {
+    return widen<S>(gather_bits(base, at));
+}
+
+// The index-th 8- or 16-bit element of each 32-bit lane.
+template <class S>
+SIMD_INLINE Vec<S> unpack(Native<uint32_t> words, int index) {
+    using I = Ints<float>;
+    constexpr int WIDTH = 8 * sizeof(S);
+    const auto top = words << (32 - WIDTH * (index + 1));
+    const I low = I((words >> (WIDTH * index)) & ((1u << WIDTH) - 1));
+    if constexpr (std::is_same_v<S, half>) return widen<S>(cpu::convert(low, cpu::As<Bits<S>>{}));
+    else if constexpr (std::is_same_v<S, bfloat>) return {Floats(index ? top & 0xffff0000 : top)};
+    else if constexpr (std::is_signed_v<S>) return {__builtin_convertvector(I(top) >> (32 - WIDTH), Floats)};
+    else return {__builtin_convertvector(low, Floats)};
+}
+
+// The same as gather, and the next element too, with one load a lane.
+template <class S>
+SIMD_INLINE void gather_pairs(const S* base, const int64_t* at, Vec<S>* first, Vec<S>* second) {
+    const char* bytes = reinterpret_cast<const char*>(base);
+    if constexpr (sizeof(S) <= 2) {
+        using Pairs = Native<Word<2 * sizeof(S)>, LANES<S>>;
+        const Pairs pairs = cpu::gather(bytes, at, cpu::As<Pairs>{});
+        const auto words = Native<uint32_t>(cpu::convert(pairs, cpu::As<Ints<float>>{}));
+        *first = unpack<S>(words, 0);
+        *second = unpack<S>(words, 1);
+    } else if constexpr (sizeof(Bits<S>) == BYTES) {
+        Bits<S> a, b;
+        cpu::gather_pairs(bytes, at, &a, &b);
+        *first = widen<S>(a);
+        *second = widen<S>(b);
+    } else {
+        *first = gather(base, at);
+        *second = gather(base + 1, at);
+    }
+}
+
+// A key holds an element exactly, as a signed integer lane that sorts as the element does.
+template <class S>
+SIMD_INLINE Vec<S> to_key(Bits<S> bits) {
+    using I = Ints<Real<S>>;
+    using Signed = std::make_signed_t<Word<sizeof(S)>>;
+    I key;
+    if constexpr (std::is_unsigned_v<S>) {
+        key = cpu::convert(bits, cpu::As<I>{});
+        if constexpr (sizeof(S) == 8) key ^= std::numeric_limits<int64_t>::min();
+    } else {
+        key = cpu::convert(Native<Signed, LANES<S>>(bits), cpu::As<I>{});
+        if constexpr (!std::is_integral_v<S>) {
+            const I size = key & std::numeric_limits<Signed>::max();
+            key = cpu::select(I(key < 0), -size, size);
+        }
+    }
+    return {Native<Real<S>>(key)};
+}
+
+template <class S>
+SIMD_INLINE Vec<S> gather_keys(const S* base, const int64_t* at) {
+    return to_key<S>(gather_bits(base, at));
+}
+
+template <class S>
+SIMD_INLINE Vec<S> broadcast_key(const S* from) {
+    return to_key<S>(filled<Bits<S>>(read<Word<sizeof(S)>>(from)));
+}
+
+template <class S>
+SIMD_INLINE void store_keys(S* to, Vec<S> a, int64_t count) {
+    using I = Ints<Real<S>>;
+    constexpr auto SIGN = std::numeric_limits<std::make_signed_t<Word<sizeof(S)>>>::min();
+    I key = I(a.v);
+    if constexpr (std::is_same_v<S, uint64_t>) key ^= SIGN;
+    if constexpr (!std::is_integral_v<S>) key = cpu::select(I(key < 0), -key | SIGN, key);
+    write_some(to, cpu::convert(key, cpu::As<Bits<S>>{}), count);
+}
+
+}  // namespace simd

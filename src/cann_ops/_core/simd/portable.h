@@ -1,0 +1,135 @@
+// The primitives that depend on the CPU, in plain vector types at any width.
+//
+// All are templates. Another level's header overrides one with a plain function of the same name.
+#pragma once
+
+#include "types.h"
+
+namespace simd::cpu {
+
+template <class V>
+using Element = std::remove_reference_t<decltype(V{}[0])>;
+template <class V>
+constexpr int COUNT = sizeof(V) / sizeof(Element<V>);
+template <class V>
+struct As {};  // Names the wanted result, so that a level can overload on it.
+
+template <class V>
+SIMD_INLINE V fma(V a, V b, V c) { return a * b + c; }
+
+// Both give b if either is NaN.
+template <class V>
+SIMD_INLINE V min(V a, V b) { return a < b ? a : b; }
+template <class V>
+SIMD_INLINE V max(V a, V b) { return a > b ? a : b; }
+
+template <class M, class V>
+SIMD_INLINE V select(M mask, V yes, V no) { return V((mask & M(yes)) | (~mask & M(no))); }
+
+// Bit i is set if lane i of the mask is.
+template <class M>
+SIMD_INLINE unsigned bitmask(M mask) {
+    unsigned bits = 0;
+    for (int i = 0; i < COUNT<M>; i++) bits |= unsigned(mask[i] & 1) << i;
+    return bits;
+}
+
+// Adding 1/epsilon leaves no room for a fraction; anything larger is whole already.
+template <class V>
+SIMD_INLINE V round_even(V v) {
+    using R = Element<V>;
+    const V big = filled<V>(1 / std::numeric_limits<R>::epsilon());
+    const Ints<R> sign = Ints<R>(v) & Ints<R>(filled<V>(R(-0.0)));
+    const V size = V(Ints<R>(v) ^ sign);
+    const V shift = V(Ints<R>(big) & (size < big));
+    return V(Ints<R>((size + shift) - shift) | sign);
+}
+
+template <class V>
+SIMD_INLINE V floor(V v) {
+    using R = Element<V>;
+    const V nearest = round_even(v);
+    return nearest - V(Ints<R>(filled<V>(R(1))) & (nearest > v));
+}
+
+template <class V>
+SIMD_INLINE Element<V> sum(V v) {
+    Element<V> total = v[0];
+    for (int i = 1; i < COUNT<V>; i++) total += v[i];
+    return total;
+}
+
+// Lane by lane, as a C cast.
+template <class To, class From>
+SIMD_INLINE To convert(From v, As<To>) { return __builtin_convertvector(v, To); }
+
+template <class H>
+SIMD_INLINE Floats from_half(H bits) {
+    using I = Ints<float>;
+    const I wide = __builtin_convertvector(bits, I);
+    const I size = (wide & 0x7fff) << 13, exponent = size & (31 << 23);
+    const I normal = size + (112 << 23) + ((exponent == (31 << 23)) & (112 << 23));
+    // A subnormal is read with a leading one, which is then subtracted.
+    const I tiny = I(Floats(size + (113 << 23)) - 0x1p-14f);
+    const I sign = (wide > 0x7fff) & std::numeric_limits<int32_t>::min();
+    return Floats(select(exponent == 0, tiny, normal) | sign);
+}
+
+template <class V>
+SIMD_INLINE Bits<half> to_half(V v) {
+    using I = Ints<float>;
+    const I all = I(v) & 0x7fffffff;
+    const I size = min(all, filled<I>(143 << 23));  // 65536 and up become infinity
+    const I normal = (size - (112 << 23) + 0xfff + ((size >> 13) & 1)) >> 13;
+    // Beside 0.5, a float's last bit is worth exactly a subnormal half's.
+    const I tiny = I(V(size) + 0.5f) - (126 << 23);
+    const I bits = select(size < (113 << 23), tiny, normal) | ((all > (255 << 23)) & 0x200);
+    return __builtin_convertvector(bits | ((I(v) >> 16) & 0x8000), Bits<half>);
+}
+
+template <class V, size_t... I>
+SIMD_INLINE V gather_each(const char* base, const int64_t* at, std::index_sequence<I...>) {
+    return V{read<Element<V>>(base + at[I])...};
+}
+
+// Lane i is the word at base + at[i].
+template <class V>
+SIMD_INLINE V gather(const char* base, const int64_t* at, As<V>) {
+    return gather_each<V>(base, at, std::make_index_sequence<COUNT<V>>{});
+}
+
+template <class V, size_t... I>
+SIMD_INLINE void unzip(V a, V b, V* even, V* odd, std::index_sequence<I...>) {
+    *even = __builtin_shufflevector(a, b, (2 * I)...);
+    *odd = __builtin_shufflevector(a, b, (2 * I + 1)...);
+}
+
+// Lane i of first and second are the two adjacent 32- or 64-bit words at base + at[i].
+template <class V>
+SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, V* first, V* second) {
+    if constexpr (sizeof(Element<V>) == 4) {
+        const V low = V(gather(base, at, As<Native<uint64_t>>{}));
+        const V high = V(gather(base, at + COUNT<V> / 2, As<Native<uint64_t>>{}));
+        unzip(low, high, first, second, std::make_index_sequence<COUNT<V>>{});
+    } else {
+        *first = gather(base, at, As<V>{});
+        *second = gather(base + 8, at, As<V>{});
+    }
+}
+
+// A vector whose k-th 16 bytes lie at from + k * pitch.
+template <class V>
+SIMD_INLINE V read_parts(const char* from, int64_t pitch, As<V>) {
+    V v;
+    for (size_t k = 0; k < sizeof(V) / 16; k++)
+        std::memcpy(reinterpret_cast<char*>(&v) + 16 * k, from + int64_t(k) * pitch, 16);
+    return v;
+}
+
+template <class V>
+SIMD_INLINE void write_parts(char* to, int64_t pitch, V v) {
+    for (size_t k = 0; k < sizeof(V) / 16; k++)
+        std::memcpy(to + int64_t(k) * pitch, reinterpret_cast<char*>(&v) + 16 * k, 16);
+}
+
+}  // namespace simd::cpu

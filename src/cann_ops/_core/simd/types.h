@@ -1,0 +1,64 @@
+// The element types, and the compiler's vector types at this level's width.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#define SIMD_INLINE inline __attribute__((always_inline))
+
+namespace simd {
+
+constexpr int BYTES = CANN_OPS_VECTOR_BYTES;
+
+struct half { uint16_t bits; };
+struct bfloat { uint16_t bits; };
+
+// Arrays of these give scratch memory that starts on a cache line.
+struct alignas(64) Line { char bytes[64]; };
+
+template <class T, int N>
+struct NativeOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T, int N = BYTES / sizeof(T)>
+using Native = typename NativeOf<T, N>::type;
+
+template <int Size>
+using Word = std::conditional_t<Size == 1, uint8_t, std::conditional_t<Size == 2, uint16_t,
+             std::conditional_t<Size == 4, uint32_t, uint64_t>>>;
+
+// The type in which elements of type S are computed.
+template <class S>
+using Real = std::conditional_t<sizeof(S) <= 2 || std::is_same_v<S, float>, float, double>;
+
+template <class S>
+constexpr int LANES = BYTES / sizeof(Real<S>);
+
+// Signed integers as wide as the lanes of R: comparisons give these, all ones or all zeros.
+template <class R>
+using Ints = Native<std::make_signed_t<Word<sizeof(R)>>>;
+
+// The bit patterns of one vector's worth of elements of type S.
+template <class S>
+using Bits = Native<Word<sizeof(S)>, LANES<S>>;
+
+using Floats = Native<float>;
+using Doubles = Native<double>;
+
+// Every access to an array goes through these two, so none assumes alignment.
+template <class T>
+SIMD_INLINE T read(const void* from) {
+    T value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+}
+
+template <class T>
+SIMD_INLINE void write(void* to, T value) { std::memcpy(to, &value, sizeof value); }
+
+// Subtracting zero broadcasts a value and keeps the sign of -0.
+template <class V, class T>
+SIMD_INLINE V filled(T value) { return value - V{}; }
+
+}  // namespace simd

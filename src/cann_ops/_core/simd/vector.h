@@ -1,0 +1,131 @@
+// Vector arithmetic as the kernels see it.
+//
+// Vec<S> is the vector in which elements of type S are computed, so a kernel needs only one fused
+// type: Vec<half> and Vec<float> are the same C++ type.
+#pragma once
+
+#include "level.h"
+
+namespace simd {
+
+template <class R>
+struct MaskOf {
+    Ints<R> v;
+    SIMD_INLINE MaskOf operator&(MaskOf b) const { return {v & b.v}; }
+    SIMD_INLINE MaskOf operator|(MaskOf b) const { return {v | b.v}; }
+    SIMD_INLINE MaskOf operator^(MaskOf b) const { return {v ^ b.v}; }
+    SIMD_INLINE MaskOf operator~() const { return {~v}; }
+};
+
+template <class R>
+struct VecOf {
+    Native<R> v;
+    VecOf() = default;
+    SIMD_INLINE VecOf(Native<R> lanes) : v(lanes) {}
+    SIMD_INLINE explicit VecOf(double value) : v(filled<Native<R>>(R(value))) {}
+    SIMD_INLINE VecOf operator+(VecOf b) const { return {v + b.v}; }
+    SIMD_INLINE VecOf operator-(VecOf b) const { return {v - b.v}; }
+    SIMD_INLINE VecOf operator*(VecOf b) const { return {v * b.v}; }
+    SIMD_INLINE VecOf operator/(VecOf b) const { return {v / b.v}; }
+    SIMD_INLINE VecOf operator-() const { return {-v}; }
+    SIMD_INLINE MaskOf<R> operator<(VecOf b) const { return {Ints<R>(v < b.v)}; }
+    SIMD_INLINE MaskOf<R> operator>(VecOf b) const { return {Ints<R>(v > b.v)}; }
+    SIMD_INLINE MaskOf<R> operator==(VecOf b) const { return {Ints<R>(v == b.v)}; }
+    SIMD_INLINE MaskOf<R> operator!=(VecOf b) const { return {Ints<R>(v != b.v)}; }
+};
+
+template <class S> using Vec = VecOf<Real<S>>;
+template <class S> using Mask = MaskOf<Real<S>>;
+
+template <class S>
+constexpr int lanes(const S*) { return LANES<S>; }
+template <class S>
+constexpr bool can_be_nan(const S*) { return !std::is_integral_v<S>; }
+
+template <class S>
+SIMD_INLINE Vec<S> broadcast(const Real<S>* from) { return {filled<Native<Real<S>>>(*from)}; }
+template <class S>
+SIMD_INLINE Vec<S> load_real(const Real<S>* from) { return {read<Native<Real<S>>>(from)}; }
+template <class S>
+SIMD_INLINE void store_real(Real<S>* to, Vec<S> a) { write(to, a.v); }
+
+// start, start + 1, start + 2, ...
+template <class S>
+SIMD_INLINE Vec<S> count_from(Vec<S> start) {
+    Vec<S> steps{};
+    for (int i = 0; i < LANES<S>; i++) steps.v[i] = i;
+    return start + steps;
+}
+
+template <class S>
+SIMD_INLINE Vec<S> fma(Vec<S> a, Vec<S> b, Vec<S> c) { return {cpu::fma(a.v, b.v, c.v)}; }
+template <class S>
+SIMD_INLINE Vec<S> floor(Vec<S> a) { return {cpu::floor(a.v)}; }
+template <class S>
+SIMD_INLINE Vec<S> round_even(Vec<S> a) { return {cpu::round_even(a.v)}; }
+template <class S>
+SIMD_INLINE Vec<S> minimum(Vec<S> a, Vec<S> b) { return {cpu::min(a.v, b.v)}; }
+template <class S>
+SIMD_INLINE Vec<S> absolute(Vec<S> a) { return {cpu::max(a.v, -a.v)}; }
+template <class S>
+SIMD_INLINE void add_lanes(Real<S>* total, Vec<S> a) { *total += cpu::sum(a.v); }
+
+// NaN gives low.
+template <class S>
+SIMD_INLINE Vec<S> clamp(Vec<S> a, Vec<S> low, Vec<S> high) {
+    return {cpu::min(cpu::max(a.v, low.v), high.v)};
+}
+
+template <class S>
+SIMD_INLINE Vec<S> select(Mask<S> mask, Vec<S> yes, Vec<S> no) {
+    return {cpu::select(mask.v, yes.v, no.v)};
+}
+
+// The value where the mask is set, else +0.
+template <class S>
+SIMD_INLINE Vec<S> keep(Mask<S> mask, Vec<S> a) {
+    return {Native<Real<S>>(mask.v & Ints<Real<S>>(a.v))};
+}
+
+template <class S>
+SIMD_INLINE unsigned bitmask(Mask<S> mask) { return cpu::bitmask(mask.v); }
+
+// These three take the lanes as signed integers.
+template <class S>
+SIMD_INLINE Mask<S> same_bits(Vec<S> a, Vec<S> b) {
+    return {Ints<Real<S>>(a.v) == Ints<Real<S>>(b.v)};
+}
+template <class S>
+SIMD_INLINE Mask<S> lower_bits(Vec<S> a, Vec<S> b) {
+    return {Ints<Real<S>>(a.v) < Ints<Real<S>>(b.v)};
+}
+template <class S>
+SIMD_INLINE Vec<S> or_bits(Vec<S> a, Vec<S> b) {
+    return {Native<Real<S>>(Ints<Real<S>>(a.v) | Ints<Real<S>>(b.v))};
+}
+
+// As many floats or doubles as a Vec<double> has lanes.
+template <class R>
+SIMD_INLINE Vec<double> load_doubles(const R* from) {
+    return {cpu::convert(read<Native<R, LANES<double>>>(from), cpu::As<Doubles>{})};
+}
+
+// Every lane, as a double or as a float.
+template <class S>
+SIMD_INLINE void store_reals(void* to, bool doubles, Vec<S> a) {
+    if (!doubles) return write(to, __builtin_convertvector(a.v, Native<float, LANES<S>>));
+    const auto* from = reinterpret_cast<const Real<S>*>(&a);
+    for (int i = 0; i < LANES<S>; i += LANES<double>)
+        write(static_cast<double*>(to) + i, load_doubles(from + i));
+}
+
+// A whole number under 2^51 in size, added to this, stands in the low bits of the sum.
+constexpr double INTEGER_BIAS = 0x1.8p52;
+
+SIMD_INLINE void store_unbiased(int64_t* to, Vec<double> biased) {
+    write(to, Ints<double>(biased.v) - Ints<double>(filled<Doubles>(INTEGER_BIAS)));
+}
+
+SIMD_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
+
+}  // namespace simd

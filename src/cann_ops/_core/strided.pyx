@@ -1,0 +1,160 @@
+"""The blocked copy between two strided arrays of one shape.
+
+Axes are sorted by the target's strides and merged where both arrays allow it. The target's fastest
+axis and the source's then span a plane, which is cut into blocks that fit the first-level cache.
+"""
+
+include "views.pxi"
+include "tasks.pxi"
+include "planes.pxi"
+include "casts.pxi"
+
+cdef enum:
+    ANY_RANK = 66  # NumPy's limit, and room for a plane
+    BLOCK_LINES = 256
+    BLOCK_BYTES = BLOCK_LINES * LINE
+    TASK_BYTES = 262144
+    SHORT_RUN = 256  # bytes up to which a run that both arrays share counts as one element
+
+cdef struct Extent:
+    int64_t count
+    int64_t target  # strides
+    int64_t source
+
+cdef struct Copy:
+    View target  # only the address and the type
+    View source
+    bint casts
+    int64_t size
+    int rank
+    Extent axis[ANY_RANK]  # fastest first: 0 is a block's columns and 1 its rows
+    int64_t block[2]
+    int64_t blocks
+    int64_t blocks_per_task
+
+
+cdef void copy_block(const Copy* job, int64_t index) noexcept nogil:
+    cdef Plane target = plane(job.target.data, job.axis[1].target, job.axis[0].target)
+    cdef Plane source = plane(job.source.data, job.axis[1].source, job.axis[0].source)
+    cdef Line floats[BLOCK_LINES]
+    cdef int64_t extent[2]
+    cdef int64_t count, at
+    cdef int axis
+    for axis in range(job.rank):
+        count = job.axis[axis].count
+        if axis < 2:
+            count = ceil_div(count, job.block[axis])
+        index, at = index // count, index % count
+        if axis < 2:
+            at *= job.block[axis]
+            extent[axis] = min(job.block[axis], job.axis[axis].count - at)
+        target.data += at * job.axis[axis].target
+        source.data += at * job.axis[axis].source
+    if job.casts:
+        read_block(plane(floats, 4 * extent[0], 4), False, source, &job.source,
+                   extent[1], extent[0])
+        write_block(plane(floats, 4 * extent[0], 4), False, target, &job.target,
+                    extent[1], extent[0])
+    else:
+        copy_plane(target, source, extent[1], extent[0], job.size)
+
+
+cdef void copy_task(const void* context, int64_t task, int worker) noexcept nogil:
+    cdef const Copy* job = <const Copy*>context
+    cdef int64_t index, start = task * job.blocks_per_task
+    for index in range(start, min(start + job.blocks_per_task, job.blocks)):
+        copy_block(job, index)
+
+
+cdef void sort_axes(Copy* job, cnp.ndarray target, cnp.ndarray source) noexcept:
+    cdef Extent extent
+    cdef int axis, place
+    job.rank = 0
+    for axis in range(cnp.PyArray_NDIM(target)):
+        extent = Extent(cnp.PyArray_DIM(target, axis), cnp.PyArray_STRIDE(target, axis),
+                        cnp.PyArray_STRIDE(source, axis))
+        if extent.count == 1:
+            continue
+        if extent.target < 0:
+            job.target.data += (extent.count - 1) * extent.target
+            job.source.data += (extent.count - 1) * extent.source
+            extent.target, extent.source = -extent.target, -extent.source
+        place = job.rank
+        while place > 0 and job.axis[place - 1].target > extent.target:
+            job.axis[place] = job.axis[place - 1]
+            place -= 1
+        job.axis[place] = extent
+        job.rank += 1
+
+
+cdef void remove_axis(Copy* job, int axis) noexcept:
+    job.rank -= 1
+    for axis in range(axis, job.rank):
+        job.axis[axis] = job.axis[axis + 1]
+
+
+cdef void choose_plane(Copy* job) noexcept:
+    cdef Extent* inner
+    cdef int axis, fastest = 1
+    for axis in range(job.rank - 1, 0, -1):
+        inner = &job.axis[axis - 1]
+        if (job.axis[axis].target == inner.count * inner.target
+                and job.axis[axis].source == inner.count * inner.source):
+            inner.count *= job.axis[axis].count
+            remove_axis(job, axis)
+    inner = &job.axis[0]
+    if (job.rank > 2 and not job.casts and inner.target == inner.source == job.size
+            and inner.count * job.size <= SHORT_RUN):
+        job.size *= inner.count
+        remove_axis(job, 0)
+    while job.rank < 2:
+        job.axis[job.rank] = Extent(1, 0, 0)
+        job.rank += 1
+    for axis in range(2, job.rank):
+        if 0 < magnitude(job.axis[axis].source) < min(magnitude(job.axis[fastest].source),
+                                                      magnitude(job.axis[0].source)):
+            fastest = axis
+    job.axis[1], job.axis[fastest] = job.axis[fastest], job.axis[1]
+
+
+cdef void choose_blocks(Copy* job, int threads) noexcept:
+    cdef int64_t size = 4 if job.casts else job.size
+    cdef int64_t room = max(1, BLOCK_BYTES // size), cols = job.axis[0].count
+    cdef int64_t rows = job.axis[1].count
+    cdef int axis
+    if rows > 1 and 0 < magnitude(job.axis[1].source) < magnitude(job.axis[0].source):
+        # A transposing block uses whole cache lines of both arrays.
+        job.block[0] = bounded(room // min(rows, max(4, 4 * LINE // size)), 1, cols)
+    else:
+        if not job.casts:
+            room = max(1, TASK_BYTES // size)
+        job.block[0] = min(room, cols)
+    job.block[1] = bounded(room // job.block[0], 1, rows)
+    job.blocks = ceil_div(cols, job.block[0]) * ceil_div(rows, job.block[1])
+    for axis in range(2, job.rank):
+        job.blocks *= job.axis[axis].count
+    job.blocks_per_task = task_size(
+        job.blocks, TASK_BYTES // (job.block[0] * job.block[1] * size), threads)
+
+
+cdef View type_of(cnp.ndarray array) noexcept:
+    cdef View view = view_of(None)
+    view.data = cnp.PyArray_BYTES(array)
+    view.kind, view.size = kind_of(array), cnp.PyArray_ITEMSIZE(array)
+    return view
+
+
+def copy(cnp.ndarray target, cnp.ndarray source, bint casts, int threads):
+    """Copy between non-empty arrays that do not overlap; a cast goes through float32."""
+    cdef Copy job
+    job.target, job.source, job.casts = type_of(target), type_of(source), casts
+    job.size = job.target.size
+    sort_axes(&job, target, source)
+    choose_plane(&job)
+    choose_blocks(&job, threads)
+    run_tasks(copy_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads)
+
+
+def bytes_to_line(cnp.ndarray array):
+    """How far the array's first byte is from the start of the next cache line."""
+    return -<size_t>cnp.PyArray_DATA(array) % LINE

@@ -1,0 +1,222 @@
+# Note [Deformable convolution]
+#
+# Input channels are cut into bands that share one weight group and one offset group. One tap of
+# one band, over a tile of output pixels, is a 2-D sampling: the offsets are one more source of
+# coordinates, and the mask is folded into the weights. Tiles run on across the images of a batch.
+#
+# A band of at least a vector is read from consecutive channels, and lanes are channels. A narrower
+# one is read in place, and lanes are pixels.
+
+cdef enum:
+    BLENDS_TO_REALS = 1
+
+include "corners.pxi"
+include "blend.pxi"
+
+cdef struct Layer:
+    Geometry geometry
+    Window down
+    Window across
+    View x  # [N, bands, H, W, band]
+    View offset  # [N, 2 * offset groups * taps, Ho * Wo]
+    View mask  # [N, offset groups * taps, Ho * Wo]
+    int64_t size  # of the type that is computed in
+    int64_t taps
+    int64_t band
+    int64_t bands_per_group
+    int64_t bands_per_offset_group
+    int64_t group_outputs
+    int64_t image_pixels
+    int64_t pixels
+    bint channel_lanes
+    Pairing pairing
+    char* scratch
+    int64_t scratch_bytes  # for each worker
+
+cdef struct Pixels:
+    Run run  # counted through the batch
+    Line corner[2][ROW_LINES]  # where each pixel's window starts
+    int64_t image[TILE]  # bytes from x to each pixel's image
+    Tile tile
+
+
+cdef void set_layer(
+    Layer* layer, cnp.ndarray x, cnp.ndarray offset, cnp.ndarray mask, tuple settings
+) except *:
+    cdef int64_t groups, outputs
+    cdef bint double_positions
+    down, across, groups, outputs, double_positions = settings
+    layer.down, layer.across = window_of(down), window_of(across)
+    layer.x, layer.offset, layer.mask = view_of(x), view_of(offset), view_of(mask)
+    set_geometry(&layer.geometry, 2, layer.x.shape + 2, layer.x.stride + 2, LINEAR, ZEROS, PIXELS)
+    layer.geometry.double_weights = layer.x.kind == FLOAT64
+    layer.geometry.double_positions = double_positions or layer.x.kind == FLOAT64
+    layer.size = 8 if layer.x.kind == FLOAT64 else 4
+    layer.taps = layer.down.taps * layer.across.taps
+    layer.band = layer.x.shape[4]
+    layer.bands_per_group = layer.x.shape[1] // groups
+    layer.bands_per_offset_group = layer.x.shape[1] * 2 * layer.taps // layer.offset.shape[1]
+    layer.group_outputs = outputs // groups
+    layer.image_pixels = layer.down.outputs * layer.across.outputs
+    layer.pixels = layer.x.shape[0] * layer.image_pixels
+    layer.channel_lanes = layer.band * layer.size >= BYTES and layer.x.stride[4] == layer.x.size
+    layer.pairing = LAST_AXIS if pairing_of(&layer.geometry, layer.x.size) == LAST_AXIS else ALONE
+
+
+cdef object reserve_scratch(Layer* layer, int64_t size, int threads):
+    """Give each worker `size` bytes, for as long as the returned array lives."""
+    layer.scratch_bytes = round_up(size, LINE)
+    cdef cnp.npy_intp total = layer.scratch_bytes * threads + LINE
+    cdef cnp.ndarray memory = cnp.PyArray_EMPTY(1, &total, cnp.NPY_UINT8, 0)
+    layer.scratch = cnp.PyArray_BYTES(memory)
+    layer.scratch += -<size_t>layer.scratch % LINE
+    return memory
+
+
+cdef inline int64_t odd_lines(int64_t length) noexcept nogil:
+    """A pitch for rows of this many bytes that spreads them over the cache's sets."""
+    return (ceil_div(length, LINE) | 1) * LINE
+
+
+cdef void transfer_pixels(
+    const Layer* layer, Run run, bint reading, Plane reals, bint doubles, const View* view,
+    int64_t first, int64_t channels
+) noexcept nogil:
+    """Move channels between a view of [N, channel, pixel] and reals of [channel, pixel]."""
+    cdef int64_t n = run.start // layer.image_pixels, pixel = run.start % layer.image_pixels
+    cdef int64_t left = run.stop - run.start, count
+    while left:
+        count = min(left, layer.image_pixels - pixel)
+        cast_block(reals, doubles,
+                   plane(view.data + n * view.stride[0] + first * view.stride[1]
+                         + pixel * view.stride[2], view.stride[1], view.stride[2]),
+                   view, channels, count, reading)
+        reals = moved(reals, 0, count)
+        n, pixel, left = n + 1, 0, left - count
+
+
+cdef void start_pixels(const Layer* layer, Pixels* pixels, Run run) noexcept nogil:
+    cdef int64_t n = run.start // layer.image_pixels, pixel = run.start % layer.image_pixels
+    cdef int64_t row = pixel // layer.across.outputs, col = pixel % layer.across.outputs
+    cdef int i
+    pixels.run, pixels.tile.count = run, run.stop - run.start
+    for i in range(pixels.tile.count):
+        pixels.image[i] = n * layer.x.stride[0]
+        if layer.geometry.double_positions:
+            (<double*>pixels.corner[0])[i] = input_at(&layer.down, row, 0)
+            (<double*>pixels.corner[1])[i] = input_at(&layer.across, col, 0)
+        else:
+            (<float*>pixels.corner[0])[i] = input_at(&layer.down, row, 0)
+            (<float*>pixels.corner[1])[i] = input_at(&layer.across, col, 0)
+        col += 1
+        if col == layer.across.outputs:
+            row, col = row + 1, 0
+            if row == layer.down.outputs:
+                n, row = n + 1, 0
+
+
+cdef inline void add_places(
+    Tile* tile, real* row, const Line* corners, int64_t shift
+) noexcept nogil:
+    cdef Vec[real]* positions = <Vec[real]*>row
+    cdef int i
+    for i in range(vectors_in(tile, row)):
+        positions[i] = (<const Vec[real]*>corners)[i] + Vec[real](shift) + positions[i]
+
+
+cdef void locate_tap(
+    const Layer* layer, const Geometry* g, Pixels* pixels, int64_t band, int64_t tap
+) noexcept nogil:
+    """Find the tap's windows within their images, and read its mask into the spare row."""
+    cdef Tile* tile = &pixels.tile
+    cdef int64_t channel = band // layer.bands_per_offset_group * layer.taps + tap
+    cdef int64_t shift[2]
+    cdef int a
+    shift[0] = tap // layer.across.taps * layer.down.dilation
+    shift[1] = tap % layer.across.taps * layer.across.dilation
+    transfer_pixels(layer, pixels.run, True,
+                    plane(tile.position, ROW_BYTES, 8 if g.double_positions else 4),
+                    g.double_positions, &layer.offset, 2 * channel, 2)
+    for a in range(2):
+        if g.double_positions:
+            add_places(tile, <double*>tile.position[a], pixels.corner[a], shift[a])
+        else:
+            add_places(tile, <float*>tile.position[a], pixels.corner[a], shift[a])
+    locate(g, tile)
+    if layer.mask.data != NULL:
+        transfer_pixels(layer, pixels.run, True, plane(tile.spare, ROW_BYTES, layer.size),
+                        g.double_weights, &layer.mask, channel, 1)
+
+
+cdef inline void scale_weights(Tile* tile, real* row) noexcept nogil:
+    cdef Vec[real]* weights = <Vec[real]*>row
+    cdef Vec[real] zero = Vec[real](0)
+    cdef int i
+    for i in range(vectors_in(tile, row)):
+        # Adding 0 turns a product of -0 into +0, so only dropped taps look dropped.
+        weights[i] = select(is_read(weights[i], zero),
+                            weights[i] * (<Vec[real]*>tile.spare)[i] + zero, weights[i])
+
+
+cdef void apply_mask(const Layer* layer, Tile* tile) noexcept nogil:
+    cdef int tap
+    for tap in range(2 if layer.mask.data != NULL else 0):
+        if layer.size == 8:
+            scale_weights(tile, <double*>tile.weight[tap])
+        else:
+            scale_weights(tile, <float*>tile.weight[tap])
+
+
+cdef inline const char* band_of(const Layer* layer, Pixels* pixels, int64_t band) noexcept nogil:
+    """The address from which the tile's offsets lead to the band, in each pixel's image."""
+    cdef int i
+    if pixels.image[0] != pixels.image[pixels.tile.count - 1]:
+        for i in range(pixels.tile.count):
+            pixels.tile.offset[i] += pixels.image[i] - pixels.image[0]
+    return layer.x.data + pixels.image[0] + band * layer.x.stride[1]
+
+
+cdef void blend_band(
+    const Layer* layer, const Tile* tile, const stored* x, int64_t channels, Plane samples
+) noexcept nogil:
+    cdef Blend blend = Blend(&layer.geometry, tile, False, False, 0)
+    cdef int64_t channel
+    if layer.channel_lanes:
+        blend_channels(&blend, x, samples.data, samples.row, channels, 2, 2)
+        return
+    for channel in range(channels):
+        blend_points(&blend, shifted(x, channel * layer.x.stride[4]),
+                     samples.data + channel * samples.col, 0,
+                     LAST_AXIS if layer.pairing == LAST_AXIS else ALONE, 2, 2)
+
+
+cdef void sample_tap(
+    const Layer* layer, Pixels* pixels, int64_t band, int64_t tap, Run channels, Plane samples
+) noexcept nogil:
+    """Write some of a band's channels as [pixel, channel], consecutive along the lanes."""
+    cdef int64_t count = channels.stop - channels.start
+    locate_tap(layer, &layer.geometry, pixels, band, tap)
+    apply_mask(layer, &pixels.tile)
+    cdef const char* x = band_of(layer, pixels, band) + channels.start * layer.x.stride[4]
+    if layer.x.kind == FLOAT32:
+        blend_band(layer, &pixels.tile, <const float*>x, count, samples)
+    elif layer.x.kind == FLOAT64:
+        blend_band(layer, &pixels.tile, <const double*>x, count, samples)
+    elif layer.x.kind == FLOAT16:
+        blend_band(layer, &pixels.tile, <const half*>x, count, samples)
+    else:
+        blend_band(layer, &pixels.tile, <const bfloat*>x, count, samples)
+
+
+cdef inline Plane sample_panel(
+    const Layer* layer, char* memory, int64_t pixels, int64_t depth
+) noexcept nogil:
+    """Lay out room for sample_tap. It takes odd_lines(pixels or depth) for each of the other."""
+    if layer.channel_lanes:
+        return plane(memory, odd_lines(depth * layer.size), layer.size)
+    return plane(memory, layer.size, odd_lines(pixels * layer.size))
+
+
+cdef inline int64_t panel_bytes(const Layer* layer, int64_t pixels, int64_t depth) noexcept nogil:
+    cdef Plane panel = sample_panel(layer, NULL, pixels, depth)
+    return pixels * panel.row if layer.channel_lanes else depth * panel.col

@@ -1,0 +1,159 @@
+"""The gradients of deform_conv2d."""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+from .._core import Array, copy_into, kernels, threads_for
+from . import _arguments as args
+from . import _deform_plan as layouts
+from ._arguments import Input, PairLike, Result
+from ._deform_plan import Plan
+from ._memory import Scratch, channels_first, clear
+
+
+class DeformConv2dGradients(NamedTuple):
+    x: Result
+    offset: Result
+    weight: Result
+    bias: Result
+    mask: Result
+
+
+def _band(plan: Plan) -> int:
+    """Bands own the sums, so narrow ones make more tasks; but each repeats the geometry."""
+    shared = math.gcd(plan.weight_shape[1], plan.x_shape[1] // plan.offset_groups)
+    return next((band for band in (32, 48, 16, 40, 24) if shared % band == 0), shared)
+
+
+def _pack_transposed(plan: Plan, weight: Array, band: int, channel_lanes: bool) -> Array:
+    """The weights as [bands, taps, panels of the band, Cout / groups, NR]."""
+    outputs, inputs, height, width = plan.weight_shape
+    groups, each = plan.groups, outputs // plan.groups
+    columns = layouts.panel_width(band, plan.computed) if channel_lanes else band
+    packed = Scratch().take(
+        (groups, inputs // band, height, width, -(-band // columns), each, columns), plan.computed
+    )
+    source = weight.reshape(groups, each, inputs // band, band, height, width)
+    layouts.fill_panels(packed, source.transpose(0, 2, 4, 5, 1, 3), axis=4)
+    return packed.reshape(-1, height * width, *packed.shape[4:])
+
+
+def run(
+    plan: Plan,
+    grad_output: Array,
+    x: Array,
+    offset: Array,
+    weight: Array,
+    mask: Array | None,
+    results: dict[str, Array],
+) -> None:
+    """Fill the results, which are new arrays named as the gradients are."""
+    if not grad_output.size:
+        for array in results.values():
+            clear(array)
+        return
+    kernel, last, band = kernels.deform_backward, plan.channels_last, _band(plan)
+    settings, threads = layouts.settings(plan, offset, plan.groups), threads_for(plan.nanoseconds)
+    incoming, offsets = layouts.read_rows(plan, grad_output), layouts.read_rows(plan, offset)
+    masks = None if mask is None else layouts.read_rows(plan, mask)
+    rows = {
+        name: layouts.as_rows(results[name], last)
+        for name in ("offset", "weight", "mask")
+        if name in results
+    }
+    if last:
+        weight = channels_first(weight)
+    wide = layouts.fills_vector(band, plan.computed)
+    packed = None
+
+    if "bias" in results:
+        kernel.bias_gradient(incoming, results["bias"], threads_for(incoming.size / 2))
+    if rows:
+        bands = layouts.read_bands(plan, x, band, Scratch())
+        if "weight" in rows:
+            kernel.weight_gradient(
+                incoming, bands, offsets, masks, rows["weight"], settings, threads
+            )
+        if "offset" in rows or "mask" in rows:
+            channel_lanes = wide and bands.strides[4] == bands.itemsize
+            packed = _pack_transposed(plan, weight, band, channel_lanes)
+            wanted = rows.get("offset"), rows.get("mask")
+            kernel.offset_gradients(
+                incoming, bands, offsets, masks, packed, *wanted, settings, threads
+            )
+            if channel_lanes != wide:
+                packed = None
+        del bands
+    if "x" in results:
+        if packed is None:
+            packed = _pack_transposed(plan, weight, band, wide)
+        grad_x = channels_first(results["x"]) if last else results["x"]
+        result = layouts.as_bands(grad_x, band)
+        if wide:
+            sums = Scratch().take(result.shape, plan.computed)
+        else:
+            sums = layouts.as_bands(Scratch().take(plan.x_shape, plan.computed), band)
+        kernel.input_gradient(incoming, sums, offsets, masks, packed, settings, threads)
+        copy_into(result, sums)
+
+
+def deform_conv2d_backward(
+    grad_output: Input,
+    x: Input,
+    offset: Input,
+    weight: Input,
+    bias: Input | None = None,
+    stride: PairLike = 1,
+    padding: PairLike = 0,
+    dilation: PairLike = 1,
+    mask: Input | None = None,
+    *,
+    channels_last: bool | None = None,
+    wrt: Collection[str] | None = None,
+) -> DeformConv2dGradients:
+    """Compute the gradients of `deform_conv2d`.
+
+    Parameters
+    ----------
+    grad_output : array_like or Tensor
+        The gradient of the result, with its shape.
+    x, offset, weight, bias, stride, padding, dilation, mask, channels_last
+        As for `deform_conv2d`.
+    wrt : collection of {"x", "offset", "weight", "bias", "mask"}, optional
+        The gradients to compute; all by default.
+
+    Returns
+    -------
+    named tuple (x, offset, weight, bias, mask)
+        Each has its input's shape and type, or is None if it was not asked for or has no input.
+
+    Examples
+    --------
+    >>> x, offset, weight = [[[[2.0, 4.0]]]], [[[[0.0, 0.0]], [[0.5, 0.5]]]], [[[[1.0]]]]
+    >>> deform_conv2d_backward([[[[1.0, 1.0]]]], x, offset, weight, wrt=["weight"]).weight
+    array([[[[5.]]]])
+    """
+    incoming = args.as_real_array("grad_output", grad_output)
+    array, offsets = args.as_array("x", x), args.as_real_array("offset", offset, kinds="iuf")
+    weights = args.as_real_array("weight", weight)
+    biases, masks = layouts.as_optional("bias", bias), layouts.as_optional("mask", mask)
+    last = args.is_channels_last(
+        channels_last, x=x, offset=offset, weight=weight, mask=mask, grad_output=grad_output
+    )
+    names = DeformConv2dGradients._fields
+    wanted = args.wanted_fields(wrt, names)
+    plan = layouts.plan_call(
+        array, offsets, weights, biases, masks, stride, padding, dilation, last
+    )
+    args.check_shape("grad_output", incoming.shape, plan.shape, " like the forward result")
+    results = {
+        name: args.gradient_like(value, plan.computed)
+        for name, value in zip(names, (array, offsets, weights, biases, masks), strict=True)
+        if value is not None and name in wanted
+    }
+    run(plan, incoming, array, offsets, weights, masks, results)
+    return DeformConv2dGradients._make(
+        args.result(results[name], None, grad_output, like) if name in results else None
+        for name, like in zip(names, (x, offset, weight, bias, mask), strict=True)
+    )

@@ -1,0 +1,190 @@
+"""grid_sample."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from .._core import Array, Shape, copy_into, kernels, threads_for
+from . import _arguments as args
+from . import _sampling as sampling
+from ._arguments import DType, Input, Output, Result
+from ._memory import Scratch, channels_first, deliver, native, readable, scratch_bytes, stand_in
+
+# From this many channels, one vector load serves a corner of several, if they are consecutive.
+MANY_CHANNELS = 16
+# A pass over the whole input pays from this many points for each of its pixels.
+_REPACK_FROM = 0.5
+# Images are repacked this many bytes at a time, so that they are sampled from the cache.
+_REPACK_BYTES = 4 << 20
+
+
+class Plan(NamedTuple):
+    shape: Shape
+    dtype: DType
+    rules: sampling.Rules
+    channels_last: bool
+    x_shape: Shape  # channels first
+    nanoseconds: float
+    repack_images: int  # at a time, or 0 if the output is too small to pay for it
+    workspace: int
+
+
+@lru_cache(maxsize=256)
+def plan(
+    x_shape: Shape,
+    x_dtype: DType,
+    grid_shape: Shape,
+    grid_dtype: DType,
+    mode: str,
+    padding_mode: str,
+    align_corners: bool,
+    channels_last: bool,
+) -> Plan:
+    dtype = args.float_type("x", x_dtype)
+    args.check_real("grid", grid_dtype, "iuf")
+    sampling.check_choice("mode", mode, ("bilinear", "nearest", "bicubic"))
+    sampling.check_choice("padding_mode", padding_mode, sampling.PADDINGS)
+    dims = len(x_shape) - 2
+    if dims not in (2, 3):
+        raise ValueError(f"x must have 4 axes (images) or 5 (volumes), got shape {x_shape}")
+    if mode == "bicubic" and dims == 3:
+        raise ValueError(f"mode 'bicubic' needs x with 4 axes, got shape {x_shape}")
+    batch = x_shape[0]
+    channels, spatial = (x_shape[-1], x_shape[1:-1]) if channels_last else (x_shape[1], x_shape[2:])
+    sampling.check_spatial(spatial, x_shape)
+    if len(grid_shape) != dims + 2 or grid_shape[0] != batch or grid_shape[-1] != dims:
+        expected = f"({batch}, {'Do, ' * (dims - 2)}Ho, Wo, {dims})"
+        raise ValueError(
+            f"grid must have shape {expected} for x of shape {x_shape}, got {grid_shape}"
+        )
+    points = grid_shape[1:-1]
+    shape = (batch, *points, channels) if channels_last else (batch, channels, *points)
+    args.check_size(shape, dtype)
+
+    rules = sampling.Rules(
+        sampling.MODES[mode],
+        sampling.PADDINGS[padding_mode],
+        sampling.CENTERS if align_corners else sampling.CORNERS,
+        sampling.needs_doubles(grid_dtype, max(spatial)),
+    )
+    images = workspace = 0
+    if batch * channels and math.prod(points) >= _REPACK_FROM * math.prod(spatial):
+        image_bytes = channels * math.prod(spatial) * dtype.itemsize
+        images = min(batch, max(1, _REPACK_BYTES // image_bytes))
+        if channels >= MANY_CHANNELS and not channels_last:
+            workspace = scratch_bytes((images, channels, *spatial), dtype)
+    nanoseconds = batch * math.prod(points) * (channels + 1) * dims / 3
+    return Plan(
+        shape,
+        dtype,
+        rules,
+        channels_last,
+        (batch, channels, *spatial),
+        nanoseconds,
+        images,
+        workspace,
+    )
+
+
+def grid_components(grid: Array) -> Array:
+    """View a grid as [N, axis, ...], with the axes in array order."""
+    return channels_first(grid)[:, ::-1]
+
+
+def _repack_room(plan: Plan, x: Array, workspace: Array | None) -> Array | None:
+    """Room for some images in a better layout than x's, if there is one and it pays."""
+    if not plan.repack_images:
+        return None
+    _, channels, *spatial = plan.x_shape
+    many = channels >= MANY_CHANNELS
+    scrambled = x.shape[-1] > 1 and x.shape[-2] > 1 and abs(x.strides[-1]) > abs(x.strides[-2])
+    if not scrambled and (not many or x.strides[1] == x.itemsize):
+        return None
+    if many:
+        shape = (plan.repack_images, *spatial, channels)
+        return channels_first(Scratch(workspace).take(shape, plan.dtype))
+    return Scratch(workspace).take((plan.repack_images, channels, *spatial), plan.dtype)
+
+
+def run(plan: Plan, x: Array, grid: Array, out: Array, workspace: Array | None = None) -> None:
+    if not out.size:
+        return
+    written = target = stand_in(out, x, grid)
+    if plan.channels_last:
+        x, target = channels_first(x), channels_first(target)
+    field = grid_components(readable(grid))
+    threads = threads_for(plan.nanoseconds)
+    room = _repack_room(plan, x, workspace)
+    if room is None:
+        kernels.sample.sample(native(x), field, target, plan.rules, threads)
+    else:
+        for start in range(0, len(x), len(room)):
+            some = slice(start, start + len(room))
+            images = room[: len(x) - start]
+            copy_into(images, x[some])
+            kernels.sample.sample(images, field[some], target[some], plan.rules, threads)
+    deliver(out, written)
+
+
+def plan_call(
+    x: Array, grid: Array, mode: str, padding_mode: str, align_corners: bool, channels_last: bool
+) -> Plan:
+    """The plan for a caller's arguments, which may be of any type."""
+    return plan(
+        x.shape,
+        x.dtype,
+        grid.shape,
+        grid.dtype,
+        args.text("mode", mode),
+        args.text("padding_mode", padding_mode),
+        align_corners is not None and args.flag("align_corners", align_corners),
+        channels_last,
+    )
+
+
+def grid_sample(
+    x: Input,
+    grid: Input,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = False,
+    *,
+    channels_last: bool | None = None,
+    out: Output | None = None,
+) -> Result:
+    """Sample volumes or images at the points of a grid, as PyTorch's ``grid_sample`` does.
+
+    Parameters
+    ----------
+    x : array_like or Tensor
+        ``(N, C, D, H, W)`` or ``(N, C, H, W)``, of a float type.
+    grid : array_like or Tensor
+        ``(N, Do, Ho, Wo, 3)`` or ``(N, Ho, Wo, 2)``. Each point is (x, y, z), which index
+        (W, H, D) from -1 to 1.
+    mode : {"bilinear", "nearest", "bicubic"}
+        "bilinear" is trilinear on volumes. "bicubic" is for images only.
+    padding_mode : {"zeros", "border", "reflection"}
+        What lies outside the input.
+    align_corners : bool
+        Whether -1 and 1 are the centres of the outer pixels, rather than their outer edges.
+    channels_last : bool, optional
+        Whether `x` and the result are ``(N, ..., C)``. By default a Tensor's format decides.
+    out : ndarray or Tensor, optional
+        Takes the result.
+
+    Returns
+    -------
+    ndarray or Tensor
+        ``(N, C, Do, Ho, Wo)`` or ``(N, C, Ho, Wo)``, of `x`'s type.
+
+    Examples
+    --------
+    >>> grid_sample([[[[0.0, 10.0]]]], [[[[-1, 0], [0, 0], [1, 0]]]], align_corners=True)
+    array([[[[ 0.,  5., 10.]]]])
+    """
+    array, points = args.as_array("x", x), args.as_array("grid", grid)
+    last = args.is_channels_last(channels_last, x=x, out=out)
+    planned = plan_call(array, points, mode, padding_mode, align_corners, last)
+    samples = args.output("out", out, planned.shape, planned.dtype)
+    run(planned, array, points, samples)
+    return args.result(samples, out, x, like=x)

@@ -1,0 +1,78 @@
+"""Scratch memory, and the temporaries that stand in for awkward arguments."""
+
+import math
+
+import numpy as np
+
+from .._core import Array, Shape, copy_into, kernels
+from ._arguments import DType, native_type
+
+_LINE = 64
+
+
+def scratch_bytes(shape: Shape, dtype: DType) -> int:
+    """What `Scratch.take` needs for this array."""
+    return math.prod(shape) * dtype.itemsize + _LINE
+
+
+class Scratch:
+    """Hands out arrays that start on a cache line, from a caller's workspace while that lasts."""
+
+    def __init__(self, workspace: Array | None = None) -> None:
+        self._left = workspace
+
+    def take(self, shape: Shape, dtype: DType) -> Array:
+        size = scratch_bytes(shape, dtype)
+        if self._left is not None and self._left.size >= size:
+            memory, self._left = self._left[:size], self._left[size:]
+        elif size < 1024:
+            return np.empty(shape, dtype)
+        else:
+            memory = np.empty(size, np.uint8)
+        return np.ndarray(shape, dtype, memory, kernels.strided.bytes_to_line(memory))
+
+    def copy(self, source: Array, dtype: DType) -> Array:
+        copy = self.take(source.shape, dtype)
+        copy_into(copy, source)
+        return copy
+
+
+def native(array: Array) -> Array:
+    """The kernels read any strides and alignment, but only the machine's byte order."""
+    return array if array.dtype.isnative else array.astype(native_type(array.dtype))
+
+
+def readable(array: Array) -> Array:
+    """An array of reals in a type that the kernels compute with."""
+    return array.astype(np.float64) if array.dtype.type is np.longdouble else native(array)
+
+
+def stand_in(out: Array, *inputs: Array | None, usable: bool = True) -> Array:
+    """The array that a kernel may write: `out`, unless that is not usable or overlaps an input."""
+    if usable:
+        for array in inputs:
+            if array is not None and np.may_share_memory(out, array):
+                break
+        else:
+            return out
+    return np.empty(out.shape, out.dtype)
+
+
+def deliver(out: Array, written: Array) -> None:
+    """Finish what `stand_in` began."""
+    if written is not out:
+        copy_into(out, written)
+
+
+def clear(out: Array) -> None:
+    copy_into(out, np.broadcast_to(np.zeros((), out.dtype), out.shape))
+
+
+def channels_first(array: Array) -> Array:
+    """View [N, ..., C] as [N, C, ...]."""
+    return array.transpose(0, -1, *range(1, array.ndim - 1))
+
+
+def channels_to_end(array: Array) -> Array:
+    """View [N, C, ...] as [N, ..., C]."""
+    return array.transpose(0, *range(2, array.ndim), 1)

@@ -1,0 +1,126 @@
+"""pack."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import Array, Shape, copy_into, kernels, threads_for
+from . import _arguments as args
+from ._arguments import DType, Input, Output, Result
+from ._memory import deliver, stand_in
+
+
+class Plan(NamedTuple):
+    shape: Shape
+    dtype: DType
+    axis: int
+    workspace: int = 0
+
+
+@lru_cache(maxsize=256)
+def _plan_from_first(first: Shape, dtype: DType, axis: int, new_axis: bool, length: int) -> Plan:
+    """The plan for arrays that fit the first, and together are `length` long on the axis."""
+    dtype = args.number_type("arrays", dtype)
+    rank = len(first) + new_axis
+    if not rank:
+        raise ValueError("arrays must have at least one axis unless new_axis=True, got shape ()")
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis must be from {-rank} to {rank - 1}, got {axis}")
+    axis %= rank
+    shape = (*first[:axis], length, *first[axis + (not new_axis) :])
+    args.check_size(shape, dtype)
+    return Plan(shape, dtype, axis)
+
+
+def plan(shapes: Sequence[Shape], dtype: DType, axis: int, new_axis: bool) -> Plan:
+    first = shapes[0]
+    axis = _plan_from_first(first, dtype, axis, new_axis, 1).axis
+    for index, shape in enumerate(shapes):
+        if shape == first:
+            continue
+        if new_axis or len(shape) != len(first):
+            args.check_shape(f"arrays[{index}]", shape, first, " like arrays[0]")
+        expected = (*first[:axis], shape[axis], *first[axis + 1 :])
+        args.check_shape(f"arrays[{index}]", shape, expected, f" to fit arrays[0] off axis {axis}")
+    length = len(shapes) if new_axis else sum(shape[axis] for shape in shapes)
+    return _plan_from_first(first, dtype, axis, new_axis, length)
+
+
+def run(plan: Plan, arrays: Sequence[Array], out: Array, workspace: Array | None = None) -> None:
+    if not out.size:
+        return
+    # The kernel itself copies any input that overlaps the result.
+    target = stand_in(out, usable=out.flags.c_contiguous)
+    left = kernels.pack.pack(tuple(arrays), target, plan.axis, threads_for(out.nbytes / 8))
+    for array, start in left:
+        matrix = target.reshape(*plan.shape[: plan.axis], -1)
+        strip = matrix[..., start : start + math.prod(array.shape[plan.axis :])]
+        copy_into(strip.reshape(array.shape), array)
+    deliver(out, target)
+
+
+def _common_type(arrays: Sequence[Array]) -> DType:
+    types = [args.number_type("arrays", dtype) for dtype in {array.dtype for array in arrays}]
+    try:
+        return np.result_type(*types)
+    except TypeError as error:
+        names = ", ".join(sorted(map(str, types)))
+        raise TypeError(f"arrays must have a common type, got {names}") from error
+
+
+def pack(
+    arrays: Iterable[Input], axis: int = 0, *, new_axis: bool = False, out: Output | None = None
+) -> Result:
+    """Join arrays along an axis, as ``numpy.concatenate`` or ``numpy.stack`` does.
+
+    Parameters
+    ----------
+    arrays : sequence of array_like or Tensor
+        Of any fixed-size number or bool; mixed types promote as in NumPy. Their shapes may differ
+        only along `axis`.
+    axis : int
+        An axis of the result.
+    new_axis : bool
+        Stack arrays of one shape along a new axis.
+    out : ndarray or Tensor, optional
+        Takes the result.
+
+    Returns
+    -------
+    ndarray or Tensor
+
+    Examples
+    --------
+    >>> pack([[1, 2], [3]])
+    array([1, 2, 3])
+    >>> pack([[1, 2], [3, 4]], axis=-1, new_axis=True)
+    array([[1, 3],
+           [2, 4]])
+    """
+    try:
+        given = tuple(arrays)
+    except TypeError as error:
+        raise TypeError(
+            f"arrays must be a sequence of arrays, got {type(arrays).__name__}"
+        ) from error
+    if not given:
+        raise ValueError("arrays must hold at least one array, got none")
+    axis, new_axis = args.integer("axis", axis), args.flag("new_axis", new_axis)
+
+    # Plain arrays of one type, which may be thousands, are looked over in compiled code.
+    length = kernels.pack.summarize(given, axis, new_axis) if abs(axis) < sys.maxsize else None
+    if length is not None:
+        members = given
+        planned = _plan_from_first(given[0].shape, given[0].dtype, axis, new_axis, length)
+    else:
+        named = {f"arrays[{index}]": value for index, value in enumerate(given)}
+        members = tuple(args.as_array(name, value) for name, value in named.items())
+        args.check_one_format(named)
+        planned = plan([array.shape for array in members], _common_type(members), axis, new_axis)
+    joined = args.output("out", out, planned.shape, planned.dtype)
+    run(planned, members, joined)
+    return args.result(joined, out, given[0], like=given[0])

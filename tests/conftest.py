@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import cann_ops
+from cann_ops._core import kernels
+from cann_ops._core import threads as thread_policy
+
+settings.register_profile(
+    "seeded",
+    max_examples=int(os.environ.get("CANN_OPS_EXAMPLES", 60)),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Only `pytest -m torch` imports PyTorch, so that it fails without it rather than skips."""
+    if collection_path == Path(__file__).parent / "torch" and config.option.markexpr != "torch":
+        return True
+    return None
+
+
+@pytest.fixture(params=cann_ops.runtime_info()["available_levels"])
+def level(request):
+    before = kernels.level
+    kernels.use(request.param)
+    yield request.param
+    kernels.use(before)
+
+
+@pytest.fixture
+def threads(monkeypatch):
+    """Sets the thread count, and has even the smallest call split among the threads."""
+    monkeypatch.setattr(thread_policy, "SERIAL_BELOW", 0)
+    yield cann_ops.set_num_threads
+    cann_ops.set_num_threads(None)
