@@ -116,7 +116,7 @@ cdef void fold_task(const void* context, int64_t task, int worker) noexcept nogi
         fold_block(job, <const bfloat*>columns, image, count, rows, cols)
 
 
-def fold(cnp.ndarray columns, cnp.ndarray out, tuple down, tuple across, int threads):
+def fold(cnp.ndarray columns, cnp.ndarray out, down, across, int threads):
     cdef Fold job
     cdef int axis
     cdef int64_t room = BLOCK, tasks

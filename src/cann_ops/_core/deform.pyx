@@ -90,13 +90,20 @@ cdef void scale_and_add(
 ) noexcept nogil:
     cdef int64_t i, j, width = lanes(weights)
     cdef Vec[real] weight
+    cdef bint channel_lanes = panel.col == sizeof(real)
+    cdef int64_t high = 1 if channel_lanes else width, wide = width if channel_lanes else 1
     cdef real* total
-    for j in range(ceil_div(cols, width)):
-        weight = (load(weights + j * width) if (j + 1) * width <= cols
-                  else load_some(weights + j * width, cols % width))
-        for i in range(rows):
-            total = <real*>moved(sums, i, j * width).data
-            store(total, fma(load(<real*>moved(panel, i, j * width).data), weight, load(total)))
+    for j in range(ceil_div(cols, wide)):
+        if not channel_lanes:
+            weight = Vec[real](weights[j])
+        elif (j + 1) * width <= cols:
+            weight = load(weights + j * width)
+        else:
+            weight = load_some(weights + j * width, cols % width)
+        for i in range(ceil_div(rows, high)):
+            total = <real*>moved(sums, i * high, j * wide).data
+            store(total, fma(load(<real*>moved(panel, i * high, j * wide).data), weight,
+                             load(total)))
 
 
 cdef void convolve_depthwise(
@@ -115,14 +122,25 @@ cdef void convolve_depthwise(
             scale_and_add(sums, panel, <const float*>weights, pixels.tile.count, width)
 
 
+cdef inline Plane sums_at(const Deform* job, char* memory) noexcept nogil:
+    """[pixel, output channel]. Depthwise sums have the lanes that the samples have."""
+    if job.depthwise:
+        return sample_panel(&job.layer, memory, job.tile_pixels, job.block_outputs)
+    return plane(memory, odd_lines(job.block_outputs * job.layer.size), job.layer.size)
+
+
+cdef inline int64_t sums_bytes(const Deform* job) noexcept nogil:
+    cdef Plane sums = sums_at(job, NULL)
+    return max(job.tile_pixels * sums.row, job.block_outputs * sums.col)
+
+
 cdef void deform_task(const void* context, int64_t task, int worker) noexcept nogil:
     cdef const Deform* job = <const Deform*>context
     cdef const Layer* layer = &job.layer
     cdef int64_t block = task % job.blocks, group = task // job.blocks % job.groups
     cdef char* memory = layer.scratch + worker * layer.scratch_bytes
     cdef Plane panel = sample_panel(layer, memory, job.tile_pixels, job.depth)
-    cdef Plane sums = plane(memory + panel_bytes(layer, job.tile_pixels, job.depth),
-                            odd_lines(job.block_outputs * layer.size), layer.size)
+    cdef Plane sums = sums_at(job, memory + panel_bytes(layer, job.tile_pixels, job.depth))
     cdef Run outputs = (piece_of(layer, block) if job.depthwise
                         else run_of(block, job.block_outputs, layer.group_outputs))
     cdef int64_t first = group * layer.group_outputs + outputs.start
@@ -130,7 +148,7 @@ cdef void deform_task(const void* context, int64_t task, int worker) noexcept no
     cdef Pixels pixels
     start_pixels(layer, &pixels,
                  run_of(task // job.blocks // job.groups, job.tile_pixels, layer.pixels))
-    memset(sums.data, 0, pixels.tile.count * sums.row)
+    memset(sums.data, 0, sums_bytes(job))
     if job.bias.data != NULL:
         copy_plane(sums, plane(job.bias.data + first * job.bias.stride[0], 0, job.bias.stride[0]),
                    pixels.tile.count, width, layer.size)
@@ -145,8 +163,11 @@ cdef void choose_tasks(Deform* job, int threads) noexcept:
     cdef const Layer* layer = &job.layer
     cdef int64_t panel = NR_BYTES // layer.size, tiles, units
     job.depth = min(<int64_t>KC, layer.band * layer.taps * layer.bands_per_group)
-    job.block_outputs = even_share(layer.group_outputs, KC if job.depthwise else NC, panel)
-    job.blocks = ceil_div(layer.group_outputs, KC if job.depthwise else job.block_outputs)
+    if job.depthwise:
+        job.depth = job.block_outputs = min(<int64_t>KC, layer.band)
+    else:
+        job.block_outputs = even_share(layer.group_outputs, NC, panel)
+    job.blocks = ceil_div(layer.group_outputs, job.block_outputs)
     # Equal tiles, as many as divide evenly among the threads.
     units = job.groups * job.blocks
     tiles = ceil_div(round_up(ceil_div(layer.pixels, MC) * units, threads), units)
@@ -171,8 +192,7 @@ def convolve_all(
     job.depthwise, job.groups = job.weights.rank == 3, job.weights.shape[0]
     choose_tasks(&job, threads)
     scratch = reserve_scratch(
-        layer, panel_bytes(layer, job.tile_pixels, job.depth)
-        + job.tile_pixels * odd_lines(job.block_outputs * layer.size), threads)
+        layer, panel_bytes(layer, job.tile_pixels, job.depth) + sums_bytes(&job), threads)
     run_tasks(deform_task, &job, ceil_div(layer.pixels, job.tile_pixels) * job.groups * job.blocks,
               threads)
     del scratch

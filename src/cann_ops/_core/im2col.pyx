@@ -128,7 +128,7 @@ cdef void unfold_task(const void* context, int64_t task, int worker) noexcept no
             run_of(index % job.blocks[2], job.block[2], job.across.outputs))
 
 
-def unfold(cnp.ndarray x, cnp.ndarray out, tuple down, tuple across, int threads):
+def unfold(cnp.ndarray x, cnp.ndarray out, down, across, int threads):
     cdef Unfold job
     job.x, job.out = view_of(x), view_of(out)
     job.down, job.across = window_of(down), window_of(across)

@@ -155,7 +155,7 @@ cdef void sample_task(const void* context, int64_t task, int worker) noexcept no
 
 
 def sample(
-    cnp.ndarray x, cnp.ndarray field, cnp.ndarray out, tuple rules, int threads,
+    cnp.ndarray x, cnp.ndarray field, cnp.ndarray out, rules, int threads,
     list matrix=None, list mix=None, cnp.ndarray fill=None
 ):
     """Sample x at the points of out, both [N, C, ...], which is not empty.

@@ -127,7 +127,7 @@ cdef void slab_task(const void* context, int64_t task, int worker) noexcept nogi
 
 cdef void set_job(
     Backward* job, cnp.ndarray grad_output, cnp.ndarray x, cnp.ndarray grid, cnp.ndarray grad_grid,
-    tuple rules, int threads
+    object rules, int threads
 ) except *:
     cdef Geometry* g = &job.geometry
     cdef View* views[3]
@@ -148,7 +148,7 @@ cdef void set_job(
 
 
 def grid_gradient(
-    cnp.ndarray grad_output, cnp.ndarray x, cnp.ndarray grid, cnp.ndarray grad_grid, tuple rules,
+    cnp.ndarray grad_output, cnp.ndarray x, cnp.ndarray grid, cnp.ndarray grad_grid, rules,
     int threads
 ):
     """Arrays and rules are as for sample.sample; the mode is linear or cubic."""
@@ -159,7 +159,7 @@ def grid_gradient(
 
 
 def input_gradient(
-    cnp.ndarray grad_output, cnp.ndarray sums, cnp.ndarray grid, tuple rules, int threads
+    cnp.ndarray grad_output, cnp.ndarray sums, cnp.ndarray grid, rules, int threads
 ):
     """Fill sums, of float32 or float64: dense, and channels last only if they fill a vector."""
     cdef Backward job

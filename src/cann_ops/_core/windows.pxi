@@ -13,7 +13,7 @@ cdef struct Run:
     int64_t stop
 
 
-cdef Window window_of(tuple values) except *:
+cdef Window window_of(object values) except *:
     cdef Window w
     w.size, w.outputs, w.taps, w.stride, w.pad, w.dilation = values
     return w
