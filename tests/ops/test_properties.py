@@ -116,9 +116,11 @@ def with_wild_values(draw, call):
     """Give the coordinates another type and wild values, and the data a scale, NaN and infinity."""
     rng = np.random.default_rng(draw(st.integers(0, 2**16)))
     shares = st.sampled_from([0, 0.02, 0.3])
-    # Where a huge position reflects to is lost in its rounding.
+    # Where a huge position reflects to is lost in its rounding, as is what remains of a position
+    # when a matrix cancels two huge displacements.
     reflects = call.arguments.get("padding_mode") == "reflection"
-    wild = NON_FINITE if reflects else NON_FINITE + HUGE
+    cancels = {"matrix", "displacement"} <= call.arguments.keys()
+    wild = NON_FINITE if reflects or cancels else NON_FINITE + HUGE
     call = call.map(
         lambda a: sprinkle(rng, a.astype(draw(floats)), wild, draw(shares)), COORDINATES
     )

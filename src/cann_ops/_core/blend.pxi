@@ -8,6 +8,9 @@ cdef struct Blend:
     bint ignores_zero_weights
     bint careful  # set once a NaN was met, since more will follow
     double fill
+    # What will be blended next, to be fetched meanwhile.
+    const Tile* next_tile
+    const char* next_x
 
 
 cdef inline Vec[stored] with_fill(
@@ -24,6 +27,8 @@ cdef inline bint blend_point_lanes(
     cdef const Tile* tile = blend.tile
     cdef int corners = corners_of(dims, taps), width = lanes(x), k, channel
     cdef int64_t at = 0, count = tile.count
+    cdef const int64_t* next_offset = &blend.next_tile.offset[0]
+    cdef const char* next_x = blend.next_x
     cdef bint fills = blend.geometry.wants_missing
     cdef int64_t step[MAX_CORNERS]
     cdef Vec[stored] values[MAX_CORNERS]
@@ -34,6 +39,12 @@ cdef inline bint blend_point_lanes(
     for k in range(corners):
         step[k] = blend.geometry.step[k]
     while at < count:
+        if not BLENDS_TO_REALS:
+            # The window's last rows are those that earlier tiles have not read.
+            for k in range(2):
+                prefetch(next_x + step[corners - taps], next_offset[at + k * width // 2])
+                if dims == 3:
+                    prefetch(next_x + step[4], next_offset[at + k * width // 2])
         gather_corners(x, step, tile.offset + at, values, corners, pairing)
         for k in range(dims * taps):
             weights[k] = load_real(<const Real[stored]*>tile.weight[k] + at)
@@ -62,6 +73,7 @@ cdef inline bint blend_channel_lanes(
     cdef int64_t point, at, last = channels - width, count = tile.count
     cdef bint fills = blend.geometry.wants_missing
     cdef const stored* pixel
+    cdef const char* next_x = blend.next_x
     cdef int64_t step[MAX_CORNERS]
     cdef Vec[stored] values[MAX_CORNERS]
     cdef Vec[stored] weights[MAX_SLOTS]
@@ -72,6 +84,8 @@ cdef inline bint blend_channel_lanes(
         step[k] = blend.geometry.step[k]
     for point in range(count):
         pixel = shifted(x, tile.offset[point])
+        if BLENDS_TO_REALS and last == 0:
+            prefetch(next_x + step[2], tile.offset[point])
         for k in range(dims * taps):
             weights[k] = broadcast(<const Real[stored]*>tile.weight[k] + point)
         at = 0

@@ -53,6 +53,16 @@ cdef struct Geometry:
     Axis axis[3]  # in array order
     int64_t step[MAX_CORNERS]  # bytes from a window's first corner to each, last axis fastest
 
+cdef struct Map:
+    # An axis's position is sheet + down * row + shift + across * column.
+    double sheet[3]
+    double down[3]
+    double shift[3]
+    double across[3]
+    int64_t first_row
+    int64_t first_col
+    int64_t cols
+
 cdef struct Tile:
     Line position[3][ROW_LINES]  # coordinates on the way in, then each window's first index
     Line weight[MAX_SLOTS][ROW_LINES]  # [axis * taps + tap]
@@ -64,6 +74,13 @@ cdef struct Tile:
     int16_t outside[TILE + 16]  # the points that "nearest" found outside
     int outside_count
     int count
+    # Coordinates are a row of the field for each axis, or the map, or the sum of both.
+    const char* field[3]
+    bint mapped
+    Map map
+    # The next tile's coordinates are fetched from memory while this one's are worked on.
+    const char* upcoming[3]
+    int64_t upcoming_size  # bytes to advance for each point
 
 
 cdef void set_strides(Geometry* g, const int64_t* strides) noexcept nogil:
@@ -103,14 +120,27 @@ cdef void set_geometry(
     set_strides(g, strides)
 
 
+cdef void set_precision(Geometry* g, bint double_weights, bint double_positions) noexcept nogil:
+    cdef int64_t extent = 0
+    cdef int a
+    for a in range(g.dims):
+        extent += g.axis[a].size * magnitude(g.axis[a].stride)
+    g.double_weights = double_weights
+    # Linear offsets are summed in integers as wide as the positions.
+    g.double_positions = double_weights or double_positions or (g.taps == 2 and extent >> 31 != 0)
+
+
 cdef inline int vectors_in(const Tile* tile, const real* row) noexcept nogil:
     """Rows are worked in whole vectors of floats, whatever their own type."""
     return round_up(tile.count, BYTES // 4) // lanes(row)
 
 
-cdef inline void put(Line* row, int vector, Vec[real] values, bint doubles) noexcept nogil:
-    store_reals(<char*>row + vector * (BYTES // sizeof(real)) * (8 if doubles else 4), doubles,
-                values)
+cdef inline void put(Line* row, int64_t at, Vec[real] values, bint doubles) noexcept nogil:
+    store_reals(<char*>row + at * (8 if doubles else 4), doubles, values)
+
+
+cdef inline double row_origin(const Map* map, int a, int64_t row) noexcept nogil:
+    return map.sheet[a] + map.down[a] * (map.first_row + row) + map.shift[a]
 
 
 cdef inline Vec[real] in_pixels(const Axis* axis, Vec[real] coordinate) noexcept nogil:
@@ -131,63 +161,127 @@ cdef inline Vec[real] mirror(const Axis* axis, Vec[real] p, Vec[real]* gain) noe
 cdef Axis reflect(const Geometry* g, int a, Tile* tile, real* row) noexcept nogil:
     """Replace coordinates by reflected positions, and give the axis that takes those."""
     cdef Vec[real]* points = <Vec[real]*>row
-    cdef Vec[real]* gains = <Vec[real]*>tile.spare
     cdef Axis axis = g.axis[a]
     cdef int i
     for i in range(vectors_in(tile, row)):
-        points[i] = mirror(&axis, in_pixels(&axis, points[i]), gains + i)
+        points[i] = mirror(&axis, in_pixels(&axis, points[i]), <Vec[real]*>tile.gain[a] + i)
     axis.add, axis.scale, axis.shift = 0, 1, 0
     return axis
 
 
-cdef inline void locate_linear(
-    const Geometry* g, Axis axis, int a, Tile* tile, real* row, const bint doubles,
-    const bint extras
+cdef inline void locate_linear_as(
+    const Geometry* g, const Axis* axes, Tile* tile, real* first_row, const int dims,
+    const bint has_field, const bint has_map, const bint doubles, const bint extras
 ) noexcept nogil:
-    cdef Vec[real]* points = <Vec[real]*>row
-    cdef Vec[real]* spare = <Vec[real]*>tile.spare
+    """All axes in one pass, so that a position stays in registers until it is an offset."""
     cdef Vec[real] zero = Vec[real](0), one = Vec[real](1), dropped = Vec[real](-0.0)
-    cdef Vec[real] low = Vec[real](axis.low), high = Vec[real](axis.high)
-    cdef Vec[real] last = Vec[real](max(axis.size - 2, 0))
-    cdef Vec[real] p, whole, first, left, right, slid, gain
+    cdef Vec[real] p, whole, left, right, slid, gain, inside, index
+    cdef Vec[real] add[3]
+    cdef Vec[real] scale[3]
+    cdef Vec[real] shift[3]
+    cdef Vec[real] edge[3]
+    cdef Vec[real] first[3]
     cdef Mask[real] stays
-    cdef unsigned never_slid = (1u << lanes(row)) - 1 if axis.size > 1 else ~0u
-    cdef int i
-    for i in range(vectors_in(tile, row)):
-        p = clamp(in_pixels(&axis, points[i]), low, high)
-        whole = floor(p)
-        right = p - whole
-        left = one - right
-        first = clamp(whole, zero, last)
-        points[i] = first
-        stays = whole == first
-        if bitmask(stays) != never_slid:
-            slid = select(stays, left, select(whole + one == first, right, dropped))
-            right = select(stays, right, select(whole - one == first, left, dropped))
-            left = slid
-            if axis.size == 1:
-                right = dropped
-        put(tile.weight[2 * a], i, left, doubles)
-        put(tile.weight[2 * a + 1], i, right, doubles)
-        if extras and g.wants_slopes:
-            gain = spare[i] if g.padding == REFLECTION else Vec[real](axis.scale)
-            put(tile.gain[a], i, keep((p > low) & (p < high), gain), doubles)
-            put(tile.slope[2 * a], i, select(stays, -one, one), doubles)
-            put(tile.slope[2 * a + 1], i, select(stays, one, -one), doubles)
-        if extras and g.wants_missing:
-            # Inside the input, left + right is exactly 1.
-            spare[i] = (left + right) * (spare[i] if a else one)
-            put(tile.missing, i, one - spare[i], doubles)
+    cdef Strides[real] strides
+    cdef const real* field[3]
+    cdef const char* upcoming[3]
+    cdef int64_t width = lanes(first_row), advance = tile.upcoming_size, row, at, stop
+    cdef int64_t cols = tile.map.cols if has_map else tile.count
+    cdef int a
+    for a in range(dims):
+        field[a], upcoming[a] = <const real*>tile.field[a], tile.upcoming[a]
+        add[a], shift[a] = Vec[real](axes[a].add), Vec[real](axes[a].shift)
+        scale[a] = Vec[real](tile.map.across[a] if has_map else axes[a].scale)
+        edge[a] = Vec[real](axes[a].size - 1)
+        strides.set(a, axes[a].stride)
+    for row in range(tile.count // cols):
+        if has_map:
+            index = count_from(Vec[real](tile.map.first_col))
+            for a in range(dims):
+                add[a] = Vec[real](row_origin(&tile.map, a, row))
+        at, stop = row * cols, (row + 1) * cols
+        while at < stop:
+            inside = one
+            for a in range(dims):
+                if has_field:
+                    prefetch(upcoming[a], at * advance)
+                if not has_map:
+                    p = (load(field[a] + at) + add[a]) * scale[a] - shift[a]
+                elif has_field:
+                    p = index * scale[a] + add[a] + load(field[a] + at)
+                else:
+                    p = index * scale[a] + add[a]
+                if all_within(p, edge[a]):
+                    first[a] = floor(p)
+                    right = p - first[a]
+                    left = one - right
+                    stays = zero == zero
+                else:
+                    p = clamp(p, Vec[real](axes[a].low), Vec[real](axes[a].high))
+                    whole = floor(p)
+                    right = p - whole
+                    left = one - right
+                    first[a] = clamp(whole, zero, Vec[real](max(axes[a].size - 2, 0)))
+                    stays = whole == first[a]
+                    slid = select(stays, left, select(whole + one == first[a], right, dropped))
+                    right = select(stays, right, select(whole - one == first[a], left, dropped))
+                    left, right = slid, right if axes[a].size > 1 else dropped
+                    inside = inside * (left + right)  # exactly 1 where nothing is dropped
+                put(tile.weight[2 * a], at, left, doubles)
+                put(tile.weight[2 * a + 1], at, right, doubles)
+                if extras and g.wants_slopes:
+                    gain = load(<real*>tile.gain[a] + at) if g.padding == REFLECTION else scale[a]
+                    gain = keep((p > Vec[real](axes[a].low)) & (p < Vec[real](axes[a].high)), gain)
+                    put(tile.gain[a], at, gain, doubles)
+                    put(tile.slope[2 * a], at, select(stays, -one, one), doubles)
+                    put(tile.slope[2 * a + 1], at, select(stays, one, -one), doubles)
+            if extras and g.wants_missing:
+                put(tile.missing, at, one - inside, doubles)
+            strides.store_offsets(tile.offset + at, first, dims)
+            if has_map:
+                index = index + Vec[real](width)
+            at += width
 
 
-cdef void locate_nearest(const Geometry* g, Axis axis, Tile* tile, real* row) noexcept nogil:
+cdef inline void locate_linear_from(
+    const Geometry* g, const Axis* axes, Tile* tile, real* first_row, const bint has_field,
+    const bint has_map, const int dims
+) noexcept nogil:
+    cdef bint doubles = real is double and g.double_weights
+    if g.wants_slopes or g.wants_missing:
+        locate_linear_as(g, axes, tile, first_row, dims, has_field, has_map, doubles, True)
+    elif doubles:
+        locate_linear_as(g, axes, tile, first_row, dims, has_field, has_map, True, False)
+    else:
+        locate_linear_as(g, axes, tile, first_row, dims, has_field, has_map, False, False)
+
+
+cdef inline void locate_linear(
+    const Geometry* g, const Axis* axes, Tile* tile, real* first_row, const int dims
+) noexcept nogil:
+    if not tile.mapped:
+        locate_linear_from(g, axes, tile, first_row, True, False, dims)
+    elif real is double and tile.field[0] == NULL:
+        locate_linear_from(g, axes, tile, first_row, False, True, dims)
+    else:
+        locate_linear_from(g, axes, tile, first_row, True, True, dims)
+    # Lanes past the last point must read inside the input too.
+    memset(tile.offset + tile.count, 0, 2 * BYTES)
+
+
+cdef void locate_nearest(
+    const Geometry* g, Axis axis, int a, Tile* tile, real* row
+) noexcept nogil:
     """An index outside the input becomes NaN."""
     cdef Vec[real]* points = <Vec[real]*>row
     cdef Vec[real] low = Vec[real](axis.low), high = Vec[real](axis.high)
     cdef Vec[real] zero = Vec[real](0), last = Vec[real](axis.size - 1), p
     cdef bint half_up = g.units == PIXELS
+    cdef const char* upcoming = tile.upcoming[a]
+    cdef int64_t advance = tile.upcoming_size * lanes(row)
     cdef int i
     for i in range(vectors_in(tile, row)):
+        prefetch(upcoming, i * advance)
         p = clamp(in_pixels(&axis, points[i]), low, high)
         p = floor(p + Vec[real](0.5)) if half_up else round_even(p)
         points[i] = select(p == clamp(p, zero, last), p, Vec[real](NAN))
@@ -246,8 +340,9 @@ cdef void locate_cubic(const Geometry* g, int a, Tile* tile, real* row) noexcept
     cdef Vec[real] weights[4]
     cdef Vec[real] slopes[4]
     cdef Mask[real] moves
-    cdef int i, tap
+    cdef int i, at, tap
     for i in range(vectors_in(tile, row)):
+        at = i * lanes(row)
         p = in_pixels(&axis, points[i])
         if g.padding == REFLECTION:
             moves = p - p == zero  # finite
@@ -265,11 +360,11 @@ cdef void locate_cubic(const Geometry* g, int a, Tile* tile, real* row) noexcept
         else:
             points[i] = whole - one
         for tap in range(4):
-            put(tile.weight[4 * a + tap], i, weights[tap], g.double_weights)
+            put(tile.weight[4 * a + tap], at, weights[tap], g.double_weights)
         if g.wants_slopes:
-            put(tile.gain[a], i, keep(moves, Vec[real](axis.scale)), g.double_weights)
+            put(tile.gain[a], at, keep(moves, Vec[real](axis.scale)), g.double_weights)
             for tap in range(4):
-                put(tile.slope[4 * a + tap], i, slopes[tap], g.double_weights)
+                put(tile.slope[4 * a + tap], at, slopes[tap], g.double_weights)
 
 
 cdef inline void sum_offsets(
@@ -300,35 +395,34 @@ cdef inline void sum_offsets(
 
 
 cdef void locate_rows(const Geometry* g, Tile* tile, real* first_row) noexcept nogil:
-    cdef bint doubles = real is double and g.double_weights
+    cdef Axis axes[3]
     cdef real* row
-    cdef Axis axis
     cdef int a
     for a in range(g.dims):
-        row = <real*>tile.position[a]
+        row, axes[a] = <real*>tile.position[a], g.axis[a]
         store(row + tile.count, Vec[real](0))
         store(row + tile.count + lanes(row), Vec[real](0))
         if g.mode == CUBIC:
             locate_cubic(g, a, tile, row)
-            continue
-        axis = reflect(g, a, tile, row) if g.padding == REFLECTION else g.axis[a]
+        elif g.padding == REFLECTION:
+            axes[a] = reflect(g, a, tile, row)
         if g.mode == NEAREST:
-            locate_nearest(g, axis, tile, row)
-        elif g.wants_slopes or g.wants_missing:
-            locate_linear(g, axis, a, tile, row, doubles, True)
-        elif doubles:
-            locate_linear(g, axis, a, tile, row, True, False)
-        else:
-            locate_linear(g, axis, a, tile, row, False, False)
-    if g.mode == NEAREST:
-        if g.dims == 2:
-            sum_offsets(g, tile, first_row, 2, True)
-        else:
-            sum_offsets(g, tile, first_row, 3, True)
-    elif g.dims == 2:
+            locate_nearest(g, axes[a], a, tile, row)
+    if g.mode == CUBIC:
         sum_offsets(g, tile, first_row, 2, False)
+    elif g.mode == NEAREST and g.dims == 2:
+        sum_offsets(g, tile, first_row, 2, True)
+    elif g.mode == NEAREST:
+        sum_offsets(g, tile, first_row, 3, True)
+    elif g.dims == 2:
+        locate_linear(g, axes, tile, first_row, 2)
     else:
-        sum_offsets(g, tile, first_row, 3, False)
+        locate_linear(g, axes, tile, first_row, 3)
+
+
+cdef inline bint reads_sources(const Geometry* g) noexcept nogil:
+    """Whether the tile's field and map may stand in for positions in its own rows."""
+    return g.taps == 2 and g.padding != REFLECTION
 
 
 cdef inline void locate(const Geometry* g, Tile* tile) noexcept nogil:

@@ -214,6 +214,7 @@ cdef inline void scatter_points(
     cdef const real* weight
     cdef real* target
     cdef real value
+    cdef real totals[MAX_CORNERS]
     cdef bint whole
     cdef int k
     for k in range(corners):
@@ -225,6 +226,14 @@ cdef inline void scatter_points(
         value = (<const real*>(gradient + point * pitch))[0]
         whole = (offset >= slab.start and offset + reach < slab.stop
                  and (<const real*>products.partial)[point] == 0)
+        if whole and not channel_lanes:
+            # The corners are distinct. With all loads first, none waits on this point's stores.
+            for k in range(corners):
+                totals[k] = ((<real*>(<char*>sums + offset + step[k]))[0]
+                             + (<const real*>products.row[k])[point] * value)
+            for k in range(corners):
+                (<real*>(<char*>sums + offset + step[k]))[0] = totals[k]
+            continue
         for k in range(corners):
             weight = <const real*>products.row[k] + point
             if whole or (slab.start <= offset + step[k] < slab.stop

@@ -71,7 +71,8 @@ cdef void copy_patches(
     Run cols
 ) noexcept nogil:
     """Serve a whole row of taps at once, by transposing each input row."""
-    cdef int64_t size = job.x.size, channel, row
+    cdef int64_t size = job.x.size, channel, row, line
+    cdef int64_t length = (cols.stop - cols.start) * job.across.taps * size
     cdef Plane target = plane(NULL, job.out.stride[3], size)
     cdef Plane source = plane(NULL, size, job.across.stride * size)
     for channel in range(channels):
@@ -79,6 +80,11 @@ cdef void copy_patches(
             target.data = taps + channel * job.out.stride[1] + row * job.out.stride[4]
             source.data = (<char*>image + channel * job.x.stride[1]
                            + input_at(&job.down, row, i) * job.x.stride[2])
+            # The pieces are too short for the CPU to foresee, so fetch those of the next row of taps.
+            for line in range(length // LINE + 1):
+                prefetch(source.data + cols.start * source.col, job.x.stride[2] + line * LINE)
+                prefetch(taps + channel * job.out.stride[1], job.out.stride[2]
+                         + (row * job.out.stride[4] * job.across.taps) + line * LINE)
             copy_plane(moved(target, 0, cols.start), moved(source, 0, cols.start),
                        job.across.taps, cols.stop - cols.start, size)
 

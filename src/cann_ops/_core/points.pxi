@@ -3,8 +3,12 @@
 # Arrays that hold something for each point are viewed as [N, C, P0, P1, P2]. A tile is a box of
 # rows along P1 and columns along P2. Coordinates come from a field (a grid, or positions), from an
 # affine map of the point's index, or from the sum of that map and a displacement field.
+#
+# Tiles are visited down a band of rows before across it, and the band is taken through every P0.
+# Under a smooth transform, a tile then finds most of its input in the cache.
 
 cdef enum:
+    BAND = 16
     SQUARE_TILE = 16  # columns, when the field is consecutive along the rows instead
 
 cdef struct Points:
@@ -14,6 +18,7 @@ cdef struct Points:
     int64_t cols
     int64_t tiles_down
     int64_t tiles_across
+    int64_t band  # tiles down
     int64_t tiles  # of one batch item
     bint affine
     bint mixes
@@ -22,6 +27,8 @@ cdef struct Points:
 
 cdef struct Box:
     int64_t n
+    int64_t band_start
+    int64_t band_stop
     int64_t start[3]
     int64_t rows
     int64_t cols
@@ -38,10 +45,12 @@ cdef View point_view(cnp.ndarray array) noexcept:
 
 
 cdef void merge_points(View** views, int count) noexcept:
-    """Join neighbouring axes of points where every view allows it, so that tiles are full."""
+    """Join neighbouring axes of points where every view allows it, if tiles would not be full."""
     cdef int inner = 4, outer, i
     cdef bint joins
     cdef int64_t length, stride
+    if views[0].shape[3] * views[0].shape[4] >= 8 * TILE and views[0].shape[4] >= 16:
+        return
     for outer in range(3, 1, -1):
         joins = True
         for i in range(count):
@@ -68,20 +77,37 @@ cdef void cut_tiles(Points* points, const View* like, bint any_order) noexcept:
     points.rows = min(points.shape[1], TILE // points.cols)
     points.tiles_across = ceil_div(points.shape[2], points.cols)
     points.tiles_down = ceil_div(points.shape[1], points.rows)
+    points.band = even_share(points.tiles_down, BAND if any_order else 1, 1)
     points.tiles = points.shape[0] * points.tiles_down * points.tiles_across
 
 
 cdef inline Box box_of(const Points* points, int64_t index) noexcept nogil:
-    """The index counts tiles through the whole batch."""
+    """The index counts tiles through the whole batch: by band, P0, column, and then row."""
     cdef Box box
+    cdef int64_t sheets = points.shape[0] * points.tiles_across
+    box.n, index = index // points.tiles, index % points.tiles
+    box.band_start = index // (sheets * points.band) * points.band
+    box.band_stop = min(box.band_start + points.band, points.tiles_down)
+    index -= box.band_start * sheets
+    box.start[1] = (box.band_start + index % (box.band_stop - box.band_start)) * points.rows
+    index //= box.band_stop - box.band_start
     box.start[2] = index % points.tiles_across * points.cols
-    index //= points.tiles_across
-    box.start[1] = index % points.tiles_down * points.rows
-    index //= points.tiles_down
-    box.start[0] = index % points.shape[0]
-    box.n = index // points.shape[0]
+    box.start[0] = index // points.tiles_across
+    size_box(points, &box)
+    return box
+
+
+cdef inline void size_box(const Points* points, Box* box) noexcept nogil:
     box.rows = min(points.rows, points.shape[1] - box.start[1])
     box.cols = min(points.cols, points.shape[2] - box.start[2])
+
+
+cdef inline Box box_after(const Points* points, Box box, int64_t index) noexcept nogil:
+    """The same as box_of(index + 1), mostly without its divisions."""
+    box.start[1] += points.rows
+    if box.start[1] == box.band_stop * points.rows:
+        return box_of(points, index + 1)
+    size_box(points, &box)
     return box
 
 
@@ -132,48 +158,75 @@ cdef void transfer(
                            view, box.rows, box.cols)
 
 
-cdef void map_indices(
-    const Points* points, const Box* box, int dims, int a, real* row, const real* field
-) noexcept nogil:
-    """Apply one row of the affine map. Each position comes from its own index, so none drifts."""
-    cdef const double* matrix = points.matrix[a]
-    cdef Vec[real] slope = Vec[real](matrix[2]), origin, index, p
-    cdef int64_t width = lanes(row), pitch = ROW_BYTES // sizeof(real), i, j, at
-    cdef int64_t cols = box.cols
+cdef void apply_map(const Points* points, const Tile* tile, int dims, int a, real* row) noexcept nogil:
+    """Write one axis's positions. Each comes from its own index, so none drifts."""
+    cdef Vec[real] slope = Vec[real](tile.map.across[a]), origin, p
+    cdef Vec[real] first = count_from(Vec[real](tile.map.first_col))
+    cdef int64_t width = lanes(row), cols = tile.map.cols, i, j, at
+    cdef const real* field = <const real*>tile.field[a]
     cdef bint mixes = points.mixes
     cdef int component
-    for i in range(box.rows):
-        origin = Vec[real](matrix[0] * box.start[0] + matrix[1] * (box.start[1] + i) + matrix[3])
-        index = count_from(Vec[real](box.start[2]))
+    for i in range(tile.count // cols):
+        origin = Vec[real](row_origin(&tile.map, a, i))
         for j in range(ceil_div(cols, width)):
             at = i * cols + j * width
-            p = index * slope + origin
+            p = (first + Vec[real](j * width)) * slope + origin
             if mixes:
                 for component in range(dims):
-                    p = p + (load(field + component * pitch + at)
+                    p = p + (load(<const real*>tile.field[component] + at)
                              * Vec[real](points.mix[a][component]))
             elif field != NULL:
-                p = p + load(field + a * pitch + at)
+                p = p + load(field + at)
             store(row + at, p)
-            index = index + Vec[real](width)
+
+
+cdef void read_field(
+    const Geometry* g, const Points* points, const Box* box, const Box* following, Tile* tile
+) noexcept nogil:
+    cdef const View* view = &points.field
+    cdef int64_t size = 8 if g.double_positions else 4
+    # Displacements wait in rows that only gradients use.
+    cdef Plane rows = plane(<char*>tile.slope if points.affine else <char*>tile.position, ROW_BYTES,
+                            size)
+    cdef int a
+    if (reads_sources(g) and view.kind == (FLOAT64 if g.double_positions else FLOAT32)
+            and view.stride[4] == size and is_one_run(view, box) and box.cols * size % BYTES == 0):
+        rows = plane(box_in(view, box, 0), view.stride[1], size)
+    else:
+        transfer(READ_DOUBLES if g.double_positions else READ_FLOATS, rows, view, box, 0, g.dims)
+    tile.upcoming_size = view.size
+    for a in range(g.dims):
+        tile.field[a] = rows.data + a * rows.row
+        if magnitude(view.stride[1]) == view.size:
+            tile.upcoming[a] = (box_in(view, following, 0 if view.stride[1] > 0 else g.dims - 1)
+                                + a * following.rows * following.cols * view.size)
+        else:
+            tile.upcoming[a] = box_in(view, following, a)
 
 
 cdef void locate_box(
-    const Geometry* g, const Points* points, const Box* box, Tile* tile
+    const Geometry* g, const Points* points, const Box* box, const Box* following, Tile* tile
 ) noexcept nogil:
     """Fill the tile with the geometry of a box of points."""
-    cdef char* field = NULL
+    cdef Map* map = &tile.map
     cdef int a
-    tile.count = box.rows * box.cols
+    tile.count, tile.mapped, tile.upcoming_size = box.rows * box.cols, points.affine, 0
+    for a in range(g.dims):
+        tile.field[a], tile.upcoming[a] = <const char*>NULL, <const char*>tile
     if points.field.data != NULL:
-        # Displacements wait in the rows that the weights will take.
-        field = <char*>tile.weight if points.affine else <char*>tile.position
-        transfer(READ_DOUBLES if g.double_positions else READ_FLOATS,
-                 plane(field, ROW_BYTES, 8 if g.double_positions else 4), &points.field, box, 0,
-                 g.dims)
-    for a in range(g.dims if points.affine else 0):
-        if g.double_positions:
-            map_indices(points, box, g.dims, a, <double*>tile.position[a], <double*>field)
-        else:
-            map_indices(points, box, g.dims, a, <float*>tile.position[a], <float*>field)
+        read_field(g, points, box, following, tile)
+    if points.affine:
+        map.first_row, map.first_col, map.cols = box.start[1], box.start[2], box.cols
+        for a in range(g.dims):
+            map.sheet[a], map.down[a] = points.matrix[a][0] * box.start[0], points.matrix[a][1]
+            map.across[a], map.shift[a] = points.matrix[a][2], points.matrix[a][3]
+    if points.affine and (points.mixes or not reads_sources(g)):
+        for a in range(g.dims):
+            if g.double_positions:
+                apply_map(points, tile, g.dims, a, <double*>tile.position[a])
+            else:
+                apply_map(points, tile, g.dims, a, <float*>tile.position[a])
+        for a in range(g.dims):
+            tile.field[a] = <const char*>tile.position[a]
+        tile.mapped = False
     locate(g, tile)

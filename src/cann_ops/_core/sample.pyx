@@ -32,7 +32,7 @@ include "blend.pxi"
 include "labels.pxi"
 
 cdef enum:
-    TILES_PER_TASK = 32
+    TILES_PER_TASK = 128
     STAGED_ROWS = 8  # channels staged at a time, when lanes are points
 
 cdef struct Sample:
@@ -90,6 +90,8 @@ cdef void sample_box(
     cdef int64_t size = sizeof(stored), channels = out.shape[1], first = 0, count, channel
     cdef bint direct = is_one_run(out, box) and out.stride[1 if job.channel_lanes else 4] == size
     cdef Plane target = plane(box_in(out, box, 0), out.stride[1], out.stride[4])
+    cdef const Tile* next_tile = blend.next_tile
+    cdef const char* next_x = blend.next_x
     cdef Pairing pairing
     while first < channels:
         count = channels - first
@@ -108,6 +110,11 @@ cdef void sample_box(
                 pairing = job.pairing
                 if pairing == NEXT_CHANNEL and channel + 1 == count:
                     pairing = ALONE
+                if first + channel + 1 < channels and job.pairing != NEXT_CHANNEL:
+                    blend.next_tile = blend.tile
+                    blend.next_x = <const char*>x + (first + channel + 1) * job.x.stride[1]
+                else:
+                    blend.next_tile, blend.next_x = next_tile, next_x
                 sample_points(job, blend, shifted(x, (first + channel) * job.x.stride[1]),
                               target.data + channel * target.row, target.row, pairing)
                 channel += 2 if pairing == NEXT_CHANNEL else 1
@@ -121,12 +128,21 @@ cdef void sample_task(const void* context, int64_t task, int worker) noexcept no
     cdef int64_t index, start = task * job.tiles_per_task
     cdef Kind kind = job.x.kind
     cdef const char* x
-    cdef Tile tile
-    cdef Box box
-    cdef Blend blend = Blend(&job.geometry, &tile, job.geometry.units == PIXELS, False, job.fill)
-    for index in range(start, min(start + job.tiles_per_task, job.tiles)):
-        box = box_of(&job.points, index)
-        locate_box(&job.geometry, &job.points, &box, &tile)
+    cdef int64_t stop = min(start + job.tiles_per_task, job.tiles)
+    cdef Tile tiles[2]
+    cdef Box box, second = box_of(&job.points, start)
+    cdef Box third = box_after(&job.points, second, start)
+    cdef Blend blend = Blend(&job.geometry, NULL, job.geometry.units == PIXELS, False, job.fill,
+                             &tiles[0], NULL)
+    # Geometry runs one tile ahead of the blend, which can then fetch that tile's input.
+    locate_box(&job.geometry, &job.points, &second, &third, tiles)
+    for index in range(start, stop):
+        box, second, blend.tile = second, third, blend.next_tile
+        if index + 1 < stop:
+            third = box_after(&job.points, second, index + 1)
+            blend.next_tile = &tiles[(index + 1 - start) % 2]
+            locate_box(&job.geometry, &job.points, &second, &third, <Tile*>blend.next_tile)
+        blend.next_x = job.x.data + (second if index + 1 < stop else box).n * job.x.stride[0]
         x = job.x.data + box.n * job.x.stride[0]
         if kind == FLOAT32:
             sample_box(job, &blend, &box, <const float*>x)
@@ -169,8 +185,7 @@ def sample(
     cdef int a, j
     job.x, job.out, job.points.field = view_of(x), point_view(out), point_view(field)
     set_geometry(g, job.x.rank - 2, job.x.shape + 2, job.x.stride + 2, rules[0], rules[1], rules[2])
-    g.double_weights = job.x.size >= 4 and job.x.kind != FLOAT32
-    g.double_positions = g.double_weights or rules[3]
+    set_precision(g, job.x.size >= 4 and job.x.kind != FLOAT32, rules[3])
 
     job.fill = 0
     memset(job.fill_bits, 0, 8)

@@ -41,6 +41,12 @@ cdef struct Staging:
     int64_t channels
 
 
+cdef void locate_index(const Backward* job, int64_t index, Box* box, Tile* tile) noexcept nogil:
+    box[0] = box_of(&job.points, index)
+    cdef Box following = box_after(&job.points, box[0], index)
+    locate_box(&job.geometry, &job.points, box, &following, tile)
+
+
 cdef void stage_gradient(
     const Backward* job, const Box* box, int64_t first, Staging* staging
 ) noexcept nogil:
@@ -69,8 +75,7 @@ cdef void grid_task(const void* context, int64_t task, int worker) noexcept nogi
     cdef Box box
     cdef int a
     for index in range(tiles.start, tiles.stop):
-        box = box_of(&job.points, index)
-        locate_box(g, &job.points, &box, &tile)
+        locate_index(job, index, &box, &tile)
         clear_dots(g, &tile, &dots)
         first = 0
         while first < job.x.shape[1]:
@@ -92,8 +97,7 @@ cdef void reach_task(const void* context, int64_t task, int worker) noexcept nog
     cdef Tile tile
     cdef Box box
     for index in range(tiles.start, tiles.stop):
-        box = box_of(&job.points, index)
-        locate_box(&job.geometry, &job.points, &box, &tile)
+        locate_index(job, index, &box, &tile)
         job.reaches[index] = reach_of(&job.geometry, &tile)
 
 
@@ -114,8 +118,7 @@ cdef void slab_task(const void* context, int64_t task, int worker) noexcept nogi
     for index in range(n * job.points.tiles, (n + 1) * job.points.tiles):
         if job.slabs > 1 and not meet(job.reaches[index], slab):
             continue
-        box = box_of(&job.points, index)
-        locate_box(g, &job.points, &box, &tile)
+        locate_index(job, index, &box, &tile)
         weigh(g, &tile, &products)
         first = 0
         while first < channels:
@@ -134,8 +137,7 @@ cdef void set_job(
     job.x, job.points.field = view_of(x), point_view(grid)
     job.grad_output, job.grad_grid = point_view(grad_output), point_view(grad_grid)
     set_geometry(g, job.x.rank - 2, job.x.shape + 2, job.x.stride + 2, rules[0], rules[1], rules[2])
-    g.double_weights = job.x.kind == FLOAT64
-    g.double_positions = g.double_weights or rules[3]
+    set_precision(g, job.x.kind == FLOAT64, rules[3])
     job.size = 8 if g.double_weights else 4
     job.channel_lanes = job.x.stride[1] == job.x.size and job.x.shape[1] * job.size >= BYTES
     job.points.affine = False

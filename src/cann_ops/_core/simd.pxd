@@ -41,6 +41,10 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
         Mask[S] operator==(Vec)
         Mask[S] operator!=(Vec)
 
+    cdef cppclass Strides[S]:
+        void set(int axis, int64_t stride)
+        void store_offsets(int64_t* target, const Vec[S]* indices, int dims)
+
     int lanes[S](const S* array)
     bint can_be_nan[S](const S* array)
     Vec[S] count_from[S](Vec[S] start)
@@ -58,6 +62,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     Vec[S] select[S](Mask[S] mask, Vec[S] yes, Vec[S] no)
     Vec[S] keep[S](Mask[S] mask, Vec[S] a)
     unsigned bitmask[S](Mask[S] mask)
+    bint all_within[S](Vec[S] a, Vec[S] stop)
     Mask[S] same_bits[S](Vec[S] a, Vec[S] b)
     Mask[S] lower_bits[S](Vec[S] a, Vec[S] b)
     Vec[S] or_bits[S](Vec[S] a, Vec[S] b)
@@ -70,7 +75,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     void store_real[S](Real[S]* target, Vec[S] a)
     void store_reals[S](void* target, bint doubles, Vec[S] a)
     void store_unbiased(int64_t* target, Vec[double] biased)
-    void prefetch(const void* address)
+    void prefetch(const void* base, int64_t offset)
 
     Vec[S] gather[S](const S* base, const int64_t* at)
     void gather_pairs[S](const S* base, const int64_t* at, Vec[S]* first, Vec[S]* second)

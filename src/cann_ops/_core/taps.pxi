@@ -35,6 +35,7 @@ cdef struct Layer:
 
 cdef struct Pixels:
     Run run  # counted through the batch
+    int64_t n  # the first one's image
     Line corner[2][ROW_LINES]  # where each pixel's window starts
     int64_t image[TILE]  # bytes from x to each pixel's image
     Tile tile
@@ -49,8 +50,7 @@ cdef void set_layer(
     layer.down, layer.across = window_of(down), window_of(across)
     layer.x, layer.offset, layer.mask = view_of(x), view_of(offset), view_of(mask)
     set_geometry(&layer.geometry, 2, layer.x.shape + 2, layer.x.stride + 2, LINEAR, ZEROS, PIXELS)
-    layer.geometry.double_weights = layer.x.kind == FLOAT64
-    layer.geometry.double_positions = double_positions or layer.x.kind == FLOAT64
+    set_precision(&layer.geometry, layer.x.kind == FLOAT64, double_positions)
     layer.size = 8 if layer.x.kind == FLOAT64 else 4
     layer.taps = layer.down.taps * layer.across.taps
     layer.band = layer.x.shape[4]
@@ -99,7 +99,7 @@ cdef void start_pixels(const Layer* layer, Pixels* pixels, Run run) noexcept nog
     cdef int64_t n = run.start // layer.image_pixels, pixel = run.start % layer.image_pixels
     cdef int64_t row = pixel // layer.across.outputs, col = pixel % layer.across.outputs
     cdef int i
-    pixels.run, pixels.tile.count = run, run.stop - run.start
+    pixels.n, pixels.run, pixels.tile.count = n, run, run.stop - run.start
     for i in range(pixels.tile.count):
         pixels.image[i] = n * layer.x.stride[0]
         if layer.geometry.double_positions:
@@ -124,6 +124,13 @@ cdef inline void add_places(
         positions[i] = (<const Vec[real]*>corners)[i] + Vec[real](shift) + positions[i]
 
 
+cdef inline const char* pixels_in(
+    const Layer* layer, const Pixels* pixels, const View* view, int64_t channel
+) noexcept nogil:
+    return view.data + pixels.n * view.stride[0] + channel * view.stride[1] + (
+        pixels.run.start - pixels.n * layer.image_pixels) * view.stride[2]
+
+
 cdef void locate_tap(
     const Layer* layer, const Geometry* g, Pixels* pixels, int64_t band, int64_t tap
 ) noexcept nogil:
@@ -142,6 +149,13 @@ cdef void locate_tap(
             add_places(tile, <double*>tile.position[a], pixels.corner[a], shift[a])
         else:
             add_places(tile, <float*>tile.position[a], pixels.corner[a], shift[a])
+    tile.mapped, tile.upcoming_size = False, layer.offset.size
+    for a in range(2):
+        tile.field[a] = <const char*>tile.position[a]
+        tile.upcoming[a] = pixels_in(layer, pixels, &layer.offset, 2 * channel + 2 + a)
+    if layer.mask.data != NULL:
+        for a in range(tile.count * layer.mask.size // LINE + 1):
+            prefetch(pixels_in(layer, pixels, &layer.mask, channel + 1), a * LINE)
     locate(g, tile)
     if layer.mask.data != NULL:
         transfer_pixels(layer, pixels.run, True, plane(tile.spare, ROW_BYTES, layer.size),
@@ -179,7 +193,8 @@ cdef inline const char* band_of(const Layer* layer, Pixels* pixels, int64_t band
 cdef void blend_band(
     const Layer* layer, const Tile* tile, const stored* x, int64_t channels, Plane samples
 ) noexcept nogil:
-    cdef Blend blend = Blend(&layer.geometry, tile, False, False, 0)
+    cdef Blend blend = Blend(&layer.geometry, tile, False, False, 0, tile,
+                             <const char*>x + layer.x.stride[1])
     cdef int64_t channel
     if layer.channel_lanes:
         blend_channels(&blend, x, samples.data, samples.row, channels, 2, 2)

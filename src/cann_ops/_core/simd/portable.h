@@ -63,6 +63,11 @@ SIMD_INLINE Element<V> sum(V v) {
 template <class To, class From>
 SIMD_INLINE To convert(From v, As<To>) { return __builtin_convertvector(v, To); }
 
+template <class I>
+SIMD_INLINE void store_wide(int64_t* to, I v) {
+    write(to, __builtin_convertvector(v, Native<int64_t, COUNT<I>>));
+}
+
 template <class H>
 SIMD_INLINE Floats from_half(H bits) {
     using I = Ints<float>;

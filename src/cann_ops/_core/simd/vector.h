@@ -90,6 +90,13 @@ SIMD_INLINE Vec<S> keep(Mask<S> mask, Vec<S> a) {
 template <class S>
 SIMD_INLINE unsigned bitmask(Mask<S> mask) { return cpu::bitmask(mask.v); }
 
+// Whether 0 <= a < stop in every lane. NaN is not.
+template <class S>
+SIMD_INLINE bool all_within(Vec<S> a, Vec<S> stop) {
+    using I = Ints<Real<S>>;
+    return cpu::bitmask(I(a.v < stop.v) & I(a.v >= 0)) == (1u << LANES<S>) - 1;
+}
+
 // These three take the lanes as signed integers.
 template <class S>
 SIMD_INLINE Mask<S> same_bits(Vec<S> a, Vec<S> b) {
@@ -126,6 +133,34 @@ SIMD_INLINE void store_unbiased(int64_t* to, Vec<double> biased) {
     write(to, Ints<double>(biased.v) - Ints<double>(filled<Doubles>(INTEGER_BIAS)));
 }
 
-SIMD_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
+// Turns indices into byte offsets. With float indices, the offsets must fit 32 bits.
+template <class R>
+struct Strides {
+    static constexpr bool WIDE = sizeof(R) == 8;
+    std::conditional_t<WIDE, Doubles, Ints<float>> stride[3];
+
+    SIMD_INLINE void set(int axis, int64_t bytes) {
+        if constexpr (WIDE) stride[axis] = filled<Doubles>(double(bytes));
+        else stride[axis] = filled<Ints<float>>(int32_t(bytes));
+    }
+
+    SIMD_INLINE void store_offsets(int64_t* to, const Vec<R>* indices, int dims) const {
+        if constexpr (WIDE) {
+            Doubles total = filled<Doubles>(INTEGER_BIAS);
+            for (int a = 0; a < dims; a++) total = cpu::fma(indices[a].v, stride[a], total);
+            store_unbiased(to, total);
+        } else {
+            Ints<float> total{};
+            for (int a = 0; a < dims; a++)
+                total += __builtin_convertvector(indices[a].v, Ints<float>) * stride[a];
+            cpu::store_wide(to, total);
+        }
+    }
+};
+
+// The address may be anything: a prefetch never faults.
+SIMD_INLINE void prefetch(const void* base, int64_t offset) {
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset));
+}
 
 }  // namespace simd

@@ -1,0 +1,80 @@
+"""The strided copy, against NumPy's."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cann_ops._core import copy_into
+from tests.ops.test_properties import in_any_layout
+from tests.support import (
+    BFLOAT16,
+    assert_nothing_written_around,
+    assert_same_bits,
+    place,
+    poisoned,
+    random,
+)
+
+pytestmark = pytest.mark.usefixtures("level")
+
+WORDS = ["u1", "u2", "u4", "u8", "c16"]
+
+
+def check(source, target):
+    copy_into(target, source)
+    assert_same_bits(target.copy(), source.astype(target.dtype, order="C"))
+    assert_nothing_written_around(target)
+
+
+@pytest.mark.parametrize("dtype", WORDS)
+@pytest.mark.parametrize("short", [2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65])
+def test_transposes_both_ways(dtype, short):
+    for shape in (short, 1031), (1031, short):
+        source = random(np.random.default_rng(short), shape, np.dtype(dtype))
+        check(place(source, order=(1, 0)), place(poisoned(shape, dtype)))
+
+
+@pytest.mark.parametrize("dtype", WORDS)
+@pytest.mark.parametrize("step", [2, 3, 4, 5, -1])
+def test_every_nth_element(dtype, step):
+    for length in 31, 32, 33, 34, 65:
+        source = random(np.random.default_rng(length), (70, length), np.dtype(dtype))
+        check(place(source, steps=(2, step)), place(poisoned(source.shape, dtype)))
+
+
+@given(data=st.data())
+def test_any_two_layouts(data):
+    shape = data.draw(st.lists(st.integers(1, 18), min_size=2, max_size=4))
+    floats = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32)]
+    pairs = [*itertools.product(floats, floats), *[(np.dtype(w), np.dtype(w)) for w in WORDS]]
+    from_type, to_type = data.draw(st.sampled_from(pairs))
+    source = random(np.random.default_rng(0), shape, from_type)
+    check(in_any_layout(data.draw, source), in_any_layout(data.draw, poisoned(shape, to_type)))
+
+
+@pytest.mark.parametrize("narrow", [np.dtype(np.float16), BFLOAT16])
+@np.errstate(over="ignore", invalid="ignore")
+def test_every_half_and_every_tie_between_two_converts_as_in_numpy(narrow):
+    halves = np.arange(2**16, dtype=np.uint16).view(narrow)
+    wide = np.empty(halves.shape, np.float32)
+    copy_into(wide, halves)
+    np.testing.assert_array_equal(wide, halves.astype(np.float32))
+
+    ties = wide[:-1] / 2 + wide[1:] / 2
+    beside = [np.nextafter(ties, np.float32(to)) for to in (-np.inf, np.inf)]
+    values = np.concatenate([wide, ties, *beside, np.float32([65519.99, 65520, 3.4e38])])
+    rounded = np.empty(values.shape, narrow)
+    copy_into(rounded, values)
+    np.testing.assert_array_equal(
+        rounded.astype(np.float32), values.astype(narrow).astype(np.float32)
+    )
+
+
+def test_a_source_that_overlaps_is_read_first():
+    square = np.arange(100 * 100.0).reshape(100, 100)
+    expected = square.T.copy()
+    copy_into(square, square.T)
+    np.testing.assert_array_equal(square, expected)

@@ -1,0 +1,46 @@
+"""No kernel touches a byte before or after its arrays: here that would end the process."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.ops.test_properties import FUNCTIONS, with_wild_values
+
+pytestmark = pytest.mark.usefixtures("level")
+
+libc = ctypes.CDLL(None)
+
+
+def guarded(array, at_end, order):
+    """Return a dense copy, with axes in this order, that ends or begins at an unreadable page."""
+    page = mmap.PAGESIZE
+    room = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for start in 0, page + room:
+        address = ctypes.c_void_p(memory.ctypes.data + start)
+        assert libc.mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page + (room - array.nbytes) * at_end
+    shape = [array.shape[axis] for axis in order]
+    copy = np.ndarray(shape, array.dtype, memory, start).transpose(np.argsort(order))
+    copy[...] = array
+    return copy
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+@pytest.mark.parametrize("at_end", [False, True])
+@given(data=st.data())
+def test_arrays_beside_a_guard_page(function, at_end, data):
+    def guard(array):
+        axes = list(range(array.ndim))
+        orders = [axes, axes, axes[::-1], sorted(axes, key=lambda axis: axis == 1)]
+        return guarded(array, at_end, data.draw(st.sampled_from(orders)))
+
+    call = with_wild_values(data.draw, data.draw(FUNCTIONS[function]))
+    result = call.map(guard).run()
+    if not isinstance(result, tuple):
+        result = call.map(guard).run(out=guard(np.zeros_like(result)))
+    call.check(result)

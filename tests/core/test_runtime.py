@@ -1,0 +1,182 @@
+"""CPU levels and threads."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+import cann_ops
+from cann_ops._core import threads as policy
+from tests.ops import calls
+from tests.support import assert_same_bits, run_python
+
+needs_openmp = pytest.mark.skipif(not cann_ops.runtime_info()["openmp"], reason="a serial build")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+EVERY_CALL = """
+import os, signal, threading
+import numpy as np
+import cann_ops
+from cann_ops._core import threads
+from tests.ops import calls
+threads.SERIAL_BELOW = 0
+cann_ops.set_num_threads(2)
+every_call = list(calls.one_of_each().values())
+
+def bits():
+    results = [call.run() for call in every_call]
+    return [a.tobytes() for r in results for a in (r if isinstance(r, tuple) else [r])]
+
+def status(field):
+    with open("/proc/self/status") as file:
+        return next(int(line.split()[1]) * 1024 for line in file if line.startswith(field))
+"""
+
+
+def run_with_calls(program):
+    return run_python("-c", EVERY_CALL + textwrap.dedent(program))
+
+
+def info_under(**environment):
+    program = "import cann_ops; print(*map(cann_ops.runtime_info().get, ['level', 'threads']))"
+    return subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | environment, capture_output=True, text=True
+    )
+
+
+def test_the_best_level_is_chosen_unless_capped():
+    best = cann_ops.runtime_info()["available_levels"][-1]
+    assert info_under(CANN_OPS_ISA="").stdout.split()[0] == best
+    assert info_under(CANN_OPS_ISA="avx512").stdout.split()[0] == best
+    assert info_under(CANN_OPS_ISA="portable").stdout.split()[0] == "portable"
+    assert "CANN_OPS_ISA must be one of" in info_under(CANN_OPS_ISA="mmx").stderr
+
+
+def test_importing_leaves_slow_packages_alone():
+    program = "import sys, cann_ops; print({'torch', 'ml_dtypes'} & set(sys.modules))"
+    assert run_python("-c", program).strip() == "set()"
+
+
+@needs_openmp
+def test_the_default_thread_count_follows_openmp():
+    assert info_under(OMP_NUM_THREADS="1").stdout.split()[1] == "1"
+    assert int(info_under(OMP_NUM_THREADS="100000").stdout.split()[1]) <= 512
+    with threadpoolctl.threadpool_limits(1):
+        assert cann_ops.get_num_threads() == 1
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000\n"}, 2),
+        ({"cpu.max": "max 100000\n"}, 512),
+        ({"cpu.cfs_quota_us": "300000\n", "cpu.cfs_period_us": "100000\n"}, 3),
+        ({"cpu.cfs_quota_us": "-1\n", "cpu.cfs_period_us": "100000\n"}, 512),
+        ({}, 512),
+    ],
+)
+def test_the_container_quota(monkeypatch, files, cores):
+    monkeypatch.setattr(policy, "_read", lambda path: files.get(os.path.basename(path), ""))
+    assert policy._quota() == cores
+
+
+@pytest.mark.parametrize(
+    ("n", "error"), [(0, ValueError), (513, ValueError), (2.0, TypeError), (True, TypeError)]
+)
+def test_a_bad_thread_count_changes_nothing(n, error):
+    before = cann_ops.get_num_threads()
+    with pytest.raises(error, match="n must be"):
+        cann_ops.set_num_threads(n)
+    assert cann_ops.get_num_threads() == before
+
+
+@needs_openmp
+@needs_linux
+def test_the_threads_asked_for_really_start():
+    program = """
+        before = len(os.listdir("/proc/self/task"))
+        cann_ops.set_num_threads(5)
+        bits()
+        print(len(os.listdir("/proc/self/task")) - before)
+    """
+    assert int(run_with_calls(program)) == 4
+
+
+def test_eight_python_threads_share_one_layer(threads):
+    threads(2)
+    call = calls.Deform((1, 16, 12, 13), 20, (3, 3), np.float32, padding=1)
+    layer = cann_ops.DeformConv2d(call["weight"], call["bias"], padding=1)
+    # The two types have the layer pack its weights again and again.
+    inputs = [call["x"].astype(dtype) for dtype in (np.float32, np.float64)]
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda x: layer(x, call["offset"], call["mask"]), inputs * 24))
+    for x, result in zip(inputs * 24, results, strict=True):
+        assert_same_bits(result, call.run(x=x))
+
+
+def test_a_fork_while_another_thread_computes():
+    program = """
+        expected, stop, right = bits(), threading.Event(), []
+        def compute():
+            while not stop.is_set():
+                right.append(bits() == expected)
+        other = threading.Thread(target=compute)
+        other.start()
+        for _ in range(10):
+            child = os.fork()
+            if not child:
+                signal.alarm(60)
+                os._exit(int(bits() != expected))
+            right.append(os.waitpid(child, 0)[1] == 0)
+        stop.set()
+        other.join()
+        print(all(right))
+    """
+    assert run_with_calls(program).strip() == "True"
+
+
+@needs_linux
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer maps terabytes")
+def test_a_memory_cap_raises_and_the_next_call_works():
+    program = """
+        import resource
+        expected = bits()
+        x, grid = np.zeros((1, 64, 512, 512), "f"), np.zeros((1, 512, 512, 2), "f")
+        offset, weight = np.zeros((1, 2, 512, 512), "f"), np.ones((64, 64, 1, 1), "f")
+        out = np.ones_like(x)
+        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + 2**24, resource.RLIM_INFINITY))
+        for too_large in (
+            lambda: cann_ops.im2col(x, 3),
+            lambda: cann_ops.pack([x, x]),
+            lambda: cann_ops.warp(x, matrix=np.eye(2, 3)),
+            lambda: cann_ops.grid_sample_backward(x, x, grid),
+            # These have their result, and fail on scratch memory.
+            lambda: cann_ops.grid_sample(x, grid, out=out),
+            lambda: cann_ops.deform_conv2d(x, offset, weight, out=out),
+        ):
+            try:
+                too_large()
+            except MemoryError:
+                print(out.min() == 1 and bits() == expected)
+    """
+    assert run_with_calls(program).split() == ["True"] * 6
+
+
+@needs_linux
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds on to freed memory")
+def test_no_call_leaks():
+    program = """
+        def repeat(count):
+            for index in range(count):
+                every_call[index % len(every_call)].run()
+        repeat(2000)
+        before = status("VmRSS")
+        repeat(int(os.environ.get("CANN_OPS_CALLS", 12000)))
+        print(status("VmRSS") - before)
+    """
+    assert int(run_with_calls(program)) < 2**18
