@@ -10,6 +10,8 @@ from .threads import threads_for
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
 
+_NUMPY_FLOATS = np.float32, np.float64, np.float16
+
 
 def bfloat16() -> np.dtype[Any]:
     """The bfloat16 type. Its package is slow to import, so that waits until here."""
@@ -20,7 +22,7 @@ def bfloat16() -> np.dtype[Any]:
 
 def is_float(dtype: np.dtype[Any]) -> bool:
     """Whether this is float16, bfloat16, float32 or float64."""
-    return dtype.type.__name__ in ("float32", "float64", "float16", "bfloat16")
+    return dtype.type in _NUMPY_FLOATS or dtype.type.__name__ == "bfloat16"
 
 
 def overlap(a: Array, b: Array) -> bool:
@@ -54,9 +56,9 @@ def copy_into(destination: Array, source: Array) -> None:
     size = destination.nbytes
     if size < 2048 or (casts and not (_fits_float32(destination) and _fits_float32(source))):
         # NumPy starts faster, and knows every other conversion.
-        np.copyto(destination, source, casting="unsafe")
+        destination[...] = source
         return
-    if np.may_share_memory(destination, source):
+    if kernels.strided.meets_any(destination, (source,)):
         source = source.copy()
     kernels.strided.copy(destination, source, casts, threads_for(size / 8))
 

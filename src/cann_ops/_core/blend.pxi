@@ -2,6 +2,9 @@
 #
 # Both do the same operations in the same order, so the choice never changes a bit.
 
+cdef enum:
+    LOOK_AHEAD = 4  # points
+
 cdef struct Blend:
     const Geometry* geometry
     const Tile* tile
@@ -11,6 +14,14 @@ cdef struct Blend:
     # What will be blended next, to be fetched meanwhile.
     const Tile* next_tile
     const char* next_x
+
+
+cdef inline bint is_scattered(const Geometry* g, const Tile* tile) noexcept nogil:
+    """Whether neighbouring points, by a sample of them, have windows far apart."""
+    cdef int i, far = 0
+    for i in range(min(tile.count - 1, 4)):
+        far += magnitude(tile.offset[i + 1] - tile.offset[i]) > 2 * magnitude(g.axis[0].stride)
+    return far >= 2
 
 
 cdef inline Vec[stored] with_fill(
@@ -23,15 +34,16 @@ cdef inline bint blend_point_lanes(
     const Blend* blend, const stored* x, char* target, int64_t pitch, const int dims,
     const int taps, const Pairing pairing, const bint careful
 ) noexcept nogil:
-    """Write a row of points for one channel, or for two; say whether any came out NaN."""
+    """Write a row of points for each channel of the pairing; say whether any came out NaN."""
     cdef const Tile* tile = blend.tile
     cdef int corners = corners_of(dims, taps), width = lanes(x), k, channel
+    cdef int far = corners // 2 - 1 if pairing == FIRST_AXIS else corners - taps
     cdef int64_t at = 0, count = tile.count
     cdef const int64_t* next_offset = &blend.next_tile.offset[0]
     cdef const char* next_x = blend.next_x
     cdef bint fills = blend.geometry.wants_missing
     cdef int64_t step[MAX_CORNERS]
-    cdef Vec[stored] values[MAX_CORNERS]
+    cdef Vec[stored] values[2 * MAX_CORNERS]
     cdef Vec[stored] weights[MAX_SLOTS]
     cdef Vec[stored] zero_too = Vec[stored](-0.0 if blend.ignores_zero_weights else 0.0)
     cdef Vec[stored] result
@@ -42,13 +54,13 @@ cdef inline bint blend_point_lanes(
         if not BLENDS_TO_REALS:
             # The window's last rows are those that earlier tiles have not read.
             for k in range(2):
-                prefetch(next_x + step[corners - taps], next_offset[at + k * width // 2])
+                prefetch(next_x + step[far], next_offset[at + k * width // 2])
                 if dims == 3:
-                    prefetch(next_x + step[4], next_offset[at + k * width // 2])
+                    prefetch(next_x + step[far - 2], next_offset[at + k * width // 2])
         gather_corners(x, step, tile.offset + at, values, corners, pairing)
         for k in range(dims * taps):
             weights[k] = load_real(<const Real[stored]*>tile.weight[k] + at)
-        for channel in range(2 if pairing == NEXT_CHANNEL else 1):
+        for channel in range(channels_of(pairing)):
             result = blend_corners(values + channel * corners, weights, weights, dims, taps,
                                    careful, zero_too)
             not_numbers = not_numbers | (result != result)
@@ -72,10 +84,11 @@ cdef inline bint blend_channel_lanes(
     cdef int corners = corners_of(dims, taps), width = lanes(x), k
     cdef int64_t point, at, last = channels - width, count = tile.count
     cdef bint fills = blend.geometry.wants_missing
+    cdef bint scattered = not BLENDS_TO_REALS and is_scattered(blend.geometry, tile)
     cdef const stored* pixel
     cdef const char* next_x = blend.next_x
     cdef int64_t step[MAX_CORNERS]
-    cdef Vec[stored] values[MAX_CORNERS]
+    cdef Vec[stored] values[2 * MAX_CORNERS]
     cdef Vec[stored] weights[MAX_SLOTS]
     cdef Vec[stored] zero_too = Vec[stored](-0.0 if blend.ignores_zero_weights else 0.0)
     cdef Vec[stored] result
@@ -86,6 +99,9 @@ cdef inline bint blend_channel_lanes(
         pixel = shifted(x, tile.offset[point])
         if BLENDS_TO_REALS and last == 0:
             prefetch(next_x + step[2], tile.offset[point])
+        if scattered:
+            for k in range(corners):
+                prefetch(shifted(x, step[k]), tile.offset[point + LOOK_AHEAD])
         for k in range(dims * taps):
             weights[k] = broadcast(<const Real[stored]*>tile.weight[k] + point)
         at = 0
@@ -118,6 +134,8 @@ cdef inline bint blend_paired(
         return blend_point_lanes(blend, x, target, pitch, dims, taps, FIRST_AXIS, careful)
     if taps == 2 and pairing == NEXT_CHANNEL:
         return blend_point_lanes(blend, x, target, pitch, dims, taps, NEXT_CHANNEL, careful)
+    if sizeof(stored) == 1 and pairing == TWO_CHANNELS_MORE:
+        return blend_point_lanes(blend, x, target, pitch, dims, taps, TWO_CHANNELS_MORE, careful)
     return blend_point_lanes(blend, x, target, pitch, dims, taps, ALONE, careful)
 
 

@@ -44,6 +44,11 @@ cdef inline void add_row(Real[stored]* sums, const stored* values, int64_t count
     store_real(sums + count - width, last)
 
 
+cdef inline int64_t slack(const Fold* job, int64_t cols) noexcept nogil:
+    """Short rows are set apart, since a load stalls on an earlier store that it half overlaps."""
+    return BYTES // 4 if cols < 2 * BYTES // 4 * job.across.stride and cols < BLOCK // 2 else 0
+
+
 cdef void fold_block(
     const Fold* job, const stored* columns, char* image, int64_t channels, Run rows, Run cols
 ) noexcept nogil:
@@ -53,7 +58,7 @@ cdef void fold_block(
     cdef int64_t size = sizeof(Real[stored])
     cdef int64_t high = rows.stop - rows.start, wide = cols.stop - cols.start
     cdef int64_t phases = min(job.across.stride, wide), length = ceil_div(wide, phases)
-    cdef int64_t pitch = phases * length, whole = wide // phases
+    cdef int64_t pitch = phases * length + slack(job, wide), whole = wide // phases
     cdef int64_t i, j, channel, row, col
     cdef Run from_rows, from_cols
     cdef const char* source
@@ -126,6 +131,6 @@ def fold(cnp.ndarray columns, cnp.ndarray out, down, across, int threads):
     for axis in range(2, -1, -1):
         job.block[axis] = even_share(job.out.shape[axis + 1], room, 1)
         job.blocks[axis] = ceil_div(job.out.shape[axis + 1], job.block[axis])
-        room //= job.block[axis]
+        room //= job.block[axis] + (slack(&job, job.block[2]) if axis == 2 else 0)
         tasks *= job.blocks[axis]
     run_tasks(fold_task, &job, tasks, threads)

@@ -5,15 +5,27 @@
 
 cdef enum Pairing:
     # What lies next to a corner in memory, so that one load can fetch both.
-    ALONE, LAST_AXIS, FIRST_AXIS, NEXT_CHANNEL
+    ALONE, LAST_AXIS, FIRST_AXIS, NEXT_CHANNEL, TWO_CHANNELS_MORE
+
+
+cdef bint can_pair(const Geometry* g, int64_t size, int paired_axis) noexcept nogil:
+    """Loads of bytes reach from the first corner towards the others, and from those back."""
+    cdef int a
+    for a in range(g.dims if size == 1 else 0):
+        if a != paired_axis and g.axis[a].stride < 2:
+            return False
+    return paired_axis < 0 or (g.axis[paired_axis].stride == size
+                               and g.axis[paired_axis].size >= g.taps)
 
 
 cdef Pairing pairing_of(const Geometry* g, int64_t size) noexcept nogil:
-    if g.axis[g.dims - 1].stride == size and g.axis[g.dims - 1].size >= g.taps:
+    if can_pair(g, size, g.dims - 1):
         return LAST_AXIS
-    if g.axis[0].stride == size and g.axis[0].size >= 2 and g.taps == 2:
-        return FIRST_AXIS
-    return ALONE
+    return FIRST_AXIS if g.taps == 2 and can_pair(g, size, 0) else ALONE
+
+
+cdef inline int channels_of(Pairing pairing) noexcept nogil:
+    return 3 if pairing == TWO_CHANNELS_MORE else 2 if pairing == NEXT_CHANNEL else 1
 
 
 cdef inline int corners_of(const int dims, const int taps) noexcept nogil:
@@ -28,13 +40,16 @@ cdef inline void gather_corners(
     const stored* x, const int64_t* step, const int64_t* offsets, Vec[stored]* values,
     const int corners, const Pairing pairing
 ) noexcept nogil:
-    """With NEXT_CHANNEL, that channel's corners follow this one's."""
+    """Any further channel's corners follow this one's."""
     cdef int partner = (1 if pairing == LAST_AXIS else corners // 2 if pairing == FIRST_AXIS
                         else corners)
     cdef int k
     for k in range(corners):
         if pairing == ALONE:
             values[k] = gather(shifted(x, step[k]), offsets)
+        elif k & partner == 0 and sizeof(stored) == 1:
+            gather_bytes(shifted(x, step[k]), offsets, k > 0, values + k,
+                         max(channels_of(pairing), 2), partner)
         elif k & partner == 0:
             gather_pairs(shifted(x, step[k]), offsets, &values[k], &values[k + partner])
 

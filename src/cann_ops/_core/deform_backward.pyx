@@ -152,7 +152,7 @@ cdef void input_task(const void* context, int64_t task, int worker) noexcept nog
         gradient.data = NULL
         for tap in range(layer.taps):
             locate_tap(layer, g, &pixels, band, tap)
-            if job.slabs > 1 and not meet(reach_of(g, &pixels.tile), slab):
+            if not find_touching(g, &pixels.tile, slab, &products):
                 continue
             if gradient.data == NULL:
                 gradient = read_gradient(job, &pixels, memory,

@@ -10,8 +10,6 @@
 #
 # Coordinates are scaled with unfused operations in PyTorch's order, so that ties fall alike.
 
-from libc.math cimport NAN
-
 cdef enum Mode:
     LINEAR, NEAREST, CUBIC, LABEL
 
@@ -64,7 +62,7 @@ cdef struct Map:
     int64_t cols
 
 cdef struct Tile:
-    Line position[3][ROW_LINES]  # coordinates on the way in, then each window's first index
+    Line position[3][ROW_LINES]  # coordinates, unless the field is read in place
     Line weight[MAX_SLOTS][ROW_LINES]  # [axis * taps + tap]
     Line slope[MAX_SLOTS][ROW_LINES]  # each weight's derivative by the position
     Line gain[3][ROW_LINES]  # the position's derivative by the coordinate
@@ -126,8 +124,8 @@ cdef void set_precision(Geometry* g, bint double_weights, bint double_positions)
     for a in range(g.dims):
         extent += g.axis[a].size * magnitude(g.axis[a].stride)
     g.double_weights = double_weights
-    # Linear offsets are summed in integers as wide as the positions.
-    g.double_positions = double_weights or double_positions or (g.taps == 2 and extent >> 31 != 0)
+    # Offsets are summed in integers as wide as the positions.
+    g.double_positions = double_weights or double_positions or extent >> 31 != 0
 
 
 cdef inline int vectors_in(const Tile* tile, const real* row) noexcept nogil:
@@ -169,9 +167,10 @@ cdef Axis reflect(const Geometry* g, int a, Tile* tile, real* row) noexcept nogi
     return axis
 
 
-cdef inline void locate_linear_as(
+cdef inline void locate_points(
     const Geometry* g, const Axis* axes, Tile* tile, real* first_row, const int dims,
-    const bint has_field, const bint has_map, const bint doubles, const bint extras
+    const bint has_field, const bint has_map, const bint nearest, const bint doubles,
+    const bint extras
 ) noexcept nogil:
     """All axes in one pass, so that a position stays in registers until it is an offset."""
     cdef Vec[real] zero = Vec[real](0), one = Vec[real](1), dropped = Vec[real](-0.0)
@@ -187,7 +186,8 @@ cdef inline void locate_linear_as(
     cdef const char* upcoming[3]
     cdef int64_t width = lanes(first_row), advance = tile.upcoming_size, row, at, stop
     cdef int64_t cols = tile.map.cols if has_map else tile.count
-    cdef int a
+    cdef bint half_up = g.units == PIXELS, pads_zeros = g.padding == ZEROS
+    cdef int a, lane, found = 0
     for a in range(dims):
         field[a], upcoming[a] = <const real*>tile.field[a], tile.upcoming[a]
         add[a], shift[a] = Vec[real](axes[a].add), Vec[real](axes[a].shift)
@@ -201,7 +201,7 @@ cdef inline void locate_linear_as(
                 add[a] = Vec[real](row_origin(&tile.map, a, row))
         at, stop = row * cols, (row + 1) * cols
         while at < stop:
-            inside = one
+            inside, stays = one, zero == zero
             for a in range(dims):
                 if has_field:
                     prefetch(upcoming[a], at * advance)
@@ -211,6 +211,11 @@ cdef inline void locate_linear_as(
                     p = index * scale[a] + add[a] + load(field[a] + at)
                 else:
                     p = index * scale[a] + add[a]
+                if nearest:
+                    p = floor(p + Vec[real](0.5)) if half_up else round_even(p)
+                    first[a] = clamp(p, zero, edge[a])
+                    stays = (first[a] == p) & stays
+                    continue
                 if all_within(p, edge[a]):
                     first[a] = floor(p)
                     right = p - first[a]
@@ -235,163 +240,46 @@ cdef inline void locate_linear_as(
                     put(tile.gain[a], at, gain, doubles)
                     put(tile.slope[2 * a], at, select(stays, -one, one), doubles)
                     put(tile.slope[2 * a + 1], at, select(stays, one, -one), doubles)
+            if nearest and pads_zeros and bitmask(~stays):
+                for lane in range(min(width, stop - at)):
+                    tile.outside[found] = at + lane
+                    found += bitmask(~stays) >> lane & 1
             if extras and g.wants_missing:
                 put(tile.missing, at, one - inside, doubles)
             strides.store_offsets(tile.offset + at, first, dims)
             if has_map:
                 index = index + Vec[real](width)
             at += width
+    tile.outside_count = found
 
 
-cdef inline void locate_linear_from(
+cdef inline void locate_as_wanted(
     const Geometry* g, const Axis* axes, Tile* tile, real* first_row, const bint has_field,
     const bint has_map, const int dims
 ) noexcept nogil:
     cdef bint doubles = real is double and g.double_weights
-    if g.wants_slopes or g.wants_missing:
-        locate_linear_as(g, axes, tile, first_row, dims, has_field, has_map, doubles, True)
+    if g.mode == NEAREST:
+        locate_points(g, axes, tile, first_row, dims, has_field, has_map, True, False, False)
+    elif g.wants_slopes or g.wants_missing:
+        locate_points(g, axes, tile, first_row, dims, has_field, has_map, False, doubles, True)
     elif doubles:
-        locate_linear_as(g, axes, tile, first_row, dims, has_field, has_map, True, False)
+        locate_points(g, axes, tile, first_row, dims, has_field, has_map, False, True, False)
     else:
-        locate_linear_as(g, axes, tile, first_row, dims, has_field, has_map, False, False)
+        locate_points(g, axes, tile, first_row, dims, has_field, has_map, False, False, False)
 
 
-cdef inline void locate_linear(
+cdef inline void locate_sources(
     const Geometry* g, const Axis* axes, Tile* tile, real* first_row, const int dims
 ) noexcept nogil:
     if not tile.mapped:
-        locate_linear_from(g, axes, tile, first_row, True, False, dims)
+        locate_as_wanted(g, axes, tile, first_row, True, False, dims)
     elif real is double and tile.field[0] == NULL:
-        locate_linear_from(g, axes, tile, first_row, False, True, dims)
+        locate_as_wanted(g, axes, tile, first_row, False, True, dims)
     else:
-        locate_linear_from(g, axes, tile, first_row, True, True, dims)
-    # Lanes past the last point must read inside the input too.
-    memset(tile.offset + tile.count, 0, 2 * BYTES)
+        locate_as_wanted(g, axes, tile, first_row, True, True, dims)
 
 
-cdef void locate_nearest(
-    const Geometry* g, Axis axis, int a, Tile* tile, real* row
-) noexcept nogil:
-    """An index outside the input becomes NaN."""
-    cdef Vec[real]* points = <Vec[real]*>row
-    cdef Vec[real] low = Vec[real](axis.low), high = Vec[real](axis.high)
-    cdef Vec[real] zero = Vec[real](0), last = Vec[real](axis.size - 1), p
-    cdef bint half_up = g.units == PIXELS
-    cdef const char* upcoming = tile.upcoming[a]
-    cdef int64_t advance = tile.upcoming_size * lanes(row)
-    cdef int i
-    for i in range(vectors_in(tile, row)):
-        prefetch(upcoming, i * advance)
-        p = clamp(in_pixels(&axis, points[i]), low, high)
-        p = floor(p + Vec[real](0.5)) if half_up else round_even(p)
-        points[i] = select(p == clamp(p, zero, last), p, Vec[real](NAN))
-
-
-cdef inline void cubic_weights(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noexcept nogil:
-    """Keys's kernel with A = -0.75, at distances 1 + t, t, 1 - t and 2 - t."""
-    cdef Vec[real] one = Vec[real](1), a = Vec[real](-0.75), u = one - t
-    # Adding 0 turns a weight of -0 into +0.
-    weights[0] = a * t * u * u + Vec[real](0)
-    weights[1] = (Vec[real](1.25) * t - Vec[real](2.25)) * t * t + one
-    weights[2] = (Vec[real](1.25) * u - Vec[real](2.25)) * u * u + one
-    weights[3] = a * t * t * u + Vec[real](0)
-    slopes[0] = a * u * (u - t - t)
-    slopes[1] = (Vec[real](3.75) * t - Vec[real](4.5)) * t
-    slopes[2] = (Vec[real](4.5) - Vec[real](3.75) * u) * u
-    slopes[3] = a * t * (u + u - t)
-
-
-cdef Vec[real] fold_taps(
-    const Geometry* g, const Axis* axis, Vec[real] whole, Vec[real]* weights, Vec[real]* slopes
-) noexcept nogil:
-    """Pad each cubic tap, add its weight to the pixel it lands on, and give the first index."""
-    cdef Vec[real] zero = Vec[real](0), first = Vec[real](max(axis.size - 4, 0)), gain
-    cdef Vec[real] index[4]
-    cdef Vec[real] tap_weights[4]
-    cdef Vec[real] tap_slopes[4]
-    cdef Mask[real] lands, used
-    cdef int tap, slot
-    for tap in range(4):
-        tap_weights[tap], tap_slopes[tap] = weights[tap], slopes[tap]
-        index[tap] = whole + Vec[real](tap - 1)
-        if g.padding == REFLECTION:
-            index[tap] = mirror(axis, index[tap], &gain)
-        if g.padding != ZEROS:
-            index[tap] = clamp(index[tap], zero, Vec[real](axis.size - 1))
-        first = clamp(index[tap], zero, first)
-    for slot in range(4):
-        weights[slot] = slopes[slot] = zero
-        used = zero != zero
-        for tap in range(4 if slot < axis.size else 0):
-            lands = index[tap] == first + Vec[real](slot)
-            weights[slot] = weights[slot] + keep(lands, tap_weights[tap])
-            slopes[slot] = slopes[slot] + keep(lands, tap_slopes[tap])
-            used = used | lands
-        weights[slot] = select(used, weights[slot], Vec[real](-0.0))
-    return first
-
-
-cdef void locate_cubic(const Geometry* g, int a, Tile* tile, real* row) noexcept nogil:
-    cdef Vec[real]* points = <Vec[real]*>row
-    cdef Axis axis = g.axis[a]
-    cdef Vec[real] zero = Vec[real](0), one = Vec[real](1), last = Vec[real](axis.size - 3)
-    cdef Vec[real] low = Vec[real](axis.low), high = Vec[real](axis.high)
-    cdef Vec[real] period = Vec[real](2 * axis.mirror_span), p, whole
-    cdef Vec[real] weights[4]
-    cdef Vec[real] slopes[4]
-    cdef Mask[real] moves
-    cdef int i, at, tap
-    for i in range(vectors_in(tile, row)):
-        at = i * lanes(row)
-        p = in_pixels(&axis, points[i])
-        if g.padding == REFLECTION:
-            moves = p - p == zero  # finite
-            p = keep(moves, p)
-        else:
-            moves = (p > low) & (p < high)
-            p = clamp(p, low, high)
-        whole = floor(p)
-        cubic_weights(p - whole, weights, slopes)
-        if g.padding == REFLECTION:
-            # Within one period the four taps are distinct numbers, however far out the point is.
-            whole = clamp(whole - floor(whole / period) * period, zero, period)
-        if bitmask((whole < one) | (whole > last)):
-            points[i] = fold_taps(g, &axis, whole, weights, slopes)
-        else:
-            points[i] = whole - one
-        for tap in range(4):
-            put(tile.weight[4 * a + tap], at, weights[tap], g.double_weights)
-        if g.wants_slopes:
-            put(tile.gain[a], at, keep(moves, Vec[real](axis.scale)), g.double_weights)
-            for tap in range(4):
-                put(tile.slope[4 * a + tap], at, slopes[tap], g.double_weights)
-
-
-cdef inline void sum_offsets(
-    const Geometry* g, Tile* tile, const real* first_row, const int dims, const bint nearest
-) noexcept nogil:
-    """Doubles hold any offset exactly, so one path serves arrays of every size."""
-    cdef Vec[double] bias = Vec[double](INTEGER_BIAS), total
-    cdef Vec[double] strides[3]
-    cdef int width = BYTES // 8, found = 0, i, a, lane
-    cdef unsigned outside
-    for a in range(dims):
-        strides[a] = Vec[double](g.axis[a].stride)
-    for i in range(vectors_in(tile, <double*>NULL)):
-        total = bias
-        for a in range(dims):
-            total = fma(load_doubles(<const real*>(<const char*>first_row + a * ROW_BYTES)
-                                     + i * width), strides[a], total)
-        outside = bitmask(total != total) if nearest else 0
-        if outside:
-            total = select(total != total, bias, total)
-            for lane in range(width):
-                tile.outside[found] = i * width + lane
-                found += outside >> lane & 1
-        store_unbiased(tile.offset + i * width, total)
-    while found and tile.outside[found - 1] >= tile.count:
-        found -= 1
-    tile.outside_count = found
+include "cubic.pxi"
 
 
 cdef void locate_rows(const Geometry* g, Tile* tile, real* first_row) noexcept nogil:
@@ -402,27 +290,21 @@ cdef void locate_rows(const Geometry* g, Tile* tile, real* first_row) noexcept n
         row, axes[a] = <real*>tile.position[a], g.axis[a]
         store(row + tile.count, Vec[real](0))
         store(row + tile.count + lanes(row), Vec[real](0))
-        if g.mode == CUBIC:
-            locate_cubic(g, a, tile, row)
-        elif g.padding == REFLECTION:
+        if g.padding == REFLECTION and g.mode != CUBIC:
             axes[a] = reflect(g, a, tile, row)
-        if g.mode == NEAREST:
-            locate_nearest(g, axes[a], a, tile, row)
     if g.mode == CUBIC:
-        sum_offsets(g, tile, first_row, 2, False)
-    elif g.mode == NEAREST and g.dims == 2:
-        sum_offsets(g, tile, first_row, 2, True)
-    elif g.mode == NEAREST:
-        sum_offsets(g, tile, first_row, 3, True)
+        locate_bicubic(g, tile, first_row)
     elif g.dims == 2:
-        locate_linear(g, axes, tile, first_row, 2)
+        locate_sources(g, axes, tile, first_row, 2)
     else:
-        locate_linear(g, axes, tile, first_row, 3)
+        locate_sources(g, axes, tile, first_row, 3)
+    # Lanes past the last point must read inside the input too.
+    memset(tile.offset + tile.count, 0, 2 * BYTES)
 
 
 cdef inline bint reads_sources(const Geometry* g) noexcept nogil:
     """Whether the tile's field and map may stand in for positions in its own rows."""
-    return g.taps == 2 and g.padding != REFLECTION
+    return g.mode != CUBIC and g.padding != REFLECTION
 
 
 cdef inline void locate(const Geometry* g, Tile* tile) noexcept nogil:

@@ -13,17 +13,23 @@ cdef extern from "<cmath>" namespace "std" nogil:
 cdef struct Corners:
     Line row[MAX_CORNERS][ROW_LINES]  # a value for each corner of each point
     Line partial[ROW_LINES]  # not 0 where a point has a dropped corner
+    int16_t touching[TILE + 1]  # the points with a corner in the slab
+    int touching_count
 
 
 cdef inline void dot_point_lanes(
     const Geometry* g, const Tile* tile, const stored* x, const char* gradient, Corners* dots,
-    const int corners, const Pairing pairing
+    int64_t next_channel, const int corners, const Pairing pairing
 ) noexcept nogil:
     cdef Vec[stored] values[MAX_CORNERS]
     cdef Vec[stored]* total
+    cdef int64_t step[MAX_CORNERS]
     cdef int i, k
+    for k in range(corners):
+        step[k] = g.step[k]
     for i in range(ceil_div(tile.count, lanes(x))):
-        gather_corners(x, g.step, tile.offset + i * lanes(x), values, corners, pairing)
+        prefetch(shifted(x, next_channel + step[corners - 1]), tile.offset[i * lanes(x)])
+        gather_corners(x, step, tile.offset + i * lanes(x), values, corners, pairing)
         for k in range(corners):
             total = <Vec[stored]*>dots.row[k] + i
             total[0] = fma(values[k], (<const Vec[stored]*>gradient)[i], total[0])
@@ -73,9 +79,9 @@ cdef inline void dot_window(
     for channel in range(channels):
         row = gradient.data + channel * gradient.col
         if paired:
-            dot_point_lanes(g, tile, x, row, dots, corners, LAST_AXIS)
+            dot_point_lanes(g, tile, x, row, dots, channel_stride, corners, LAST_AXIS)
         else:
-            dot_point_lanes(g, tile, x, row, dots, corners, ALONE)
+            dot_point_lanes(g, tile, x, row, dots, channel_stride, corners, ALONE)
         x = shifted(x, channel_stride)
 
 
@@ -206,8 +212,8 @@ cdef inline void add_scaled(
 
 cdef inline void scatter_points(
     const Geometry* g, const Tile* tile, const Corners* products, real* sums, Run slab,
-    const char* gradient, int64_t pitch, int64_t channels, const int corners,
-    const bint channel_lanes
+    const char* gradient, int64_t pitch, int64_t channels, int64_t next_channel,
+    const int corners, const bint channel_lanes
 ) noexcept nogil:
     cdef int64_t step[MAX_CORNERS]
     cdef int64_t point, offset, reach = g.step[corners - 1]
@@ -215,25 +221,27 @@ cdef inline void scatter_points(
     cdef real* target
     cdef real value
     cdef real totals[MAX_CORNERS]
-    cdef bint whole
-    cdef int k
+    cdef bint whole, distinct = True
+    cdef int i, k
+    for k in range(g.dims):
+        distinct &= g.axis[k].size >= g.taps
     for k in range(corners):
         step[k] = g.step[k]
-    for point in range(tile.count):
+    for i in range(products.touching_count):
+        point = products.touching[i]
         offset = tile.offset[point]
-        if offset >= slab.stop or offset + reach < slab.start:
-            continue
         value = (<const real*>(gradient + point * pitch))[0]
-        whole = (offset >= slab.start and offset + reach < slab.stop
-                 and (<const real*>products.partial)[point] == 0)
-        if whole and not channel_lanes:
-            # The corners are distinct. With all loads first, none waits on this point's stores.
+        whole = offset >= slab.start and offset + reach < slab.stop
+        if whole and not channel_lanes and distinct and value - value == 0:
+            # A finite value adds 0 to a dropped corner. With all loads first, none waits on a store.
+            prefetch(<char*>sums + next_channel + reach, offset)
             for k in range(corners):
                 totals[k] = ((<real*>(<char*>sums + offset + step[k]))[0]
                              + (<const real*>products.row[k])[point] * value)
             for k in range(corners):
                 (<real*>(<char*>sums + offset + step[k]))[0] = totals[k]
             continue
+        whole = whole and (<const real*>products.partial)[point] == 0
         for k in range(corners):
             weight = <const real*>products.row[k] + point
             if whole or (slab.start <= offset + step[k] < slab.stop
@@ -252,12 +260,13 @@ cdef inline void scatter_window(
 ) noexcept nogil:
     cdef int64_t channel
     if channel_lanes:
-        scatter_points(g, tile, products, sums, slab, gradient.data, gradient.row, channels,
+        scatter_points(g, tile, products, sums, slab, gradient.data, gradient.row, channels, 0,
                        corners, True)
         return
     for channel in range(channels):
         scatter_points(g, tile, products, <real*>(<char*>sums + channel * channel_stride), slab,
-                       gradient.data + channel * gradient.col, sizeof(real), 1, corners, False)
+                       gradient.data + channel * gradient.col, sizeof(real), 1, channel_stride,
+                       corners, False)
 
 
 cdef void scatter_as(
@@ -278,6 +287,19 @@ cdef void scatter_as(
                        channel_lanes, 16)
 
 
+cdef bint find_touching(
+    const Geometry* g, const Tile* tile, Run slab, Corners* products
+) noexcept nogil:
+    """List the points that reach the slab, with no branch, and say whether there are any."""
+    cdef int64_t low = slab.start - g.step[g.corners - 1]
+    cdef int point, found = 0
+    for point in range(tile.count):
+        products.touching[found] = point
+        found += <uint64_t>(tile.offset[point] - low) < <uint64_t>(slab.stop - low)
+    products.touching_count = found
+    return found
+
+
 cdef inline void weigh(const Geometry* g, const Tile* tile, Corners* products) noexcept nogil:
     if g.double_weights:
         weigh_corners_as(g, tile, products, <double*>products.partial)
@@ -296,21 +318,6 @@ cdef inline void scatter(
     else:
         scatter_as(g, tile, products, <float*>sums, channel_stride, slab, gradient, channels,
                    channel_lanes)
-
-
-cdef Run reach_of(const Geometry* g, const Tile* tile) noexcept nogil:
-    """A range of offsets that holds all the tile's corners. The strides must be positive."""
-    cdef Run reach = Run(tile.offset[0], tile.offset[0])
-    cdef int point
-    for point in range(tile.count):
-        reach.start = min(reach.start, tile.offset[point])
-        reach.stop = max(reach.stop, tile.offset[point])
-    reach.stop += g.step[g.corners - 1] + 1
-    return reach
-
-
-cdef inline bint meet(Run a, Run b) noexcept nogil:
-    return a.start < b.stop and b.start < a.stop
 
 
 cdef inline int64_t slabs_for(int64_t owners, int64_t pixels, int threads) noexcept nogil:

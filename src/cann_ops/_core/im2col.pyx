@@ -95,6 +95,8 @@ cdef void unfold_block(
     cdef const char* image = job.x.data + n * job.x.stride[0] + channels.start * job.x.stride[1]
     cdef char* result = job.out.data + n * job.out.stride[0] + channels.start * job.out.stride[1]
     cdef int64_t count = channels.stop - channels.start, i, j
+    cdef int64_t area = job.down.outputs * job.across.outputs * job.x.size, line
+    cdef int64_t share = count * area if area < LONG_ROW and not job.patches else 0
     cdef Run inside_rows, inside_cols
     cdef char* tap
     for i in range(job.down.taps):
@@ -106,6 +108,10 @@ cdef void unfold_block(
         for j in range(job.across.taps):
             inside_cols = outputs_reading(&job.across, j, Run(0, job.across.size), cols)
             tap = result + i * job.out.stride[2] + j * job.out.stride[3]
+            # Small planes are written out of order, so fetch the next block's, a share each tap.
+            for line in range(share // LINE):
+                prefetch(result, count * job.out.stride[1] + (i * job.across.taps + j) * share
+                         + line * LINE)
             clear_box(job, tap, count, Run(rows.start, inside_rows.start), cols)
             if (not job.patches and inside_rows.start < inside_rows.stop
                     and inside_cols.start < inside_cols.stop):

@@ -2,26 +2,34 @@
 
 
 cdef inline void pick_points(
-    const Tile* tile, const word* x, word* target, const char* fill
+    const Blend* blend, const word* x, word* target, const char* fill
 ) noexcept nogil:
-    cdef int64_t point
-    for point in range(tile.count):
+    cdef const Tile* tile = blend.tile
+    cdef const int64_t* next_offset = &blend.next_tile.offset[0]
+    cdef const char* next_x = blend.next_x
+    cdef int64_t point, count = tile.count, at = 0
+    while at + 4 <= count:
+        prefetch(next_x, next_offset[at])
+        for point in range(at, at + 4):
+            move(target + point, <const char*>x + tile.offset[point], sizeof(word))
+        at += 4
+    for point in range(at, count):
         move(target + point, <const char*>x + tile.offset[point], sizeof(word))
     for point in range(tile.outside_count):
         move(target + tile.outside[point], fill, sizeof(word))
 
 
 cdef void pick_channel(
-    const Tile* tile, const char* x, char* target, const char* fill, int64_t size
+    const Blend* blend, const char* x, char* target, const char* fill, int64_t size
 ) noexcept nogil:
     if size == 4:
-        pick_points(tile, <const uint32_t*>x, <uint32_t*>target, fill)
+        pick_points(blend, <const uint32_t*>x, <uint32_t*>target, fill)
     elif size == 8:
-        pick_points(tile, <const uint64_t*>x, <uint64_t*>target, fill)
+        pick_points(blend, <const uint64_t*>x, <uint64_t*>target, fill)
     elif size == 2:
-        pick_points(tile, <const uint16_t*>x, <uint16_t*>target, fill)
+        pick_points(blend, <const uint16_t*>x, <uint16_t*>target, fill)
     else:
-        pick_points(tile, <const uint8_t*>x, <uint8_t*>target, fill)
+        pick_points(blend, <const uint8_t*>x, <uint8_t*>target, fill)
 
 
 cdef void pick_pixels(

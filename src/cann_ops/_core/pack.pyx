@@ -14,9 +14,11 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 cdef enum:
     TASK_BYTES = 262144
-    BLOCK_BYTES = 8192  # when strips are narrow
+    BLOCK_LINES = 64  # when strips are narrow
+    BLOCK_BYTES = BLOCK_LINES * LINE
     BLOCK_ROWS = 16  # at least, so that a narrow strip repays its call
     WIDE_STRIP = 512  # bytes
+    STREAM_FROM = 1 << 25  # bytes of a result that no cache would keep
     SMALL_ARRAY = 16384  # bytes up to which an awkward input is cheaper to copy first
 
 cdef struct Strip:
@@ -32,15 +34,15 @@ cdef struct Pack:
     int64_t cols
     int64_t size
     int64_t woven  # the common width in bytes of 2 to 4 strips that interleave, or 0
+    bint streams
     int64_t block_rows
     int64_t block_cols
     int64_t blocks
     int64_t blocks_per_task
 
 
-cdef void weave_block(const Pack* job, Run rows) noexcept nogil:
+cdef void weave_block(const Pack* job, char* target, Run rows) noexcept nogil:
     cdef char* sources[4]
-    cdef char* target = job.out.data + rows.start * job.out.row
     cdef int64_t way, high = rows.stop - rows.start
     for way in range(job.count):
         sources[way] = job.strips[way].source.data + rows.start * job.woven
@@ -54,11 +56,23 @@ cdef void weave_block(const Pack* job, Run rows) noexcept nogil:
         interleave_rows(<uint64_t*>target, sources, high, job.count)
 
 
-cdef void pack_block(const Pack* job, Run rows, Run cols) noexcept nogil:
+cdef inline void copy_strip(
+    const Pack* job, Plane target, Plane source, int64_t rows, int64_t cols
+) noexcept nogil:
+    cdef int64_t row, length = cols * job.size
+    if job.streams and length > BLOCK_BYTES and source.col == job.size:
+        for row in range(rows):
+            copy_long(target.data + row * target.row, source.data + row * source.row, length, True)
+        return
+    copy_plane(target, source, rows, cols, job.size)
+
+
+cdef void pack_block(const Pack* job, Plane target, Run rows, Run cols) noexcept nogil:
+    """The target is at the block's corner."""
     cdef int64_t low = 0, high = job.count - 1, middle, start, stop
     cdef const Strip* strip
     if job.woven and (rows.stop - rows.start) * job.woven >= BYTES:
-        weave_block(job, rows)
+        weave_block(job, target.data, rows)
         return
     while low < high:
         middle = (low + high) // 2
@@ -70,9 +84,9 @@ cdef void pack_block(const Pack* job, Run rows, Run cols) noexcept nogil:
     while strip < job.strips + job.count and strip.start < cols.stop:
         start, stop = max(strip.start, cols.start), min(strip.stop, cols.stop)
         if strip.source.data != NULL:
-            copy_plane(moved(job.out, rows.start, start),
+            copy_strip(job, moved(target, 0, start - cols.start),
                        moved(strip.source, rows.start, start - strip.start),
-                       rows.stop - rows.start, stop - start, job.size)
+                       rows.stop - rows.start, stop - start)
         strip += 1
 
 
@@ -80,9 +94,21 @@ cdef void pack_task(const void* context, int64_t task, int worker) noexcept nogi
     cdef const Pack* job = <const Pack*>context
     cdef Run blocks = run_of(task, job.blocks_per_task, job.blocks)
     cdef int64_t index, across = ceil_div(job.cols, job.block_cols)
+    cdef Line staging[BLOCK_LINES]
+    cdef int64_t length
+    cdef Run rows, cols
+    cdef Plane target
     for index in range(blocks.start, blocks.stop):
-        pack_block(job, run_of(index // across, job.block_rows, job.rows),
-                   run_of(index % across, job.block_cols, job.cols))
+        rows = run_of(index // across, job.block_rows, job.rows)
+        cols = run_of(index % across, job.block_cols, job.cols)
+        target, length = moved(job.out, rows.start, cols.start), (rows.stop - rows.start) * job.out.row
+        if job.streams and across == 1 and LINE <= length <= BLOCK_BYTES:
+            pack_block(job, plane(staging, target.row, target.col), rows, cols)
+            copy_long(target.data, <char*>staging, length, True)
+        else:
+            pack_block(job, target, rows, cols)
+    if job.streams:
+        finish_streams()
 
 
 cdef bint merge_axes(cnp.ndarray array, int start, int stop, int64_t* stride) noexcept:
@@ -105,19 +131,6 @@ cdef bint as_plane(cnp.ndarray array, int axis, Plane* result) noexcept:
     result.data = cnp.PyArray_BYTES(array)
     return (merge_axes(array, 0, axis, &result.row)
             and merge_axes(array, axis, cnp.PyArray_NDIM(array), &result.col))
-
-
-cdef bint may_overlap(cnp.ndarray array, cnp.ndarray dense) noexcept:
-    cdef char* low = cnp.PyArray_BYTES(array)
-    cdef char* high = low + cnp.PyArray_ITEMSIZE(array)
-    cdef int64_t reach
-    cdef int axis
-    for axis in range(cnp.PyArray_NDIM(array)):
-        reach = (cnp.PyArray_DIM(array, axis) - 1) * cnp.PyArray_STRIDE(array, axis)
-        low += min(reach, 0)
-        high += max(reach, 0)
-    return (low < cnp.PyArray_BYTES(dense) + cnp.PyArray_NBYTES(dense)
-            and cnp.PyArray_BYTES(dense) < high)
 
 
 cdef inline int64_t elements_from(cnp.ndarray array, int start) noexcept:
@@ -146,6 +159,7 @@ cdef void choose_blocks(Pack* job, int threads) noexcept:
     cdef int64_t room = (TASK_BYTES if wide else BLOCK_BYTES) // job.size
     job.block_cols = even_share(job.cols, room if wide else room // min(job.rows, BLOCK_ROWS), 1)
     job.block_rows = room // job.block_cols
+    job.streams = job.rows * job.out.row >= STREAM_FROM
     job.blocks = ceil_div(job.rows, job.block_rows) * ceil_div(job.cols, job.block_cols)
     job.blocks_per_task = task_size(job.blocks, 1 if wide else TASK_BYTES // BLOCK_BYTES, threads)
 

@@ -10,7 +10,8 @@ ctypedef fused word:
 
 cdef enum:
     PART = 16  # bytes within which shuffles work
-    LONG_ROW = 2048  # bytes from which the C library's copy repays its call
+    LONG_ROW = 2048  # bytes from which aligning the stores pays
+    FETCH_AHEAD = 2048  # bytes
 
 cdef struct Plane:
     char* data
@@ -60,6 +61,24 @@ cdef inline void move_rows(
         source += source_step
 
 
+cdef inline void copy_long(
+    char* target, const char* source, int64_t length, const bint streams
+) noexcept nogil:
+    """Copy at least a cache line, in whole lines of the target; if asked, past the caches."""
+    cdef int64_t at = -<size_t>target % LINE, part
+    memcpy(target, source, at)
+    while at + LINE <= length:
+        if not streams:
+            prefetch(target, at + FETCH_AHEAD)
+        for part in range(LINE // BYTES):
+            if streams:
+                stream(target + at + part * BYTES, source + at + part * BYTES)
+            else:
+                move(target + at + part * BYTES, source + at + part * BYTES, BYTES)
+        at += LINE
+    memcpy(target + at, source + at, length - at)
+
+
 cdef void copy_rows(
     char* target, int64_t target_step, const char* source, int64_t source_step, int64_t rows,
     int64_t length
@@ -68,7 +87,7 @@ cdef void copy_rows(
     cdef int64_t row
     if length >= LONG_ROW:
         for row in range(rows):
-            memcpy(target + row * target_step, source + row * source_step, length)
+            copy_long(target + row * target_step, source + row * source_step, length, False)
     elif length >= BYTES:
         move_rows(target, target_step, source, source_step, rows, length, BYTES)
     elif length >= 32:
@@ -126,6 +145,8 @@ cdef inline void unweave(
     cdef int64_t block, at, width = BYTES // sizeof(word)
     for block in range(ceil_div(count, width)):
         at = min(block * width, count - width)
+        if rows == 1:
+            prefetch(target + at, FETCH_AHEAD)
         deinterleave(target + at, pitch, source + at * ways * sizeof(word), ways, rows)
 
 

@@ -66,19 +66,31 @@ cdef void merge_points(View** views, int count) noexcept:
             views[i].shape[inner] *= length
 
 
-cdef void cut_tiles(Points* points, const View* like, bint any_order) noexcept:
+cdef void cut_tiles(Points* points, const View* like) noexcept:
     cdef int64_t most = TILE
     cdef int axis
     for axis in range(3):
         points.shape[axis] = like.shape[axis + 2]
-    if any_order and 0 < magnitude(points.field.stride[3]) < magnitude(points.field.stride[4]):
+    if 0 < magnitude(points.field.stride[3]) < magnitude(points.field.stride[4]):
         most = max(<int64_t>SQUARE_TILE, TILE // points.shape[1] // SQUARE_TILE * SQUARE_TILE)
     points.cols = min(points.shape[2], even_share(points.shape[2], most, SQUARE_TILE))
     points.rows = min(points.shape[1], TILE // points.cols)
     points.tiles_across = ceil_div(points.shape[2], points.cols)
     points.tiles_down = ceil_div(points.shape[1], points.rows)
-    points.band = even_share(points.tiles_down, BAND if any_order else 1, 1)
+    points.band = even_share(points.tiles_down, BAND, 1)
     points.tiles = points.shape[0] * points.tiles_down * points.tiles_across
+
+
+cdef void set_map(Points* points, tuple order, list matrix) except *:
+    """The last axes of points are the matrix's columns in this order. None is the identity."""
+    cdef int dims = len(order), a, j
+    points.affine, points.mixes = True, matrix is not None and points.field.data != NULL
+    for a in range(dims):
+        for j in range(dims):
+            points.mix[a][j] = (a == j) if matrix is None else <double>matrix[a][j]
+        points.matrix[a][0], points.matrix[a][3] = 0, 0 if matrix is None else matrix[a][dims]
+        for j in range(dims):
+            points.matrix[a][3 - dims + j] = points.mix[a][<int>order[j]]
 
 
 cdef inline Box box_of(const Points* points, int64_t index) noexcept nogil:

@@ -5,6 +5,8 @@ The stages meet in small buffers, so each is specialised on its own few choices 
 
 include "views.pxi"
 
+from libc.math cimport fmod
+
 ctypedef fused stored:
     half
     bfloat
@@ -53,7 +55,7 @@ cdef void sample_points(
 ) noexcept nogil:
     cdef const Geometry* g = &job.geometry
     if g.mode == NEAREST:
-        pick_channel(blend.tile, <const char*>x, target, job.fill_bits, sizeof(stored))
+        pick_channel(blend, <const char*>x, target, job.fill_bits, sizeof(stored))
     elif g.mode == LABEL and g.dims == 2:
         vote_points(g, blend.tile, x, <stored*>target, <const stored*>job.fill_bits, 2)
     elif g.mode == LABEL:
@@ -110,6 +112,8 @@ cdef void sample_box(
                 pairing = job.pairing
                 if pairing == NEXT_CHANNEL and channel + 1 == count:
                     pairing = ALONE
+                elif pairing == NEXT_CHANNEL and size == 1 and count - channel not in (2, 4):
+                    pairing = TWO_CHANNELS_MORE
                 if first + channel + 1 < channels and job.pairing != NEXT_CHANNEL:
                     blend.next_tile = blend.tile
                     blend.next_x = <const char*>x + (first + channel + 1) * job.x.stride[1]
@@ -117,7 +121,7 @@ cdef void sample_box(
                     blend.next_tile, blend.next_x = next_tile, next_x
                 sample_points(job, blend, shifted(x, (first + channel) * job.x.stride[1]),
                               target.data + channel * target.row, target.row, pairing)
-                channel += 2 if pairing == NEXT_CHANNEL else 1
+                channel += channels_of(pairing)
         if not direct:
             transfer(WRITE_BITS, target, out, box, first, count)
         first += count
@@ -170,21 +174,32 @@ cdef void sample_task(const void* context, int64_t task, int worker) noexcept no
             sample_box(job, &blend, &box, <const uint64_t*>x)
 
 
+cdef bint is_whole(list matrix) except -1:
+    cdef double value
+    for row in matrix:
+        for value in row:
+            if fmod(value, 1) != 0:
+                return False
+    return True
+
+
 def sample(
-    cnp.ndarray x, cnp.ndarray field, cnp.ndarray out, rules, int threads,
-    list matrix=None, list mix=None, cnp.ndarray fill=None
+    cnp.ndarray x, cnp.ndarray field, cnp.ndarray out, rules, int threads, tuple order=None,
+    list matrix=None, cnp.ndarray fill=None
 ):
     """Sample x at the points of out, both [N, C, ...], which is not empty.
 
     The field is [N, axis, ...]. `rules` are the mode, the padding, the units, and whether positions
-    need doubles. See points.pxi for the matrix and the mix. The fill is one element of x's type.
+    need doubles. With an order, a point's index plus any field goes through the matrix, if there is
+    one: see set_map. The fill is one element of x's type.
     """
     cdef Sample job
     cdef Geometry* g = &job.geometry
     cdef View* views[2]
-    cdef int a, j
     job.x, job.out, job.points.field = view_of(x), point_view(out), point_view(field)
-    set_geometry(g, job.x.rank - 2, job.x.shape + 2, job.x.stride + 2, rules[0], rules[1], rules[2])
+    # If every position is a whole pixel, copying gives the blend's result, and keeps every bit.
+    cdef Mode mode = NEAREST if field is None and is_whole(matrix) else rules[0]
+    set_geometry(g, job.x.rank - 2, job.x.shape + 2, job.x.stride + 2, mode, rules[1], rules[2])
     set_precision(g, job.x.size >= 4 and job.x.kind != FLOAT32, rules[3])
 
     job.fill = 0
@@ -194,21 +209,20 @@ def sample(
         widen(<char*>&job.fill, True, job.fill_bits, job.x.kind, 1)
     g.wants_missing = g.padding == ZEROS and (g.mode == LABEL or job.fill != 0)
 
-    job.points.affine, job.points.mixes = matrix is not None, mix is not None
-    for a in range(g.dims):
-        for j in range(4 if matrix is not None else 0):
-            job.points.matrix[a][j] = matrix[a][j]
-        for j in range(g.dims if mix is not None else 0):
-            job.points.mix[a][j] = mix[a][j]
-    if matrix is None:
+    if order is None:
+        job.points.affine = False
         views[0], views[1] = &job.out, &job.points.field
         merge_points(views, 2)
-    cut_tiles(&job.points, &job.out, True)
+    else:
+        set_map(&job.points, order, matrix)
+    cut_tiles(&job.points, &job.out)
 
     cdef bint interleaved = job.x.stride[1] == job.x.size
     job.channel_lanes = (interleaved and g.mode != LABEL
                          and job.x.shape[1] >= BYTES // (8 if g.double_weights else 4))
-    job.pairing = NEXT_CHANNEL if interleaved and g.mode == LINEAR else pairing_of(g, job.x.size)
+    job.pairing = pairing_of(g, job.x.size)
+    if interleaved and g.mode == LINEAR and can_pair(g, job.x.size, -1):
+        job.pairing = NEXT_CHANNEL
     job.tiles = job.out.shape[0] * job.points.tiles
     job.tiles_per_task = task_size(job.tiles, ceil_div(TILES_PER_TASK, job.x.shape[1]), threads)
     run_tasks(sample_task, &job, ceil_div(job.tiles, job.tiles_per_task), threads)

@@ -33,7 +33,7 @@ cdef struct Backward:
     int64_t tiles_per_task
     int64_t pixels  # of one channel
     int64_t slabs
-    Run* reaches  # of each tile, if there are several slabs
+    Run* reaches  # of each tile, if there are many slabs
 
 cdef struct Staging:
     Line memory[4 * TILE]
@@ -90,6 +90,21 @@ cdef void grid_task(const void* context, int64_t task, int worker) noexcept nogi
                  plane(tile.position, ROW_BYTES, job.size), &job.grad_grid, &box, 0, g.dims)
 
 
+cdef Run reach_of(const Geometry* g, const Tile* tile) noexcept nogil:
+    """A range of offsets that holds all the tile's corners. The strides must be positive."""
+    cdef Run reach = Run(tile.offset[0], tile.offset[0])
+    cdef int point
+    for point in range(tile.count):
+        reach.start = min(reach.start, tile.offset[point])
+        reach.stop = max(reach.stop, tile.offset[point])
+    reach.stop += g.step[g.corners - 1] + 1
+    return reach
+
+
+cdef inline bint meet(Run a, Run b) noexcept nogil:
+    return a.start < b.stop and b.start < a.stop
+
+
 cdef void reach_task(const void* context, int64_t task, int worker) noexcept nogil:
     cdef const Backward* job = <const Backward*>context
     cdef Run tiles = run_of(task, job.tiles_per_task, job.tiles)
@@ -116,9 +131,11 @@ cdef void slab_task(const void* context, int64_t task, int worker) noexcept nogi
     clear_rows(sums + slab.start, job.x.stride[1], 1 if job.channel_lanes else channels,
                slab.stop - slab.start)
     for index in range(n * job.points.tiles, (n + 1) * job.points.tiles):
-        if job.slabs > 1 and not meet(job.reaches[index], slab):
+        if job.reaches != NULL and not meet(job.reaches[index], slab):
             continue
         locate_index(job, index, &box, &tile)
+        if not find_touching(g, &tile, slab, &products):
+            continue
         weigh(g, &tile, &products)
         first = 0
         while first < channels:
@@ -143,8 +160,7 @@ cdef void set_job(
     job.points.affine = False
     views[0], views[1], views[2] = &job.grad_output, &job.points.field, &job.grad_grid
     merge_points(views, 2 if grad_grid is None else 3)
-    # Tiles must follow the order of the points, which is the order of every sum.
-    cut_tiles(&job.points, &job.grad_output, False)
+    cut_tiles(&job.points, &job.grad_output)
     job.tiles = job.x.shape[0] * job.points.tiles
     job.tiles_per_task = task_size(job.tiles, ceil_div(TILES_PER_TASK, job.x.shape[1]), threads)
 
@@ -170,7 +186,9 @@ def input_gradient(
     set_job(&job, grad_output, sums, grid, None, rules, threads)
     job.pixels = cnp.PyArray_SIZE(sums) // job.x.shape[0] // job.x.shape[1]
     job.slabs = slabs_for(job.x.shape[0], job.pixels, threads)
-    if job.slabs > 1:
+    job.reaches = NULL
+    # With two slabs, the extra pass would cost what it saves.
+    if job.slabs > 2:
         records = 2 * job.tiles
         reaches = cnp.PyArray_EMPTY(1, &records, cnp.NPY_INT64, 0)
         job.reaches = <Run*>cnp.PyArray_DATA(reaches)

@@ -8,7 +8,6 @@ from libc.stdint cimport int64_t
 cdef extern from "simd/elements.h" namespace "simd" nogil:
     enum:
         BYTES
-    const double INTEGER_BIAS
 
     ctypedef struct half:
         pass
@@ -54,7 +53,6 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     Vec[S] fma[S](Vec[S] a, Vec[S] b, Vec[S] c)
     Vec[S] floor[S](Vec[S] a)
     Vec[S] round_even[S](Vec[S] a)
-    Vec[S] minimum[S](Vec[S] a, Vec[S] b)
     Vec[S] absolute[S](Vec[S] a)
     Vec[S] clamp[S](Vec[S] a, Vec[S] low, Vec[S] high)
     void add_lanes[S](Real[S]* total, Vec[S] a)
@@ -69,16 +67,16 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
 
     Vec[S] load[S](const S* source)
     Vec[S] load_some[S](const S* source, int64_t count)
-    Vec[double] load_doubles[S](const S* source)
     void store[S](S* target, Vec[S] a)
     void store_some[S](S* target, Vec[S] a, int64_t count)
     void store_real[S](Real[S]* target, Vec[S] a)
     void store_reals[S](void* target, bint doubles, Vec[S] a)
-    void store_unbiased(int64_t* target, Vec[double] biased)
     void prefetch(const void* base, int64_t offset)
 
     Vec[S] gather[S](const S* base, const int64_t* at)
     void gather_pairs[S](const S* base, const int64_t* at, Vec[S]* first, Vec[S]* second)
+    void gather_bytes[S](const S* base, const int64_t* at, bint backwards, Vec[S]* values,
+                         int count, int spacing)
     Vec[S] gather_keys[S](const S* base, const int64_t* at)
     Vec[S] broadcast_key[S](const S* source)
     void store_keys[S](S* target, Vec[S] a, int64_t count)
@@ -88,4 +86,6 @@ cdef extern from "simd/shuffles.h" namespace "simd" nogil:
     void interleave[W](W* target, char** rows, int64_t at, int ways)
     void deinterleave[W](W* target, int64_t pitch, const char* source, int ways, int rows)
     void transpose[W](W* target, int64_t pitch, const char* source, int64_t source_pitch, int width)
+    void stream(void* target, const void* source)
+    void finish_streams()
     void move(void* target, const void* source, int size)

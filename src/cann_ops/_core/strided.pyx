@@ -158,3 +158,12 @@ def copy(cnp.ndarray target, cnp.ndarray source, bint casts, int threads):
 def bytes_to_line(cnp.ndarray array):
     """How far the array's first byte is from the start of the next cache line."""
     return -<size_t>cnp.PyArray_DATA(array) % LINE
+
+
+def meets_any(cnp.ndarray out, tuple arrays):
+    """Whether out may overlap one of the arrays, some of which may be None."""
+    cdef cnp.ndarray array
+    for array in arrays:
+        if array is not None and may_overlap(out, array):
+            return True
+    return False

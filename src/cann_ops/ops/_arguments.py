@@ -25,6 +25,7 @@ _CHANNELS_LAST = {
     Format.NHWC: True,
     Format.NDHWC: True,
 }
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _BLOCKED = ("NC1HWC0", "NDC1HWC0", "FRACTAL")
 
 
@@ -49,14 +50,15 @@ def as_array(name: str, value: Input) -> Array:
         raise TypeError(f"{name} must be something that NumPy can read: {error}") from error
 
 
-def as_real_array(name: str, value: Input, *, kinds: str = "biuf") -> Array:
-    array = as_array(name, value)
+def as_real_array(name: str, value: Input, kinds: str = "biuf") -> Array:
+    array = value if type(value) is np.ndarray else as_array(name, value)
     check_real(name, array.dtype, kinds)
     return array
 
 
 def check_real(name: str, dtype: DType, kinds: str) -> None:
-    if not (is_float(dtype) or dtype.type is np.longdouble or dtype.kind in kinds.rstrip("f")):
+    """The kinds are NumPy's letters. Of the types that NumPy itself lacks, only bfloat16 passes."""
+    if not (is_float(dtype) or (dtype.kind in kinds and dtype.type.__module__ == "numpy")):
         raise TypeError(f"{name} must hold floats or integers, got {dtype}")
 
 
@@ -78,7 +80,7 @@ def native_type(dtype: DType) -> DType:
 
 def computed_type(dtype: DType) -> DType:
     """The type in which one of the four floats is computed."""
-    return np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
+    return _FLOAT64 if dtype.itemsize == 8 else _FLOAT32
 
 
 def integer(name: str, value: Any) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from .._core import Array, Shape, copy_into, kernels, threads_for
@@ -14,8 +15,8 @@ from ._memory import Scratch, channels_first, deliver, native, readable, scratch
 MANY_CHANNELS = 16
 # A pass over the whole input pays from this many points for each of its pixels.
 _REPACK_FROM = 0.5
-# Images are repacked this many bytes at a time, so that they are sampled from the cache.
-_REPACK_BYTES = 4 << 20
+# About this much is repacked at a time, so that it is sampled from the cache.
+_REPACK_BYTES = 2 << 20
 
 
 class Plan(NamedTuple):
@@ -26,7 +27,14 @@ class Plan(NamedTuple):
     x_shape: Shape  # channels first
     nanoseconds: float
     repack_images: int  # at a time, or 0 if the output is too small to pay for it
+    repack_channels: Shape  # where each group of them starts; the last group is the widest
     workspace: int
+
+
+def _channel_groups(channels: int, fitting: int) -> Shape:
+    """Groups of whole blocks of channels that about fit the cache. The last takes the rest too."""
+    width = max(fitting // MANY_CHANNELS, 1, channels // 1024) * MANY_CHANNELS
+    return tuple(range(0, max(channels // width, 1) * width, width))
 
 
 @lru_cache(maxsize=256)
@@ -68,11 +76,13 @@ def plan(
         sampling.needs_doubles(grid_dtype, max(spatial)),
     )
     images = workspace = 0
+    groups: Shape = ()
     if batch * channels and math.prod(points) >= _REPACK_FROM * math.prod(spatial):
-        image_bytes = channels * math.prod(spatial) * dtype.itemsize
-        images = min(batch, max(1, _REPACK_BYTES // image_bytes))
+        fitting = _REPACK_BYTES // (math.prod(spatial) * dtype.itemsize)
+        images = min(batch, max(1, fitting // channels))
+        groups = _channel_groups(channels, fitting)
         if channels >= MANY_CHANNELS and not channels_last:
-            workspace = scratch_bytes((images, channels, *spatial), dtype)
+            workspace = scratch_bytes((images, channels - groups[-1], *spatial), dtype)
     nanoseconds = batch * math.prod(points) * (channels + 1) * dims / 3
     return Plan(
         shape,
@@ -82,6 +92,7 @@ def plan(
         (batch, channels, *spatial),
         nanoseconds,
         images,
+        groups,
         workspace,
     )
 
@@ -91,19 +102,33 @@ def grid_components(grid: Array) -> Array:
     return channels_first(grid)[:, ::-1]
 
 
-def _repack_room(plan: Plan, x: Array, workspace: Array | None) -> Array | None:
-    """Room for some images in a better layout than x's, if there is one and it pays."""
+def _repacks(plan: Plan, x: Array) -> bool:
+    """Whether there is a better layout than x's, and the output is large enough to pay for it."""
     if not plan.repack_images:
-        return None
-    _, channels, *spatial = plan.x_shape
-    many = channels >= MANY_CHANNELS
-    scrambled = x.shape[-1] > 1 and x.shape[-2] > 1 and abs(x.strides[-1]) > abs(x.strides[-2])
-    if not scrambled and (not many or x.strides[1] == x.itemsize):
-        return None
-    if many:
-        shape = (plan.repack_images, *spatial, channels)
-        return channels_first(Scratch(workspace).take(shape, plan.dtype))
-    return Scratch(workspace).take((plan.repack_images, channels, *spatial), plan.dtype)
+        return False
+    strides = x.strides
+    if plan.x_shape[1] >= MANY_CHANNELS and strides[1] != x.itemsize:
+        return True
+    return abs(strides[-1]) > abs(strides[-2]) and min(plan.x_shape[-2:]) > 1
+
+
+def _sample_repacked(
+    plan: Plan, x: Array, field: Array, out: Array, workspace: Array | None
+) -> None:
+    batch, channels, *spatial = plan.x_shape
+    widest = plan.repack_images * (channels - plan.repack_channels[-1]) * math.prod(spatial)
+    room = Scratch(workspace).take((widest,), plan.dtype)
+    threads = threads_for(plan.nanoseconds)
+    for start in range(0, batch, plan.repack_images):
+        some = slice(start, start + plan.repack_images)
+        for group in starmap(slice, pairwise([*plan.repack_channels, channels])):
+            part = x[some, group]
+            if channels >= MANY_CHANNELS:
+                packed = channels_first(room[: part.size].reshape(len(part), *spatial, -1))
+            else:
+                packed = room[: part.size].reshape(part.shape)
+            copy_into(packed, part)
+            kernels.sample.sample(packed, field[some], out[some, group], plan.rules, threads)
 
 
 def run(plan: Plan, x: Array, grid: Array, out: Array, workspace: Array | None = None) -> None:
@@ -113,16 +138,10 @@ def run(plan: Plan, x: Array, grid: Array, out: Array, workspace: Array | None =
     if plan.channels_last:
         x, target = channels_first(x), channels_first(target)
     field = grid_components(readable(grid))
-    threads = threads_for(plan.nanoseconds)
-    room = _repack_room(plan, x, workspace)
-    if room is None:
-        kernels.sample.sample(native(x), field, target, plan.rules, threads)
+    if _repacks(plan, x):
+        _sample_repacked(plan, x, field, target, workspace)
     else:
-        for start in range(0, len(x), len(room)):
-            some = slice(start, start + len(room))
-            images = room[: len(x) - start]
-            copy_into(images, x[some])
-            kernels.sample.sample(images, field[some], target[some], plan.rules, threads)
+        kernels.sample.sample(native(x), field, target, plan.rules, threads_for(plan.nanoseconds))
     deliver(out, written)
 
 

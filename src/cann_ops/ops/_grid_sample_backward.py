@@ -1,6 +1,7 @@
 """The gradients of grid_sample."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from .._core import Array, Shape, copy_into, kernels, threads_for
@@ -33,6 +34,7 @@ class Plan(NamedTuple):
     workspace: int
 
 
+@lru_cache(maxsize=256)
 def plan(
     forward: _grid_sample.Plan, grad_output_shape: Shape, want_x: bool, want_grid: bool
 ) -> Plan:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._core import Array, Shape, kernels, threads_for
 from . import _arguments as args
 from ._arguments import DType, Input, Output, Pair, PairLike, Result
-from ._memory import deliver, native, stand_in
+from ._memory import Scratch, deliver, native, stand_in
 from ._windows import Window, windows
 
 
@@ -40,6 +40,10 @@ def split_columns(columns: Array, down: Window, across: Window) -> Array:
 def run(plan: Plan, x: Array, out: Array, workspace: Array | None = None) -> None:
     if not out.size:
         return
+    # With neither rows nor channels consecutive, every tap would read x an element at a time.
+    row_apart = x.strides[-1] != x.itemsize and x.shape[-1] > 1
+    if row_apart and x.strides[-3] != x.itemsize and out.size >= 2 * x.size:
+        x = Scratch().copy(x, plan.dtype)
     x = native(x)
     target = stand_in(out, x, usable=out.strides[-1] == out.itemsize)
     kernels.im2col.unfold(

@@ -44,17 +44,16 @@ def native(array: Array) -> Array:
 
 def readable(array: Array) -> Array:
     """An array of reals in a type that the kernels compute with."""
-    return array.astype(np.float64) if array.dtype.type is np.longdouble else native(array)
+    dtype = array.dtype
+    if dtype.itemsize > 8:
+        return array.astype(np.float64)
+    return array if dtype.isnative else native(array)
 
 
 def stand_in(out: Array, *inputs: Array | None, usable: bool = True) -> Array:
     """The array that a kernel may write: `out`, unless that is not usable or overlaps an input."""
-    if usable:
-        for array in inputs:
-            if array is not None and np.may_share_memory(out, array):
-                break
-        else:
-            return out
+    if usable and not kernels.strided.meets_any(out, inputs):
+        return out
     return np.empty(out.shape, out.dtype)
 
 
@@ -65,14 +64,14 @@ def deliver(out: Array, written: Array) -> None:
 
 
 def clear(out: Array) -> None:
-    copy_into(out, np.broadcast_to(np.zeros((), out.dtype), out.shape))
+    copy_into(out, np.ndarray(out.shape, out.dtype, bytes(out.itemsize), 0, (0,) * out.ndim))
 
 
 def channels_first(array: Array) -> Array:
     """View [N, ..., C] as [N, C, ...]."""
-    return array.transpose(0, -1, *range(1, array.ndim - 1))
+    return array.transpose((0, 3, 1, 2) if array.ndim == 4 else (0, 4, 1, 2, 3))
 
 
 def channels_to_end(array: Array) -> Array:
     """View [N, C, ...] as [N, ..., C]."""
-    return array.transpose(0, *range(2, array.ndim), 1)
+    return array.transpose((0, 2, 3, 1) if array.ndim == 4 else (0, 2, 3, 4, 1))

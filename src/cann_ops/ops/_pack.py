@@ -53,6 +53,9 @@ def plan(shapes: Sequence[Shape], dtype: DType, axis: int, new_axis: bool) -> Pl
 def run(plan: Plan, arrays: Sequence[Array], out: Array, workspace: Array | None = None) -> None:
     if not out.size:
         return
+    if out.flags.fnc and all(array.ndim == out.ndim for array in arrays):
+        mirrored = plan._replace(shape=plan.shape[::-1], axis=out.ndim - 1 - plan.axis)
+        return run(mirrored, [array.T for array in arrays], out.T)
     # The kernel itself copies any input that overlaps the result.
     target = stand_in(out, usable=out.flags.c_contiguous)
     left = kernels.pack.pack(tuple(arrays), target, plan.axis, threads_for(out.nbytes / 8))

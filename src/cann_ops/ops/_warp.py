@@ -1,34 +1,61 @@
 """warp."""
 
 import math
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Array, kernels, threads_for
+from .._core import Array, Shape, kernels, threads_for
 from . import _arguments as args
 from ._arguments import Input, Output, Result
 from ._memory import deliver, native, readable, stand_in
-from ._sampling import MODES
 from ._warp_plan import Plan, affine_rows, fill_element, plan
 
 
-def _slowest_first(array: Array, axes: Sequence[int]) -> list[int]:
-    shape, strides = array.shape, array.strides
-    return sorted(axes, key=lambda axis: -abs(strides[axis]) if shape[axis] > 1 else -math.inf)
+class _Views(NamedTuple):
+    """The transpositions that give the kernel its arrays."""
+
+    x: Shape
+    out: Shape
+    field: Shape
+    points: Shape  # the order in which to go through their axes
+    new_axes: tuple[None, ...]  # to make up two channel axes
+    outer_axes: int  # or how many there are beyond two
 
 
-def _point_order(plan: Plan, out: Array, field: Array | None) -> list[int]:
-    """The order in which to go through the points' axes: the output's own, for the most part."""
-    axes = range(plan.leading, plan.leading + len(plan.points))
-    order = [axis - plan.leading for axis in _slowest_first(out, axes)]
-    if field is not None and len(order) == 3:
-        # A tile spans the last two axes, so the field's fastest should be one of them.
-        fastest = _slowest_first(field, (1, 2, 3))[-1] - 1
+@lru_cache(maxsize=256)
+def _arrange(
+    x_shape: Shape,
+    x_strides: Shape,
+    out_shape: Shape,
+    out_strides: Shape,
+    field_strides: Shape | None,
+    leading: int,
+    channels_last: bool,
+) -> _Views:
+    def slowest_first(shape: Shape, strides: Shape, axes: Iterable[int]) -> list[int]:
+        return sorted(axes, key=lambda axis: -abs(strides[axis]) if shape[axis] > 1 else -math.inf)
+
+    stop = -1 if channels_last else None
+    points = out_shape[leading:stop]
+    order = slowest_first(points, out_strides[leading:], range(len(points)))
+    # A tile spans the last two axes, so the field's fastest should be one of them too.
+    if field_strides is not None and len(order) == 3:
+        fastest = slowest_first(points, field_strides[1:], order)[-1]
         if fastest == order[0]:
             order[:2] = order[1], order[0]
-    return order
+    # The kernel takes two channel axes, and shares a tile's geometry along the second.
+    channels = slowest_first(x_shape, x_strides, [*range(leading), *[-1] * channels_last])
+    return _Views(
+        x=(*channels, *range(len(x_shape))[leading:stop]),
+        out=(*channels, *[axis + leading for axis in order]),
+        field=(0, *[axis + 1 for axis in order]),
+        points=tuple(order),
+        new_axes=(None,) * (2 - len(channels)),
+        outer_axes=len(channels[:-2]),
+    )
 
 
 def run(
@@ -36,46 +63,34 @@ def run(
     x: Array,
     rows: list[list[float]] | None,
     field: Array | None,
-    displaces: bool,
     fill: Array | None,
     out: Array,
 ) -> None:
     """The field holds displacements or coordinates; the rows are the matrix's."""
     if not out.size:
         return
-    rules, dims, leading = plan.rules, plan.dims, plan.leading
-    many_axes = len(plan.points) > 3
+    leading, many_axes = plan.leading, len(plan.points) > 3
     written = target = stand_in(out, x, field, usable=not many_axes or out.flags.c_contiguous)
-    x = native(x)
+    x, field_strides = native(x), None
     if field is not None:
         field = readable(field)
         if many_axes:
-            field = field.reshape(dims, -1)
-            target = target.reshape(*x.shape[:leading], -1, *x.shape[leading + dims :])
-            plan = plan._replace(points=field.shape[1:])
-    elif rows is not None and all(value.is_integer() for row in rows for value in row):
-        # Every position is a whole pixel, so copying gives the blend's result, bit for bit.
-        rules = rules._replace(mode=MODES["nearest"])
-
-    order = _point_order(plan, target, field)
-    mix = [row[:dims] for row in rows] if rows is not None and displaces else None
-    if rows is None and displaces:
-        rows = [[float(i == j) for j in range(dims + 1)] for i in range(dims)]
-    if rows is not None:
-        rows = [[0.0] * (3 - dims) + [row[axis] for axis in order] + row[dims:] for row in rows]
+            field = field.reshape(plan.dims, -1)
+            target = target.reshape(*x.shape[:leading], -1, *x.shape[leading + plan.dims :])
+        field_strides = field.strides
+    views = _arrange(
+        x.shape, x.strides, target.shape, target.strides, field_strides, leading, plan.channels_last
+    )
+    x, target = x.transpose(views.x)[views.new_axes], target.transpose(views.out)[views.new_axes]
     if field is not None:
-        field = field.transpose(0, *[axis + 1 for axis in order])[None]
-
-    # The kernel takes two channel axes, and shares a tile's geometry along the second.
-    channels = _slowest_first(x, [*range(leading), -1] if plan.channels_last else range(leading))
-    x = x.transpose(*channels, *range(leading, leading + dims))
-    target = target.transpose(*channels, *[axis + leading for axis in order])
-    if len(channels) < 2:
-        x, target = x[(None,) * (2 - len(channels))], target[(None,) * (2 - len(channels))]
-    outer = x.shape[: max(len(channels) - 2, 0)]
-    threads = threads_for(2 * out.size / math.prod(outer))
-    for index in product(*map(range, outer)):
-        kernels.sample.sample(x[index], field, target[index], rules, threads, rows, mix, fill)
+        field = field.transpose(views.field)[None]
+    order = views.points if plan.maps_indices else None
+    parts = [(x, target)]
+    for _ in range(views.outer_axes):
+        parts = [pair for part in parts for pair in zip(*part, strict=True)]
+    threads = threads_for(2 * out.size / len(parts))
+    for source, part in parts:
+        kernels.sample.sample(source, field, part, plan.rules, threads, order, rows, fill)
     deliver(out, written)
 
 
@@ -168,5 +183,5 @@ def warp(
         warped = np.empty(planned.shape, planned.dtype, order="F")
     else:
         warped = args.output("out", out, planned.shape, planned.dtype)
-    run(planned, array, rows, field, displaces, element, warped)
+    run(planned, array, rows, field, element, warped)
     return args.result(warped, out, x, like=x)

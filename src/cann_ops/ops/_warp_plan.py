@@ -25,6 +25,7 @@ class Plan(NamedTuple):
     leading: int  # channel axes before the spatial ones
     points: Shape
     channels_last: bool
+    maps_indices: bool  # rather than reading coordinates
 
 
 def _count_dims(
@@ -110,7 +111,7 @@ def plan(
     rules = sampling.Rules(
         sampling.MODES[mode], sampling.PADDINGS[padding_mode], sampling.PIXELS, doubles
     )
-    return Plan(shape, dtype, rules, dims, leading, points, channels_last)
+    return Plan(shape, dtype, rules, dims, leading, points, channels_last, field_name != "coordinates")
 
 
 def affine_rows(matrix: Array, dims: int) -> list[list[float]]:

@@ -6,7 +6,7 @@ def sample(
     out: Array,
     rules: tuple[int, int, int, bool],
     threads: int,
+    order: tuple[int, ...] | None = None,
     matrix: list[list[float]] | None = None,
-    mix: list[list[float]] | None = None,
     fill: Array | None = None,
 ) -> None: ...

@@ -71,6 +71,8 @@ SIMD_INLINE Bits<uint8_t> convert(I32 v, As<Bits<uint8_t>>) {
     return read<Bits<uint8_t>>(&joined);
 }
 
+SIMD_INLINE void stream(void* to, Doubles v) { _mm256_stream_pd(static_cast<double*>(to), v); }
+
 SIMD_INLINE void store_wide(int64_t* to, I32 v) {
     write(to, _mm256_cvtepi32_epi64(_mm256_castsi256_si128(__m256i(v))));
     write(to + 4, _mm256_cvtepi32_epi64(_mm256_extracti128_si256(__m256i(v), 1)));

@@ -122,10 +122,8 @@ SIMD_INLINE Vec<S> unpack(Native<uint32_t> words, int index) {
 template <class S>
 SIMD_INLINE void gather_pairs(const S* base, const int64_t* at, Vec<S>* first, Vec<S>* second) {
     const char* bytes = reinterpret_cast<const char*>(base);
-    if constexpr (sizeof(S) <= 2) {
-        using Pairs = Native<Word<2 * sizeof(S)>, LANES<S>>;
-        const Pairs pairs = cpu::gather(bytes, at, cpu::As<Pairs>{});
-        const auto words = Native<uint32_t>(cpu::convert(pairs, cpu::As<Ints<float>>{}));
+    if constexpr (sizeof(S) == 2) {
+        const auto words = cpu::gather(bytes, at, cpu::As<Native<uint32_t>>{});
         *first = unpack<S>(words, 0);
         *second = unpack<S>(words, 1);
     } else if constexpr (sizeof(Bits<S>) == BYTES) {
@@ -136,6 +134,19 @@ SIMD_INLINE void gather_pairs(const S* base, const int64_t* at, Vec<S>* first, V
     } else {
         *first = gather(base, at);
         *second = gather(base + 1, at);
+    }
+}
+
+// Two or three adjacent bytes for each lane, to values[0], values[spacing], ... Loads are of four
+// bytes, since those are fastest: they reach on past the wanted ones, or else back before them.
+template <class S>
+SIMD_INLINE void gather_bytes(const S* base, const int64_t* at, bool backwards, Vec<S>* values,
+                              int count, int spacing) {
+    if constexpr (sizeof(S) == 1) {
+        const int lead = backwards ? 4 - count : 0;
+        const auto words =
+            cpu::gather(reinterpret_cast<const char*>(base) - lead, at, cpu::As<Native<uint32_t>>{});
+        for (int i = 0; i < count; i++) values[i * spacing] = unpack<S>(words, lead + i);
     }
 }
 

@@ -63,6 +63,9 @@ SIMD_INLINE Element<V> sum(V v) {
 template <class To, class From>
 SIMD_INLINE To convert(From v, As<To>) { return __builtin_convertvector(v, To); }
 
+template <class V>
+SIMD_INLINE void stream(void* to, V v) { write(to, v); }
+
 template <class I>
 SIMD_INLINE void store_wide(int64_t* to, I v) {
     write(to, __builtin_convertvector(v, Native<int64_t, COUNT<I>>));

@@ -145,4 +145,8 @@ SIMD_INLINE void move(void* to, const void* from, int size) {
     else std::memcpy(to, from, size);
 }
 
+// Copy one vector to an aligned address, past the caches where the CPU can.
+SIMD_INLINE void stream(void* to, const void* from) { cpu::stream(to, read<Doubles>(from)); }
+SIMD_INLINE void finish_streams() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+
 }  // namespace simd

@@ -64,8 +64,6 @@ SIMD_INLINE Vec<S> floor(Vec<S> a) { return {cpu::floor(a.v)}; }
 template <class S>
 SIMD_INLINE Vec<S> round_even(Vec<S> a) { return {cpu::round_even(a.v)}; }
 template <class S>
-SIMD_INLINE Vec<S> minimum(Vec<S> a, Vec<S> b) { return {cpu::min(a.v, b.v)}; }
-template <class S>
 SIMD_INLINE Vec<S> absolute(Vec<S> a) { return {cpu::max(a.v, -a.v)}; }
 template <class S>
 SIMD_INLINE void add_lanes(Real<S>* total, Vec<S> a) { *total += cpu::sum(a.v); }
@@ -126,13 +124,6 @@ SIMD_INLINE void store_reals(void* to, bool doubles, Vec<S> a) {
         write(static_cast<double*>(to) + i, load_doubles(from + i));
 }
 
-// A whole number under 2^51 in size, added to this, stands in the low bits of the sum.
-constexpr double INTEGER_BIAS = 0x1.8p52;
-
-SIMD_INLINE void store_unbiased(int64_t* to, Vec<double> biased) {
-    write(to, Ints<double>(biased.v) - Ints<double>(filled<Doubles>(INTEGER_BIAS)));
-}
-
 // Turns indices into byte offsets. With float indices, the offsets must fit 32 bits.
 template <class R>
 struct Strides {
@@ -146,9 +137,11 @@ struct Strides {
 
     SIMD_INLINE void store_offsets(int64_t* to, const Vec<R>* indices, int dims) const {
         if constexpr (WIDE) {
-            Doubles total = filled<Doubles>(INTEGER_BIAS);
+            // A whole number under 2^51 in size, added to this, stands in the sum's low bits.
+            const Doubles bias = filled<Doubles>(0x1.8p52);
+            Doubles total = bias;
             for (int a = 0; a < dims; a++) total = cpu::fma(indices[a].v, stride[a], total);
-            store_unbiased(to, total);
+            write(to, Ints<double>(total) - Ints<double>(bias));
         } else {
             Ints<float> total{};
             for (int a = 0; a < dims; a++)
