@@ -10,6 +10,9 @@ if(CANN_OPS_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
 endif()
 
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ cstddef TARGETS_X86_64)
+
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)  # so that no level's inline function serves another
 set(CORE ${PROJECT_SOURCE_DIR}/src/cann_ops/_core)
@@ -56,7 +59,7 @@ add_extension(machine _core 16)
 foreach(kernel IN LISTS KERNELS)
   translate(${kernel})
   add_extension(${kernel} _core/portable ${CANN_OPS_PORTABLE_BYTES})
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  if(TARGETS_X86_64)
     add_extension(${kernel} _core/avx2 32 -mavx2 -mfma -mf16c)
   endif()
 endforeach()

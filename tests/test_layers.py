@@ -35,7 +35,7 @@ def test_a_module_uses_only_layers_below_it(path):
     layer = path.relative_to(ROOT).parts[0].removesuffix(".py")
     # The package's own namespace is the array functions, so it counts as ops.
     used = {
-        (name.split(".") + ["ops"])[1]
+        f"{name}.ops".split(".")[1]
         for name in imported_names(path)
         if name.split(".")[0] == "cann_ops"
     }

@@ -45,7 +45,10 @@ def run_with_calls(program):
 def info_under(**environment):
     program = "import cann_ops; print(*map(cann_ops.runtime_info().get, ['level', 'threads']))"
     return subprocess.run(
-        [sys.executable, "-c", program], env=os.environ | environment, capture_output=True, text=True
+        [sys.executable, "-c", program],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
     )
 
 

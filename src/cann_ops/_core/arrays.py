@@ -17,7 +17,8 @@ def bfloat16() -> np.dtype[Any]:
     """The bfloat16 type. Its package is slow to import, so that waits until here."""
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -27,7 +28,7 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 
 def overlap(a: Array, b: Array) -> bool:
     """Whether two arrays share an element, or might and are too intricate to tell quickly."""
-    return bool(np.may_share_memory(a, b, max_work=100_000))
+    return bool(np.may_share_memory(a, b, max_work=100_000))  # type: ignore[arg-type]
 
 
 def check_writable(name: str, array: Array) -> None:

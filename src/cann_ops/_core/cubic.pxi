@@ -58,12 +58,11 @@ cdef void locate_cubic(const Geometry* g, int a, Tile* tile, real* row) noexcept
     for i in range(vectors_in(tile, row)):
         at = i * lanes(row)
         p = in_pixels(&axis, points[i])
+        moves = p - p == zero  # finite
         if g.padding == REFLECTION:
-            moves = p - p == zero  # finite
             p = keep(moves, p)
         else:
-            moves = (p > low) & (p < high)
-            p = clamp(p, low, high)
+            p = clamp(keep(p == p, p) if g.padding == BORDER else p, low, high)
         whole = floor(p)
         cubic_weights(p - whole, weights, slopes)
         if g.padding == REFLECTION:

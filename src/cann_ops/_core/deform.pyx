@@ -156,7 +156,8 @@ cdef void deform_task(const void* context, int64_t task, int worker) noexcept no
         convolve_depthwise(job, &pixels, group, outputs, panel, sums)
     else:
         convolve(job, &pixels, group, outputs, panel, sums)
-    transfer_pixels(layer, pixels.run, False, flipped(sums), layer.size == 8, &job.out, first, width)
+    transfer_pixels(layer, pixels.run, False, flipped(sums), layer.size == 8, &job.out, first,
+                    width)
 
 
 cdef void choose_tasks(Deform* job, int threads) noexcept:

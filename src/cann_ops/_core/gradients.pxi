@@ -5,7 +5,7 @@
 #
 # The input's gradient is a scatter. A task owns a slab of the destination's pixels, visits the
 # points in order and adds only what falls in its slab. Each element thus gets the same terms in the
-# same order however the slabs are cut: no atomics, no copies, and the same bits on any thread count.
+# same order however the slabs are cut: no atomics, no copies, and the same bits on any team.
 
 cdef extern from "<cmath>" namespace "std" nogil:
     bint signbit(double value)
@@ -103,7 +103,8 @@ cdef void add_dots(
 ) noexcept nogil:
     """The gradient is [point, channel], consecutive along the lanes, in aligned rows."""
     if kind == FLOAT32:
-        dot_stored(g, tile, <const float*>x, channel_stride, gradient, channels, channel_lanes, dots)
+        dot_stored(g, tile, <const float*>x, channel_stride, gradient, channels, channel_lanes,
+                   dots)
     elif kind == FLOAT64:
         dot_stored(g, tile, <const double*>x, channel_stride, gradient, channels, channel_lanes,
                    dots)
@@ -233,7 +234,7 @@ cdef inline void scatter_points(
         value = (<const real*>(gradient + point * pitch))[0]
         whole = offset >= slab.start and offset + reach < slab.stop
         if whole and not channel_lanes and distinct and value - value == 0:
-            # A finite value adds 0 to a dropped corner. With all loads first, none waits on a store.
+            # A finite value adds 0 to a dropped corner. All loads go before any store.
             prefetch(<char*>sums + next_channel + reach, offset)
             for k in range(corners):
                 totals[k] = ((<real*>(<char*>sums + offset + step[k]))[0]

@@ -80,7 +80,7 @@ cdef void copy_patches(
             target.data = taps + channel * job.out.stride[1] + row * job.out.stride[4]
             source.data = (<char*>image + channel * job.x.stride[1]
                            + input_at(&job.down, row, i) * job.x.stride[2])
-            # The pieces are too short for the CPU to foresee, so fetch those of the next row of taps.
+            # The pieces are too short for the CPU to foresee, so fetch the next row of taps'.
             for line in range(length // LINE + 1):
                 prefetch(source.data + cols.start * source.col, job.x.stride[2] + line * LINE)
                 prefetch(taps + channel * job.out.stride[1], job.out.stride[2]

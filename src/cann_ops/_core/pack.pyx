@@ -101,7 +101,8 @@ cdef void pack_task(const void* context, int64_t task, int worker) noexcept nogi
     for index in range(blocks.start, blocks.stop):
         rows = run_of(index // across, job.block_rows, job.rows)
         cols = run_of(index % across, job.block_cols, job.cols)
-        target, length = moved(job.out, rows.start, cols.start), (rows.stop - rows.start) * job.out.row
+        target = moved(job.out, rows.start, cols.start)
+        length = (rows.stop - rows.start) * job.out.row
         if job.streams and across == 1 and LINE <= length <= BLOCK_BYTES:
             pack_block(job, plane(staging, target.row, target.col), rows, cols)
             copy_long(target.data, <char*>staging, length, True)

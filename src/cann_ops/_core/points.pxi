@@ -170,7 +170,9 @@ cdef void transfer(
                            view, box.rows, box.cols)
 
 
-cdef void apply_map(const Points* points, const Tile* tile, int dims, int a, real* row) noexcept nogil:
+cdef void apply_map(
+    const Points* points, const Tile* tile, int dims, int a, real* row
+) noexcept nogil:
     """Write one axis's positions. Each comes from its own index, so none drifts."""
     cdef Vec[real] slope = Vec[real](tile.map.across[a]), origin, p
     cdef Vec[real] first = count_from(Vec[real](tile.map.first_col))

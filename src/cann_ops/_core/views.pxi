@@ -97,7 +97,7 @@ cdef inline void find_bounds(cnp.ndarray array, size_t* low, size_t* high) noexc
 
 
 cdef inline bint may_overlap(cnp.ndarray a, cnp.ndarray b) noexcept:
-    """Whether the spans of two arrays meet, as numpy.may_share_memory says at ten times the cost."""
+    """Whether the spans of two arrays meet: numpy.may_share_memory, without a call's cost."""
     cdef size_t a_low, a_high, b_low, b_high
     find_bounds(a, &a_low, &a_high)
     find_bounds(b, &b_low, &b_high)

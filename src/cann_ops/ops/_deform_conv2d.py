@@ -66,7 +66,7 @@ def run_packed(
 def _merges(plan: Plan, out: Array) -> bool:
     """Whether one stride leads through all the output's pixels."""
     row = 1 if plan.channels_last else 2
-    return out.strides[row] == out.shape[row + 1] * out.strides[row + 1]
+    return bool(out.strides[row] == out.shape[row + 1] * out.strides[row + 1])
 
 
 def run(

@@ -161,13 +161,18 @@ def as_optional(name: str, value: Input) -> Array | None:
     return None if value is None else args.as_real_array(name, value)
 
 
+def _lanes(computed: DType) -> int:
+    lanes: int = kernels.deform.VECTOR_BYTES // computed.itemsize
+    return lanes
+
+
 def fills_vector(count: int, computed: DType) -> bool:
-    return count * computed.itemsize >= kernels.deform.VECTOR_BYTES
+    return count >= _lanes(computed)
 
 
 def panel_width(columns: int, computed: DType) -> int:
     """The register tile's NR: two vectors, or one if that holds all the columns."""
-    lanes = kernels.deform.VECTOR_BYTES // computed.itemsize
+    lanes = _lanes(computed)
     return lanes if columns <= lanes else 2 * lanes
 
 

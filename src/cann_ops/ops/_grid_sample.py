@@ -1,8 +1,8 @@
 """grid_sample."""
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from .._core import Array, Shape, copy_into, kernels, threads_for
@@ -16,7 +16,7 @@ MANY_CHANNELS = 16
 # A pass over the whole input pays from this many points for each of its pixels.
 _REPACK_FROM = 0.5
 # About this much is repacked at a time, so that it is sampled from the cache.
-_REPACK_BYTES = 2 << 20
+_REPACK_BYTES = 4 << 20
 
 
 class Plan(NamedTuple):
@@ -27,14 +27,8 @@ class Plan(NamedTuple):
     x_shape: Shape  # channels first
     nanoseconds: float
     repack_images: int  # at a time, or 0 if the output is too small to pay for it
-    repack_channels: Shape  # where each group of them starts; the last group is the widest
+    in_blocks: bool  # whether one image is repacked as blocks of MANY_CHANNELS
     workspace: int
-
-
-def _channel_groups(channels: int, fitting: int) -> Shape:
-    """Groups of whole blocks of channels that about fit the cache. The last takes the rest too."""
-    width = max(fitting // MANY_CHANNELS, 1, channels // 1024) * MANY_CHANNELS
-    return tuple(range(0, max(channels // width, 1) * width, width))
 
 
 @lru_cache(maxsize=256)
@@ -76,13 +70,13 @@ def plan(
         sampling.needs_doubles(grid_dtype, max(spatial)),
     )
     images = workspace = 0
-    groups: Shape = ()
+    in_blocks = False
     if batch * channels and math.prod(points) >= _REPACK_FROM * math.prod(spatial):
-        fitting = _REPACK_BYTES // (math.prod(spatial) * dtype.itemsize)
-        images = min(batch, max(1, fitting // channels))
-        groups = _channel_groups(channels, fitting)
+        image_bytes = channels * math.prod(spatial) * dtype.itemsize
+        in_blocks = channels >= 2 * MANY_CHANNELS and image_bytes >= _REPACK_BYTES // 2
+        images = 1 if in_blocks else min(batch, max(1, _REPACK_BYTES // image_bytes))
         if channels >= MANY_CHANNELS and not channels_last:
-            workspace = scratch_bytes((images, channels - groups[-1], *spatial), dtype)
+            workspace = scratch_bytes((images, channels, *spatial), dtype)
     nanoseconds = batch * math.prod(points) * (channels + 1) * dims / 3
     return Plan(
         shape,
@@ -92,7 +86,7 @@ def plan(
         (batch, channels, *spatial),
         nanoseconds,
         images,
-        groups,
+        in_blocks,
         workspace,
     )
 
@@ -112,23 +106,38 @@ def _repacks(plan: Plan, x: Array) -> bool:
     return abs(strides[-1]) > abs(strides[-2]) and min(plan.x_shape[-2:]) > 1
 
 
+def _parts(plan: Plan, x: Array, field: Array, out: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """Cut a call into parts to repack, one at a time.
+
+    Blocks of channels count as images that share a grid. Each thread then tends to sample the
+    blocks that it repacked itself, from its own cache.
+    """
+    whole = plan.x_shape[1] // MANY_CHANNELS * MANY_CHANNELS
+    for start in range(0, len(x), plan.repack_images):
+        some = slice(start, start + plan.repack_images)
+        if not plan.in_blocks:
+            yield x[some], field[some], out[some]
+            continue
+        source, target = (
+            array[start, :whole].reshape(-1, MANY_CHANNELS, *array.shape[2:]) for array in (x, out)
+        )
+        yield source, field[some], target
+        if whole < plan.x_shape[1]:
+            yield x[some, whole:], field[some], out[some, whole:]
+
+
 def _sample_repacked(
     plan: Plan, x: Array, field: Array, out: Array, workspace: Array | None
 ) -> None:
-    batch, channels, *spatial = plan.x_shape
-    widest = plan.repack_images * (channels - plan.repack_channels[-1]) * math.prod(spatial)
-    room = Scratch(workspace).take((widest,), plan.dtype)
-    threads = threads_for(plan.nanoseconds)
-    for start in range(0, batch, plan.repack_images):
-        some = slice(start, start + plan.repack_images)
-        for group in starmap(slice, pairwise([*plan.repack_channels, channels])):
-            part = x[some, group]
-            if channels >= MANY_CHANNELS:
-                packed = channels_first(room[: part.size].reshape(len(part), *spatial, -1))
-            else:
-                packed = room[: part.size].reshape(part.shape)
-            copy_into(packed, part)
-            kernels.sample.sample(packed, field[some], out[some, group], plan.rules, threads)
+    _, channels, *spatial = plan.x_shape
+    room = Scratch(workspace).take((plan.repack_images * math.prod(plan.x_shape[1:]),), plan.dtype)
+    for source, points, target in _parts(plan, x, field, out):
+        if channels >= MANY_CHANNELS:
+            packed = channels_first(room[: source.size].reshape(len(source), *spatial, -1))
+        else:
+            packed = room[: source.size].reshape(source.shape)
+        copy_into(packed, source)
+        kernels.sample.sample(packed, points, target, plan.rules, threads_for(plan.nanoseconds))
 
 
 def run(plan: Plan, x: Array, grid: Array, out: Array, workspace: Array | None = None) -> None:

@@ -111,7 +111,9 @@ def plan(
     rules = sampling.Rules(
         sampling.MODES[mode], sampling.PADDINGS[padding_mode], sampling.PIXELS, doubles
     )
-    return Plan(shape, dtype, rules, dims, leading, points, channels_last, field_name != "coordinates")
+    return Plan(
+        shape, dtype, rules, dims, leading, points, channels_last, field_name != "coordinates"
+    )
 
 
 def affine_rows(matrix: Array, dims: int) -> list[list[float]]:

@@ -10,7 +10,7 @@ from torch.library import Library, get_kernel
 
 # Between two graphs of a compiled function, Dynamo would try to compile our plumbing too. This is
 # torch.compiler.disable, but it puts off the slow import of Dynamo until the first call.
-uncompiled = torch._disable_dynamo
+uncompiled = torch._disable_dynamo  # type: ignore[attr-defined]
 
 
 def intercept(library: Library, operator: str, key: str, first: Callable[..., Any]) -> object:
