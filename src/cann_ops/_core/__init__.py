@@ -2,6 +2,7 @@
 
 from .arrays import Array, Shape, bfloat16, check_writable, copy_into, is_float, overlap
 from .levels import kernels
+from .scalars import integer
 from .threads import threads_for, using_threads
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "bfloat16",
     "check_writable",
     "copy_into",
+    "integer",
     "is_float",
     "kernels",
     "overlap",

@@ -6,47 +6,9 @@ from typing import TYPE_CHECKING
 
 from . import machine
 
-if TYPE_CHECKING:
-    from . import portable
-    from .portable import (  # noqa: F401
-        col2im,
-        deform,
-        deform_backward,
-        im2col,
-        pack,
-        sample,
-        sample_backward,
-        strided,
-    )
-
 # From the least to the most demanding. A cap may name a level that has no kernels of its own.
 _LEVELS = {"portable": True, "avx2": machine.RUNS_AVX2, "avx512": False}
 AVAILABLE = tuple(name for name, runs in _LEVELS.items() if runs)
-
-
-class Kernels:
-    """The kernel modules of the level in use."""
-
-    if TYPE_CHECKING:
-        col2im = portable.col2im
-        deform = portable.deform
-        deform_backward = portable.deform_backward
-        im2col = portable.im2col
-        pack = portable.pack
-        sample = portable.sample
-        sample_backward = portable.sample_backward
-        strided = portable.strided
-
-    def __init__(self, level: str) -> None:
-        self.use(level)
-
-    def use(self, level: str) -> None:
-        """Switch to one of the available levels. No call may be running."""
-        self.level = level
-        for name in _MODULES:
-            setattr(self, name, import_module(f".{level}.{name}", __package__))
-
-
 _MODULES = (
     "col2im",
     "deform",
@@ -57,6 +19,31 @@ _MODULES = (
     "sample_backward",
     "strided",
 )
+
+
+class Kernels:
+    """The kernel modules of the level in use."""
+
+    if TYPE_CHECKING:
+        from .portable import (
+            col2im,
+            deform,
+            deform_backward,
+            im2col,
+            pack,
+            sample,
+            sample_backward,
+            strided,
+        )
+
+    def __init__(self, level: str) -> None:
+        self.use(level)
+
+    def use(self, level: str) -> None:
+        """Switch to one of the available levels. No call may be running."""
+        self.level = level
+        for name in _MODULES:
+            setattr(self, name, import_module(f".{level}.{name}", __package__))
 
 
 def _best_level() -> str:

@@ -1,13 +1,13 @@
 """How many threads a call gets, and keeping OpenMP's threads safe across a fork."""
 
 import math
-import operator
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from . import machine
+from .scalars import integer
 
 # Waking a team costs more than it saves on calls shorter than this, in nanoseconds.
 SERIAL_BELOW = 40_000
@@ -87,9 +87,7 @@ def set_num_threads(n: int | None) -> None:
     """
     global _chosen
     if n is not None:
-        if isinstance(n, bool) or not hasattr(n, "__index__"):
-            raise TypeError(f"n must be an integer or None, got {n!r}")
-        n = operator.index(n)
+        n = integer("n", n)
         # libgomp ends the process if it cannot start a thread.
         if not 1 <= n <= machine.THREAD_LIMIT:
             raise ValueError(f"n must be from 1 to {machine.THREAD_LIMIT}, got {n}")

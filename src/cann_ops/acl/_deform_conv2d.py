@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from cann_ops._core import integer
 from cann_ops.ops import _deform_conv2d
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
-from cann_ops.tensor._views import integer
 
 from . import _constants as c
 from ._device import Bytes

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cann_ops._core import Shape, integer
 from cann_ops.ops import _grid_sample, _grid_sample_backward
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
-from cann_ops.tensor._views import Shape, integer
 
 from ._device import Bytes
 from ._executor import NOTHING_TO_DO, Arrays, Job, phase_1, phase_2

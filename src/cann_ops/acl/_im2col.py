@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from cann_ops._core import Shape
 from cann_ops.ops import _col2im, _im2col
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._formats import check_rank
 from cann_ops.tensor._types import INTEGERS, numpy_dtype
-from cann_ops.tensor._views import Shape
 
 from . import _constants as c
 from ._device import Bytes

@@ -7,8 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from cann_ops._core import copy_into
-from cann_ops.tensor._views import integer
+from cann_ops._core import copy_into, integer
 
 from . import _constants as c
 from ._device import ALIGNMENT, Stream, device

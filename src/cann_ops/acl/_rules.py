@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from cann_ops._core import Shape
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._formats import BLOCKED
 from cann_ops.tensor._types import STORABLE
-from cann_ops.tensor._views import Shape, integers
+from cann_ops.tensor._views import integers
 
 from . import _constants as c
 from ._status import require

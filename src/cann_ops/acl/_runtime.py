@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from cann_ops.tensor._views import integer
+from cann_ops._core import integer
 
 from . import _constants as c
 from ._device import Stream, device

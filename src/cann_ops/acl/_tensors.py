@@ -6,10 +6,11 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from numpy.typing import NDArray
 
+from cann_ops._core import Shape, integer
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._header import Header
 from cann_ops.tensor._types import STORABLE, data_type
-from cann_ops.tensor._views import Shape, integer, integers, strides_for
+from cann_ops.tensor._views import integers, strides_for
 
 from . import _constants as c
 from ._device import Allocation, device

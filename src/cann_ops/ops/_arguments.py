@@ -1,7 +1,6 @@
 """From what callers pass to NumPy arrays and plain values, and back."""
 
 import math
-import operator
 import sys
 from collections.abc import Collection, Sequence
 from typing import Any, SupportsIndex, TypeAlias
@@ -9,7 +8,9 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 from .._core import Array, Shape, check_writable, is_float
+from .._core import integer as integer
 from ..tensor import Format, Tensor
+from ..tensor._formats import BLOCKED
 
 DType: TypeAlias = np.dtype[Any]
 Pair: TypeAlias = tuple[int, int]
@@ -26,7 +27,6 @@ _CHANNELS_LAST = {
     Format.NDHWC: True,
 }
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_BLOCKED = ("NC1HWC0", "NDC1HWC0", "FRACTAL")
 
 
 def as_array(name: str, value: Input) -> Array:
@@ -34,7 +34,7 @@ def as_array(name: str, value: Input) -> Array:
     if type(value) is np.ndarray:
         return value
     if isinstance(value, Tensor):
-        if value.storage_format.name.startswith(_BLOCKED):
+        if value.storage_format in BLOCKED:
             raise ValueError(
                 f"{name} must have a plain format, got the blocked {value.storage_format.name}; "
                 "convert it with to_format"
@@ -81,15 +81,6 @@ def native_type(dtype: DType) -> DType:
 def computed_type(dtype: DType) -> DType:
     """The type in which one of the four floats is computed."""
     return _FLOAT64 if dtype.itemsize == 8 else _FLOAT32
-
-
-def integer(name: str, value: Any) -> int:
-    try:
-        if not isinstance(value, bool):
-            return operator.index(value)
-    except TypeError:
-        pass
-    raise TypeError(f"{name} must be an integer, got {value!r}")
 
 
 def pair(name: str, value: Any) -> Pair:

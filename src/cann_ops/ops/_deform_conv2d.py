@@ -2,9 +2,9 @@
 
 from .._core import Array, copy_into, kernels, overlap, threads_for
 from . import _arguments as args
-from . import _deform_plan as layouts
+from . import _deform_layouts as layouts
 from ._arguments import Input, Output, PairLike, Result
-from ._deform_plan import Plan, plan, plan_call
+from ._deform_plan import Plan, as_optional, packed_shape, plan, plan_call
 from ._memory import Scratch, channels_first, deliver, stand_in
 
 __all__ = ["Plan", "deform_conv2d", "pack_weight", "plan", "run", "run_packed"]
@@ -14,7 +14,7 @@ def pack_weight(plan: Plan, weight: Array, scratch: Scratch) -> Array:
     """Put the weights in the order in which the kernel reads them: band, tap, then channel."""
     outputs, inputs, height, width = plan.weight_shape
     band, groups = plan.band, plan.groups
-    shape = layouts.packed_shape(plan.weight_shape, groups, band, plan.depthwise, plan.computed)
+    shape = packed_shape(plan)
     packed = scratch.take(shape, plan.computed)
     if plan.channels_last:
         weight = channels_first(weight)
@@ -40,10 +40,7 @@ def run_packed(
     scratch: Scratch,
 ) -> None:
     """The result must not be empty, and the bias must be a copy in the computed type."""
-    rows = layouts.as_rows(out, plan.channels_last) if out.flags.c_contiguous else None
-    target = stand_in(out, x, offset, mask, usable=rows is not None or _merges(plan, out))
-    if rows is None or target is not out:
-        rows = layouts.as_rows(target, plan.channels_last)
+    target = stand_in(out, x, offset, mask, usable=out.flags.c_contiguous or _merges(plan, out))
     columns = None
     if columns_out is not None:
         columns = stand_in(columns_out, x, offset, mask, usable=columns_out.flags.c_contiguous)
@@ -53,7 +50,7 @@ def run_packed(
         None if mask is None else layouts.read_rows(plan, mask),
         packed,
         bias,
-        rows,
+        layouts.as_rows(target, plan.channels_last),
         None if columns is None else columns.reshape(*columns.shape[:2], -1).transpose(0, 2, 1),
         layouts.settings(plan, offset, len(packed)),
         threads_for(plan.nanoseconds),
@@ -144,7 +141,7 @@ def deform_conv2d(
     """
     array, offsets = args.as_array("x", x), args.as_real_array("offset", offset, kinds="iuf")
     weights = args.as_real_array("weight", weight)
-    biases, masks = layouts.as_optional("bias", bias), layouts.as_optional("mask", mask)
+    biases, masks = as_optional("bias", bias), as_optional("mask", mask)
     last = args.is_channels_last(
         channels_last, x=x, offset=offset, weight=weight, mask=mask, out=out
     )

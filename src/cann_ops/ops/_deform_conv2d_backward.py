@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from .._core import Array, copy_into, kernels, threads_for
 from . import _arguments as args
-from . import _deform_plan as layouts
+from . import _deform_layouts as layouts
 from ._arguments import Input, PairLike, Result
-from ._deform_plan import Plan
+from ._deform_plan import Plan, as_optional, fills_vector, panel_width, plan_call
 from ._memory import Scratch, channels_first, clear
 
 
@@ -30,7 +30,7 @@ def _pack_transposed(plan: Plan, weight: Array, band: int, channel_lanes: bool) 
     """The weights as [bands, taps, panels of the band, Cout / groups, NR]."""
     outputs, inputs, height, width = plan.weight_shape
     groups, each = plan.groups, outputs // plan.groups
-    columns = layouts.panel_width(band, plan.computed) if channel_lanes else band
+    columns = panel_width(band, plan.computed) if channel_lanes else band
     packed = Scratch().take(
         (groups, inputs // band, height, width, -(-band // columns), each, columns), plan.computed
     )
@@ -64,7 +64,7 @@ def run(
     }
     if last:
         weight = channels_first(weight)
-    wide = layouts.fills_vector(band, plan.computed)
+    wide = fills_vector(band, plan.computed)
     packed = None
 
     if "bias" in results:
@@ -137,15 +137,13 @@ def deform_conv2d_backward(
     incoming = args.as_real_array("grad_output", grad_output)
     array, offsets = args.as_array("x", x), args.as_real_array("offset", offset, kinds="iuf")
     weights = args.as_real_array("weight", weight)
-    biases, masks = layouts.as_optional("bias", bias), layouts.as_optional("mask", mask)
+    biases, masks = as_optional("bias", bias), as_optional("mask", mask)
     last = args.is_channels_last(
         channels_last, x=x, offset=offset, weight=weight, mask=mask, grad_output=grad_output
     )
     names = DeformConv2dGradients._fields
     wanted = args.wanted_fields(wrt, names)
-    plan = layouts.plan_call(
-        array, offsets, weights, biases, masks, stride, padding, dilation, last
-    )
+    plan = plan_call(array, offsets, weights, biases, masks, stride, padding, dilation, last)
     args.check_shape("grad_output", incoming.shape, plan.shape, " like the forward result")
     results = {
         name: args.gradient_like(value, plan.computed)

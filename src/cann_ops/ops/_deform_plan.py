@@ -1,14 +1,14 @@
-"""The checks of deformable convolution, and the layouts that its kernels read."""
+"""The checks of deformable convolution, and the sizes that follow from them."""
 
 import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._core import Array, Shape, copy_into, kernels
+from .._core import Array, Shape, kernels
 from . import _arguments as args
 from ._arguments import DType, Input, Pair, PairLike
-from ._memory import Scratch, channels_first, native, readable, scratch_bytes
-from ._sampling import check_spatial, needs_doubles
+from ._memory import scratch_bytes
+from ._sampling import check_spatial
 from ._windows import Window, windows
 
 # Below this many samples for each pixel, a pass over the whole input costs more than it saves.
@@ -34,10 +34,7 @@ class Plan(NamedTuple):
 
     @property
     def workspace(self) -> int:
-        size = scratch_bytes(
-            packed_shape(self.weight_shape, self.groups, self.band, self.depthwise, self.computed),
-            self.computed,
-        )
+        size = scratch_bytes(packed_shape(self), self.computed)
         if self.repacks and not self.channels_last and fills_vector(self.band, self.computed):
             size += scratch_bytes(self.x_shape, self.dtype)
         return size
@@ -176,57 +173,11 @@ def panel_width(columns: int, computed: DType) -> int:
     return lanes if columns <= lanes else 2 * lanes
 
 
-def fill_panels(panels: Array, source: Array, axis: int) -> None:
-    """Cut the source's last axis into panels, which are numbered along `axis`; pad with 0."""
-    width = panels.shape[-1]
-    whole, extra = divmod(source.shape[-1], width)
-    before = (slice(None),) * axis
-    if whole:
-        parts = source[..., : whole * width].reshape(*source.shape[:-1], whole, width)
-        order = (*range(axis), source.ndim - 1, *range(axis, source.ndim - 1), source.ndim)
-        copy_into(panels[*before, :whole], parts.transpose(order))
-    if extra:
-        last = panels[*before, whole]
-        last.fill(0)
-        copy_into(last[..., :extra], source[..., whole * width :])
-
-
-def packed_shape(weight: Shape, groups: int, band: int, depthwise: bool, computed: DType) -> Shape:
-    outputs, inputs, height, width = weight
-    if depthwise:
-        return outputs // band, height * width, band
-    columns = panel_width(outputs // groups, computed)
-    return groups, -(-outputs // groups // columns), inputs * height * width, columns
-
-
-def as_rows(array: Array, channels_last: bool) -> Array:
-    """[N, channel, pixel]: a view if the pixels' two axes merge, else a copy."""
-    batch, channels, height, width = (
-        array := channels_first(array) if channels_last else array
-    ).shape
-    return array.reshape(batch, channels, height * width)
-
-
-def read_rows(plan: Plan, array: Array) -> Array:
-    return as_rows(readable(array), plan.channels_last)
-
-
-def as_bands(x: Array, band: int) -> Array:
-    """View [N, C, H, W] as [N, bands, H, W, band]."""
-    batch, channels, height, width = x.shape
-    return x.reshape(batch, channels // band, band, height, width).transpose(0, 1, 3, 4, 2)
-
-
-def read_bands(plan: Plan, x: Array, band: int, scratch: Scratch) -> Array:
-    """x as bands, repacked if that lets lanes be channels and pays."""
-    bands = as_bands(channels_first(x) if plan.channels_last else x, band)
-    if plan.repacks and bands.strides[4] != x.itemsize and fills_vector(band, plan.computed):
-        return scratch.copy(bands, plan.dtype)
-    return native(bands)
-
-
-def settings(plan: Plan, offset: Array, groups: int) -> tuple[object, ...]:
-    """What the kernels' set_layer takes."""
-    longest = max(plan.down.size + 2 * plan.down.pad, plan.across.size + 2 * plan.across.pad)
-    doubles = needs_doubles(offset.dtype, longest)
-    return plan.down, plan.across, groups, plan.weight_shape[0], doubles
+def packed_shape(plan: Plan) -> Shape:
+    """The shape of the weights as the forward kernel reads them."""
+    outputs, inputs, height, width = plan.weight_shape
+    if plan.depthwise:
+        return outputs // plan.band, height * width, plan.band
+    each = outputs // plan.groups
+    columns = panel_width(each, plan.computed)
+    return plan.groups, -(-each // columns), inputs * height * width, columns

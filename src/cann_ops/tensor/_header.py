@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from cann_ops._core import Shape
+
 from ._blocked import is_storage_of
 from ._formats import Format
 from ._types import DataType, data_type, numpy_dtype
-from ._views import Shape, as_bytes, reach, row_major, strided_view
+from ._views import as_bytes, reach, row_major, strided_view
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

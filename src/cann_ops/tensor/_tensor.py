@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cann_ops._core import check_writable, copy_into
+from cann_ops._core import Shape, check_writable, copy_into, integer
 
 from ._cast import cast_into
 from ._convert import convert
 from ._formats import BLOCKED, Format, check_rank
 from ._header import Header, blocked_header, borrow, header_of
 from ._types import DataType, data_type, numpy_dtype
-from ._views import Shape, axes, integer, integers, sizes, strides_for
+from ._views import axes, integers, sizes, strides_for
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray

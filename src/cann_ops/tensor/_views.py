@@ -8,20 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cann_ops._core import Shape
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-Shape = tuple[int, ...]
-
 _MAX_AXES = 64  # NumPy's limit.
-
-
-def integer(name: str, value: Any) -> int:
-    """Return `value` as a Python integer."""
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, got {value!r}") from None
 
 
 def integers(name: str, values: Any) -> Shape:

@@ -1,0 +1,54 @@
+"""The views and repacked copies that deformable convolution's kernels read."""
+
+from .._core import Array, copy_into
+from ._deform_plan import Plan, fills_vector
+from ._memory import Scratch, channels_first, native, readable
+from ._sampling import needs_doubles
+
+
+def fill_panels(panels: Array, source: Array, axis: int) -> None:
+    """Cut the source's last axis into panels, which are numbered along `axis`; pad with 0."""
+    width = panels.shape[-1]
+    whole, extra = divmod(source.shape[-1], width)
+    before = (slice(None),) * axis
+    if whole:
+        parts = source[..., : whole * width].reshape(*source.shape[:-1], whole, width)
+        order = (*range(axis), source.ndim - 1, *range(axis, source.ndim - 1), source.ndim)
+        copy_into(panels[*before, :whole], parts.transpose(order))
+    if extra:
+        last = panels[*before, whole]
+        last.fill(0)
+        copy_into(last[..., :extra], source[..., whole * width :])
+
+
+def as_rows(array: Array, channels_last: bool) -> Array:
+    """[N, channel, pixel]: a view if the pixels' two axes merge, else a copy."""
+    if channels_last:
+        array = channels_first(array)
+    batch, channels, height, width = array.shape
+    return array.reshape(batch, channels, height * width)
+
+
+def read_rows(plan: Plan, array: Array) -> Array:
+    return as_rows(readable(array), plan.channels_last)
+
+
+def as_bands(x: Array, band: int) -> Array:
+    """View [N, C, H, W] as [N, bands, H, W, band]."""
+    batch, channels, height, width = x.shape
+    return x.reshape(batch, channels // band, band, height, width).transpose(0, 1, 3, 4, 2)
+
+
+def read_bands(plan: Plan, x: Array, band: int, scratch: Scratch) -> Array:
+    """x as bands, repacked if that lets lanes be channels and pays."""
+    bands = as_bands(channels_first(x) if plan.channels_last else x, band)
+    if plan.repacks and bands.strides[4] != x.itemsize and fills_vector(band, plan.computed):
+        return scratch.copy(bands, plan.dtype)
+    return native(bands)
+
+
+def settings(plan: Plan, offset: Array, groups: int) -> tuple[object, ...]:
+    """What the kernels' set_layer takes."""
+    longest = max(plan.down.size + 2 * plan.down.pad, plan.across.size + 2 * plan.across.pad)
+    doubles = needs_doubles(offset.dtype, longest)
+    return plan.down, plan.across, groups, plan.weight_shape[0], doubles
