@@ -42,7 +42,8 @@ function(add_extension name folder vector_bytes)
     NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
     NPY_TARGET_VERSION=NPY_2_0_API_VERSION
     # Kernels rely on inlining to turn their constant arguments into specialised loops.
-    "CYTHON_INLINE=inline __attribute__((always_inline))")
+    # It is only for speed, and under the sanitizers it would take many minutes to compile.
+    "$<$<CONFIG:Release>:CYTHON_INLINE=inline __attribute__((always_inline))>")
   target_compile_options(${target} PRIVATE ${ARGN}
     -ffp-contract=off  # only an explicit fma() is fused
     -fno-strict-aliasing  # a tile's rows hold floats or doubles

@@ -78,3 +78,11 @@ def test_a_source_that_overlaps_is_read_first():
     expected = square.T.copy()
     copy_into(square, square.T)
     np.testing.assert_array_equal(square, expected)
+
+
+@pytest.mark.parametrize("size", [3, 3000])
+def test_rounding_to_half_is_silent_at_every_size(size):
+    rounded = np.empty(size, np.float16)
+    with np.errstate(all="raise"):
+        copy_into(rounded, np.full(size, 1e9, np.float32))
+    assert np.isposinf(rounded).all()

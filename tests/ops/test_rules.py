@@ -238,3 +238,19 @@ print(os.wait()[1])
 
 def test_a_forked_child_gets_the_same_bits():
     assert run_python("-c", FORK).strip() == "0"
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (calls.Warp((3, 9, 11), (8, 21), "both", np.dtype(bool), mode), "x")
+        for mode in ("bilinear", "label")
+    ]
+    + [(calls.Deform((1, 2, 5, 6), 3, (3, 3), np.float32), "mask")],
+    ids=["bilinear", "label", "mask"],
+)
+def test_any_byte_but_zero_is_true(call, name, level):
+    """Pillow's one-bit images are bool arrays in which true is 255."""
+    truth = call[name] > 0
+    loud = (truth * np.uint8(255)).view(bool)
+    assert_same_bits(call.run(**{name: loud}), call.run(**{name: truth}))

@@ -348,3 +348,12 @@ for order in "CF":
 
 def test_only_the_pages_needed_are_read(tmp_path):
     assert run_python("-c", CROP_OF_A_TRUNCATED_FILE, tmp_path / "volume").split() == ["7"] * 6
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "f4", "f8"])
+def test_rounding_does_not_break_a_tie_between_labels(dtype, level):
+    # Halfway between the two sheets, each label has half the weight wherever the point is.
+    x = np.array([[[1, 2], [2, 2]], [[2, 1], [1, 1]]], dtype)
+    points = np.random.default_rng(0).random((3, 5000))
+    points[0] = 0.5
+    assert (cann_ops.warp(x, coordinates=points, mode="label") == 1).all()

@@ -55,8 +55,9 @@ def copy_into(destination: Array, source: Array) -> None:
         raise ValueError(f"source must have shape {destination.shape}, got {source.shape}")
     casts = destination.dtype != source.dtype
     size = destination.nbytes
-    if size < 2048 or (casts and not (_fits_float32(destination) and _fits_float32(source))):
-        # NumPy starts faster, and knows every other conversion.
+    compiled = _fits_float32(destination) and _fits_float32(source) if casts else size >= 2048
+    if not (size and compiled):
+        # NumPy starts a small copy faster, and knows every other conversion.
         destination[...] = source
         return
     if kernels.strided.meets_any(destination, (source,)):

@@ -13,6 +13,7 @@ ctypedef fused element:
     uint16_t
     uint32_t
     uint64_t
+    boolean
 
 ctypedef fused inexact:
     half
@@ -61,6 +62,8 @@ cdef void widen(
         widen_row(target, doubles, <const uint8_t*>source, count)
     elif kind == UINT16:
         widen_row(target, doubles, <const uint16_t*>source, count)
+    elif kind == BOOL:
+        widen_row(target, doubles, <const boolean*>source, count)
     elif kind == UINT32:
         widen_row(target, doubles, <const uint32_t*>source, count)
     else:

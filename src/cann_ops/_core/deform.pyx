@@ -175,8 +175,8 @@ cdef void choose_tasks(Deform* job, int threads) noexcept:
     job.tile_pixels = round_up(max(ceil_div(layer.pixels, tiles), FEWEST_PIXELS), MR)
     job.tile_pixels = min(job.tile_pixels, layer.pixels)
     tiles = ceil_div(layer.pixels, job.tile_pixels) * job.groups
-    if 2 * tiles * job.blocks <= threads and not job.depthwise:
-        job.block_outputs = round_up(ceil_div(layer.group_outputs, threads // tiles), panel)
+    if tiles * job.blocks < threads and not job.depthwise:
+        job.block_outputs = round_up(ceil_div(layer.group_outputs, ceil_div(threads, tiles)), panel)
         job.blocks = ceil_div(layer.group_outputs, job.block_outputs)
 
 

@@ -75,7 +75,7 @@ cdef inline void scale_row(const Tile* tile, real* row) noexcept nogil:
     cdef Vec[real]* values = <Vec[real]*>row
     cdef int i
     for i in range(vectors_in(tile, row)):
-        values[i] = values[i] * (<const Vec[real]*>tile.spare)[i]
+        values[i] = values[i] * (<const Vec[real]*>tile.mask)[i]
 
 
 cdef void write_tap_gradients(

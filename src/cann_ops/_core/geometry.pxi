@@ -17,7 +17,8 @@ cdef enum Padding:
     ZEROS, BORDER, REFLECTION
 
 cdef enum Units:
-    PIXELS, CENTERS, CORNERS  # or -1 to 1 between the outer pixels' centers, or their corners
+    # Pixels; or -1 to 1 between the outer pixels' centers (align_corners=True), or their edges.
+    PIXELS, CENTERS, EDGES
 
 cdef enum:
     TILE = 256  # points
@@ -67,7 +68,7 @@ cdef struct Tile:
     Line slope[MAX_SLOTS][ROW_LINES]  # each weight's derivative by the position
     Line gain[3][ROW_LINES]  # the position's derivative by the coordinate
     Line missing[ROW_LINES]  # the weight that fell outside the input
-    Line spare[ROW_LINES]
+    Line mask[ROW_LINES]  # a deformable convolution's factor on each sample
     int64_t offset[TILE + 16]
     int16_t outside[TILE + 16]  # the points that "nearest" found outside
     int outside_count
@@ -81,31 +82,19 @@ cdef struct Tile:
     int64_t upcoming_size  # bytes to advance for each point
 
 
-cdef void set_strides(Geometry* g, const int64_t* strides) noexcept nogil:
-    cdef int a, corner, rest
-    for a in range(g.dims):
-        g.axis[a].stride = strides[a]
-    for corner in range(g.corners):
-        g.step[corner], rest = 0, corner
-        for a in range(g.dims - 1, -1, -1):
-            # On an axis shorter than the window, the dropped taps repeat its last pixel.
-            g.step[corner] += min(rest % g.taps, g.axis[a].size - 1) * strides[a]
-            rest //= g.taps
-
-
 cdef void set_geometry(
     Geometry* g, int dims, const int64_t* sizes, const int64_t* strides, Mode mode,
     Padding padding, Units units
 ) noexcept nogil:
     cdef Axis* axis
-    cdef int a
+    cdef int a, corner, rest
     g.mode, g.padding, g.units, g.dims = mode, padding, units, dims
     g.taps = 1 if mode == NEAREST else 4 if mode == CUBIC else 2
     g.corners = g.taps * g.taps * (g.taps if dims == 3 else 1)
     g.double_positions = g.double_weights = g.wants_slopes = g.wants_missing = False
     for a in range(dims):
         axis = &g.axis[a]
-        axis.size = sizes[a]
+        axis.size, axis.stride = sizes[a], strides[a]
         axis.mirror_start = 0 if units == CENTERS else -0.5
         axis.mirror_span = axis.size - (units == CENTERS)
         axis.add, axis.scale, axis.shift = 0, 1, 0
@@ -115,7 +104,12 @@ cdef void set_geometry(
             axis.low, axis.high = -3, axis.size + 2  # from here on, every tap is outside
         else:
             axis.low, axis.high = 0, axis.size - 1
-    set_strides(g, strides)
+    for corner in range(g.corners):
+        g.step[corner], rest = 0, corner
+        for a in range(dims - 1, -1, -1):
+            # On an axis shorter than the window, the dropped taps repeat its last pixel.
+            g.step[corner] += min(rest % g.taps, sizes[a] - 1) * strides[a]
+            rest //= g.taps
 
 
 cdef void set_precision(Geometry* g, bint double_weights, bint double_positions) noexcept nogil:

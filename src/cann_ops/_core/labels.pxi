@@ -1,5 +1,7 @@
 # Sampling that copies an input element instead of blending: "nearest" and "label".
 
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+
 
 cdef inline void pick_points(
     const Blend* blend, const word* x, word* target, const char* fill
@@ -49,6 +51,9 @@ cdef inline Vec[stored] elect(
 ) noexcept nogil:
     """The label with the largest sum of votes, the smallest on a tie."""
     cdef Vec[stored] winner = labels[0], best = Vec[stored](-1), total
+    # Sums that are equal on paper differ by their roundings, which must not break the tie.
+    cdef Vec[stored] noise = Vec[stored](2 * (DBL_EPSILON if sizeof(Real[stored]) == 8
+                                              else FLT_EPSILON))
     cdef Mask[stored] wins
     cdef int k, other
     for k in range(count):
@@ -56,7 +61,7 @@ cdef inline Vec[stored] elect(
         total = votes[k]
         for other in range(k + 1, count):
             total = total + keep(same_bits(labels[other], labels[k]), votes[other])
-        wins = (total > best) | ((total == best) & lower_bits(labels[k], winner))
+        wins = (total > best + noise) | ((total > best - noise) & lower_bits(labels[k], winner))
         winner, best = select(wins, labels[k], winner), select(wins, total, best)
     return winner
 

@@ -20,6 +20,7 @@ ctypedef fused stored:
     uint16_t
     uint32_t
     uint64_t
+    boolean
 
 cdef enum:
     BLENDS_TO_REALS = 0
@@ -168,6 +169,8 @@ cdef void sample_task(const void* context, int64_t task, int worker) noexcept no
             sample_box(job, &blend, &box, <const uint8_t*>x)
         elif kind == UINT16:
             sample_box(job, &blend, &box, <const uint16_t*>x)
+        elif kind == BOOL:
+            sample_box(job, &blend, &box, <const boolean*>x)
         elif kind == UINT32:
             sample_box(job, &blend, &box, <const uint32_t*>x)
         else:

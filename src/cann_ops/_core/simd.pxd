@@ -15,6 +15,9 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     ctypedef struct bfloat:
         pass
 
+    ctypedef struct boolean:
+        pass
+
     ctypedef struct Line:
         pass
 

@@ -134,7 +134,7 @@ cdef inline const char* pixels_in(
 cdef void locate_tap(
     const Layer* layer, const Geometry* g, Pixels* pixels, int64_t band, int64_t tap
 ) noexcept nogil:
-    """Find the tap's windows within their images, and read its mask into the spare row."""
+    """Find the tap's windows within their images, and read its mask too."""
     cdef Tile* tile = &pixels.tile
     cdef int64_t channel = band // layer.bands_per_offset_group * layer.taps + tap
     cdef int64_t shift[2]
@@ -158,7 +158,7 @@ cdef void locate_tap(
             prefetch(pixels_in(layer, pixels, &layer.mask, channel + 1), a * LINE)
     locate(g, tile)
     if layer.mask.data != NULL:
-        transfer_pixels(layer, pixels.run, True, plane(tile.spare, ROW_BYTES, layer.size),
+        transfer_pixels(layer, pixels.run, True, plane(tile.mask, ROW_BYTES, layer.size),
                         g.double_weights, &layer.mask, channel, 1)
 
 
@@ -169,7 +169,7 @@ cdef inline void scale_weights(Tile* tile, real* row) noexcept nogil:
     for i in range(vectors_in(tile, row)):
         # Adding 0 turns a product of -0 into +0, so only dropped taps look dropped.
         weights[i] = select(is_read(weights[i], zero),
-                            weights[i] * (<Vec[real]*>tile.spare)[i] + zero, weights[i])
+                            weights[i] * (<Vec[real]*>tile.mask)[i] + zero, weights[i])
 
 
 cdef void apply_mask(const Layer* layer, Tile* tile) noexcept nogil:

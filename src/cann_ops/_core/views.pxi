@@ -15,6 +15,7 @@ ctypedef fused real:
 
 cdef enum Kind:
     FLOAT32, FLOAT64, FLOAT16, BFLOAT16, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+    BOOL
 
 cdef enum:
     LINE = 64  # bytes in a cache line
@@ -57,7 +58,9 @@ cdef Kind kind_of(cnp.ndarray array) noexcept:
     cdef int doublings = (size >= 2) + (size >= 4) + (size >= 8)
     if cnp.PyArray_ISSIGNED(array):
         return <Kind>(<int>INT8 + doublings)
-    if cnp.PyArray_ISUNSIGNED(array) or cnp.PyArray_TYPE(array) == cnp.NPY_BOOL:
+    if cnp.PyArray_TYPE(array) == cnp.NPY_BOOL:
+        return BOOL
+    if cnp.PyArray_ISUNSIGNED(array):
         return <Kind>(<int>UINT8 + doublings)
     if cnp.PyArray_ISFLOAT(array):
         return FLOAT16 if size == 2 else FLOAT32 if size == 4 else FLOAT64

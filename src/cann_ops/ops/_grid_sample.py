@@ -66,7 +66,7 @@ def plan(
     rules = sampling.Rules(
         sampling.MODES[mode],
         sampling.PADDINGS[padding_mode],
-        sampling.CENTERS if align_corners else sampling.CORNERS,
+        sampling.CENTERS if align_corners else sampling.EDGES,
         sampling.needs_doubles(grid_dtype, max(spatial)),
     )
     images = workspace = 0

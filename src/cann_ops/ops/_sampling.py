@@ -9,7 +9,7 @@ from ._arguments import DType
 # These follow the enumerations in the core's geometry.pxi.
 MODES = {"bilinear": 0, "nearest": 1, "bicubic": 2, "label": 3}
 PADDINGS = {"zeros": 0, "border": 1, "reflection": 2}
-PIXELS, CENTERS, CORNERS = range(3)
+PIXELS, CENTERS, EDGES = range(3)
 
 # Up to here float32 holds every index, and the period of a reflection.
 _FLOAT32_AXIS = 2**23

@@ -14,6 +14,8 @@ SIMD_INLINE Vec<S> widen(Bits<S> bits) {
         return {cpu::from_half(bits)};
     } else if constexpr (std::is_same_v<S, bfloat>) {
         return {Floats(Native<uint32_t>(cpu::convert(bits, cpu::As<I>{})) << 16)};
+    } else if constexpr (IS_BOOLEAN<S>) {
+        return {cpu::min(widen<uint8_t>(bits).v, filled<Floats>(1.0f))};
     } else if constexpr (sizeof(S) <= 2) {
         const I whole = cpu::convert(Native<S, LANES<S>>(bits), cpu::As<I>{});
         return {__builtin_convertvector(whole, Floats)};
@@ -37,6 +39,8 @@ SIMD_INLINE Bits<S> narrow(Vec<S> a) {
         const I rounded = I((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
         const I quiet = I(bits >> 16) | 0x40;
         return cpu::convert(cpu::select(I(a.v != a.v), quiet, rounded), cpu::As<Bits<S>>{});
+    } else if constexpr (IS_BOOLEAN<S>) {
+        return narrow<uint8_t>(a);
     } else {
         using Limits = std::numeric_limits<S>;
         // Just under a half, so that the sum itself cannot round up to the next integer.
@@ -114,7 +118,9 @@ SIMD_INLINE Vec<S> unpack(Native<uint32_t> words, int index) {
     const I low = I((words >> (WIDTH * index)) & ((1u << WIDTH) - 1));
     if constexpr (std::is_same_v<S, half>) return widen<S>(cpu::convert(low, cpu::As<Bits<S>>{}));
     else if constexpr (std::is_same_v<S, bfloat>) return {Floats(index ? top & 0xffff0000 : top)};
-    else if constexpr (std::is_signed_v<S>) return {__builtin_convertvector(I(top) >> (32 - WIDTH), Floats)};
+    else if constexpr (IS_BOOLEAN<S>) return {__builtin_convertvector(I(low != 0) & 1, Floats)};
+    else if constexpr (std::is_signed_v<S>)
+        return {__builtin_convertvector(I(top) >> (32 - WIDTH), Floats)};
     else return {__builtin_convertvector(low, Floats)};
 }
 
@@ -156,7 +162,9 @@ SIMD_INLINE Vec<S> to_key(Bits<S> bits) {
     using I = Ints<Real<S>>;
     using Signed = std::make_signed_t<Word<sizeof(S)>>;
     I key;
-    if constexpr (std::is_unsigned_v<S>) {
+    if constexpr (IS_BOOLEAN<S>) {
+        key = I(cpu::convert(bits, cpu::As<I>{}) != 0) & 1;
+    } else if constexpr (std::is_unsigned_v<S>) {
         key = cpu::convert(bits, cpu::As<I>{});
         if constexpr (sizeof(S) == 8) key ^= std::numeric_limits<int64_t>::min();
     } else {
@@ -185,7 +193,7 @@ SIMD_INLINE void store_keys(S* to, Vec<S> a, int64_t count) {
     constexpr auto SIGN = std::numeric_limits<std::make_signed_t<Word<sizeof(S)>>>::min();
     I key = I(a.v);
     if constexpr (std::is_same_v<S, uint64_t>) key ^= SIGN;
-    if constexpr (!std::is_integral_v<S>) key = cpu::select(I(key < 0), -key | SIGN, key);
+    if constexpr (!IS_WHOLE<S>) key = cpu::select(I(key < 0), -key | SIGN, key);
     write_some(to, cpu::convert(key, cpu::As<Bits<S>>{}), count);
 }
 

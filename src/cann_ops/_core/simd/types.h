@@ -15,6 +15,12 @@ constexpr int BYTES = CANN_OPS_VECTOR_BYTES;
 
 struct half { uint16_t bits; };
 struct bfloat { uint16_t bits; };
+struct boolean { uint8_t bits; };  // Any byte but 0 is true, as in NumPy.
+
+template <class S>
+constexpr bool IS_BOOLEAN = std::is_same_v<S, boolean>;
+template <class S>
+constexpr bool IS_WHOLE = std::is_integral_v<S> || IS_BOOLEAN<S>;
 
 // Arrays of these give scratch memory that starts on a cache line.
 struct alignas(64) Line { char bytes[64]; };

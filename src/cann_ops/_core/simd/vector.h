@@ -40,7 +40,7 @@ template <class S> using Mask = MaskOf<Real<S>>;
 template <class S>
 constexpr int lanes(const S*) { return LANES<S>; }
 template <class S>
-constexpr bool can_be_nan(const S*) { return !std::is_integral_v<S>; }
+constexpr bool can_be_nan(const S*) { return !IS_WHOLE<S>; }
 
 template <class S>
 SIMD_INLINE Vec<S> broadcast(const Real<S>* from) { return {filled<Native<Real<S>>>(*from)}; }
