@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cann_ops import Format, Tensor
+from tests.ops import calls
 from tests.ops.calls import (
     Col2im,
     Deform,
