@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cann_ops
 from cann_ops._core import copy_into
 from tests.ops.test_properties import in_any_layout
 from tests.support import (
@@ -86,3 +87,14 @@ def test_rounding_to_half_is_silent_at_every_size(size):
     with np.errstate(all="raise"):
         copy_into(rounded, np.full(size, 1e9, np.float32))
     assert np.isposinf(rounded).all()
+
+
+@pytest.mark.parametrize(("narrow", "spacing"), [(np.float16, 2.0**-10), (BFLOAT16, 2.0**-7)])
+def test_a_float64_gradient_is_rounded_to_half_once(narrow, spacing):
+    # Both slopes would become ties in float32, which would then round to the wrong, even side.
+    slopes = 1 + spacing * np.array([0.5, 1.5]) + [2.0**-40, -(2.0**-40)]
+    x = np.stack([np.zeros(2), 2 * slopes], axis=-1).reshape(2, 1, 1, 2)
+    gradient = cann_ops.grid_sample_backward(
+        np.ones((2, 1, 1, 1)), x, np.zeros((2, 1, 1, 2), narrow), align_corners=True
+    ).grid
+    assert gradient[:, 0, 0, 0].astype(float).tolist() == [1 + spacing] * 2

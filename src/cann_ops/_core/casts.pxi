@@ -1,5 +1,7 @@
 # Reading a strided matrix of any element type into floats or doubles, and writing one back.
 
+from libc.math cimport fabs
+
 ctypedef fused element:
     half
     bfloat
@@ -83,6 +85,18 @@ cdef inline void narrow_row(inexact* target, const char* source, int64_t count) 
         store_some(target + at, last, count - at)
 
 
+cdef void round_to_odd(float* target, const double* source, int64_t count) noexcept nogil:
+    """An inexact result has its last bit set, so it never looks like a tie between two halves."""
+    cdef uint32_t* bits = <uint32_t*>target
+    cdef int64_t i
+    widen(<char*>target, False, <const char*>source, FLOAT64, count)
+    for i in range(count):
+        if fabs(target[i]) > fabs(source[i]):
+            bits[i] = (bits[i] - 1) | 1
+        elif fabs(target[i]) < fabs(source[i]):
+            bits[i] |= 1
+
+
 cdef void narrow(
     char* target, Kind kind, const char* source, bint doubles, int64_t count
 ) noexcept nogil:
@@ -92,7 +106,7 @@ cdef void narrow(
         widen(target, kind == FLOAT64, source, FLOAT64 if doubles else FLOAT32, count)
         return
     if doubles:
-        widen(<char*>floats, False, source, FLOAT64, count)
+        round_to_odd(<float*>floats, <const double*>source, count)
         source = <char*>floats
     if kind == FLOAT16:
         narrow_row(<half*>target, source, count)
