@@ -38,6 +38,8 @@ cdef inline bint blend_point_lanes(
     cdef const Tile* tile = blend.tile
     cdef int corners = corners_of(dims, taps), width = lanes(x), k, channel
     cdef int far = corners // 2 - 1 if pairing == FIRST_AXIS else corners - taps
+    cdef int fetches = width if sizeof(stored) > 1 else width // 2
+    cdef bint in_quads = has_quads(x) and channels_of(pairing) > 2
     cdef int64_t at = 0, count = tile.count
     cdef const int64_t* next_offset = &blend.next_tile.offset[0]
     cdef const char* next_x = blend.next_x
@@ -52,17 +54,19 @@ cdef inline bint blend_point_lanes(
         step[k] = blend.geometry.step[k]
     while at < count:
         if not BLENDS_TO_REALS:
-            # The window's last rows are those that earlier tiles have not read.
-            for k in range(2):
-                prefetch(next_x + step[far], next_offset[at + k * width // 2])
-                if dims == 3:
-                    prefetch(next_x + step[far - 2], next_offset[at + k * width // 2])
-        gather_corners(x, step, tile.offset + at, values, corners, pairing)
+            # The window's last row is the one that earlier tiles have not read.
+            for k in range(fetches):
+                prefetch(next_x + step[far], next_offset[at + k * width // fetches])
         for k in range(dims * taps):
             weights[k] = load_real(<const Real[stored]*>tile.weight[k] + at)
+        if in_quads:
+            blend_quads(x, step, tile.offset + at, weights, values, channels_of(pairing), dims,
+                        taps, careful, zero_too)
+        else:
+            gather_corners(x, step, tile.offset + at, values, corners, pairing)
         for channel in range(channels_of(pairing)):
-            result = blend_corners(values + channel * corners, weights, weights, dims, taps,
-                                   careful, zero_too)
+            result = values[channel] if in_quads else blend_corners(
+                values + channel * corners, weights, weights, dims, taps, careful, zero_too)
             not_numbers = not_numbers | (result != result)
             if BLENDS_TO_REALS:
                 store_real(<Real[stored]*>(target + channel * pitch) + at, result)
@@ -86,6 +90,7 @@ cdef inline bint blend_channel_lanes(
     cdef bint fills = blend.geometry.wants_missing
     cdef bint scattered = not BLENDS_TO_REALS and is_scattered(blend.geometry, tile)
     cdef const stored* pixel
+    cdef const int64_t* next_offset = &blend.next_tile.offset[0]
     cdef const char* next_x = blend.next_x
     cdef int64_t step[MAX_CORNERS]
     cdef Vec[stored] values[2 * MAX_CORNERS]
@@ -99,6 +104,8 @@ cdef inline bint blend_channel_lanes(
         pixel = shifted(x, tile.offset[point])
         if BLENDS_TO_REALS and last == 0:
             prefetch(next_x + step[2], tile.offset[point])
+        if not BLENDS_TO_REALS:
+            prefetch(next_x + step[corners - 1], next_offset[point])
         if scattered:
             for k in range(corners):
                 prefetch(shifted(x, step[k]), tile.offset[point + LOOK_AHEAD])
@@ -126,27 +133,36 @@ cdef inline bint blend_channel_lanes(
 
 cdef inline bint blend_paired(
     const Blend* blend, const stored* x, char* target, int64_t pitch, Pairing pairing,
-    const int dims, const int taps, const bint careful
+    const int dims, const int taps
 ) noexcept nogil:
     if pairing == LAST_AXIS:
-        return blend_point_lanes(blend, x, target, pitch, dims, taps, LAST_AXIS, careful)
+        return blend_point_lanes(blend, x, target, pitch, dims, taps, LAST_AXIS, False)
     if taps == 2 and pairing == FIRST_AXIS:
-        return blend_point_lanes(blend, x, target, pitch, dims, taps, FIRST_AXIS, careful)
-    if taps == 2 and pairing == NEXT_CHANNEL:
-        return blend_point_lanes(blend, x, target, pitch, dims, taps, NEXT_CHANNEL, careful)
-    if sizeof(stored) == 1 and pairing == TWO_CHANNELS_MORE:
-        return blend_point_lanes(blend, x, target, pitch, dims, taps, TWO_CHANNELS_MORE, careful)
-    return blend_point_lanes(blend, x, target, pitch, dims, taps, ALONE, careful)
+        return blend_point_lanes(blend, x, target, pitch, dims, taps, FIRST_AXIS, False)
+    if taps == 2 and pairing == TWO_CHANNELS:
+        return blend_point_lanes(blend, x, target, pitch, dims, taps, TWO_CHANNELS, False)
+    if taps == 2 and (has_quads(x) or sizeof(stored) == 1) and pairing == THREE_CHANNELS:
+        return blend_point_lanes(blend, x, target, pitch, dims, taps, THREE_CHANNELS, False)
+    if taps == 2 and has_quads(x) and pairing == FOUR_CHANNELS:
+        return blend_point_lanes(blend, x, target, pitch, dims, taps, FOUR_CHANNELS, False)
+    return blend_point_lanes(blend, x, target, pitch, dims, taps, ALONE, False)
 
 
 cdef inline void blend_points(
     Blend* blend, const stored* x, char* target, int64_t pitch, Pairing pairing, const int dims,
     const int taps
 ) noexcept nogil:
+    cdef int channel
     if not blend.careful:
-        blend.careful = blend_paired(blend, x, target, pitch, pairing, dims, taps, False)
-    if can_be_nan(x) and blend.careful:
-        blend_paired(blend, x, target, pitch, pairing, dims, taps, True)
+        blend.careful = blend_paired(blend, x, target, pitch, pairing, dims, taps)
+    if not (can_be_nan(x) and blend.careful):
+        return
+    # Each pairing is a loop to compile, so only the usual one has a careful form.
+    if pairing == LAST_AXIS:
+        blend_point_lanes(blend, x, target, pitch, dims, taps, LAST_AXIS, True)
+        return
+    for channel in range(channels_of(pairing)):
+        blend_point_lanes(blend, x + channel, target + channel * pitch, 0, dims, taps, ALONE, True)
 
 
 cdef inline void blend_channels(

@@ -4,8 +4,8 @@
 # every call, so inlining unrolls these loops and keeps the corners in registers.
 
 cdef enum Pairing:
-    # What lies next to a corner in memory, so that one load can fetch both.
-    ALONE, LAST_AXIS, FIRST_AXIS, NEXT_CHANNEL, TWO_CHANNELS_MORE
+    # What lies next to a corner in memory, so that one load can fetch it too.
+    ALONE, LAST_AXIS, FIRST_AXIS, TWO_CHANNELS, THREE_CHANNELS, FOUR_CHANNELS
 
 
 cdef bint can_pair(const Geometry* g, int64_t size, int paired_axis) noexcept nogil:
@@ -24,8 +24,22 @@ cdef Pairing pairing_of(const Geometry* g, int64_t size) noexcept nogil:
     return FIRST_AXIS if g.taps == 2 and can_pair(g, size, 0) else ALONE
 
 
+cdef bint has_last_corner(const Geometry* g, int64_t size) noexcept nogil:
+    """Whether a window's last corner lies at least an element beyond every other."""
+    cdef int a
+    for a in range(g.dims):
+        if g.axis[a].stride < size or g.axis[a].size < g.taps:
+            return False
+    return True
+
+
 cdef inline int channels_of(Pairing pairing) noexcept nogil:
-    return 3 if pairing == TWO_CHANNELS_MORE else 2 if pairing == NEXT_CHANNEL else 1
+    return max(1, <int>pairing - <int>TWO_CHANNELS + 2)
+
+
+cdef inline bint has_quads(const stored* x) noexcept nogil:
+    """Whether one load fetches three or four channels of this type. See simd/quads.h."""
+    return can_be_nan(x) and sizeof(stored) <= 4
 
 
 cdef inline int corners_of(const int dims, const int taps) noexcept nogil:
@@ -90,3 +104,23 @@ cdef inline Vec[stored] blend_corners(
     blend_axis(values, taps, taps, factors + taps, weights + taps, careful, zero_too)
     blend_axis(values, 1, taps, factors, weights, careful, zero_too)
     return values[0]
+
+
+cdef inline void blend_quads(
+    const stored* x, const int64_t* step, const int64_t* offsets, const Vec[stored]* weights,
+    Vec[stored]* results, const int channels, const int dims, const int taps, const bint careful,
+    Vec[stored] zero_too
+) noexcept nogil:
+    """Blend three or four consecutive channels of a vector of points, with one load a corner."""
+    cdef Vec[stored] values[MAX_CORNERS]
+    cdef Vec[stored] spread[MAX_SLOTS]
+    cdef int corners = corners_of(dims, taps), point, k
+    for point in range(4):
+        for k in range(corners):
+            # A load of three channels takes a fourth element, from between the corners.
+            values[k] = gather_quads(shifted(x, step[k]), offsets + point,
+                                     channels == 3 and k == corners - 1)
+        for k in range(dims * taps):
+            spread[k] = spread_in_quads(weights[k], point)
+        results[point] = blend_corners(values, spread, spread, dims, taps, careful, zero_too)
+    transpose_quads(results)

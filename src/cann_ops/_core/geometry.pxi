@@ -21,8 +21,8 @@ cdef enum Units:
     PIXELS, CENTERS, EDGES
 
 cdef enum:
-    TILE = 256  # points
-    ROW_LINES = 35  # a tile of doubles, two spare vectors, and no power of two
+    TILE = 512  # points
+    ROW_LINES = 67  # a tile of doubles, two spare vectors, and no power of two
     ROW_BYTES = ROW_LINES * LINE
     MAX_SLOTS = 8  # weights a point
     MAX_CORNERS = 16

@@ -12,6 +12,7 @@ cdef inline void pick_points(
     cdef int64_t point, count = tile.count, at = 0
     while at + 4 <= count:
         prefetch(next_x, next_offset[at])
+        prefetch(next_x, next_offset[at + 2])
         for point in range(at, at + 4):
             move(target + point, <const char*>x + tile.offset[point], sizeof(word))
         at += 4

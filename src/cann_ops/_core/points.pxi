@@ -8,7 +8,7 @@
 # Under a smooth transform, a tile then finds most of its input in the cache.
 
 cdef enum:
-    BAND = 16
+    BAND = 12
     SQUARE_TILE = 16  # columns, when the field is consecutive along the rows instead
 
 cdef struct Points:
@@ -49,7 +49,7 @@ cdef void merge_points(View** views, int count) noexcept:
     cdef int inner = 4, outer, i
     cdef bint joins
     cdef int64_t length, stride
-    if views[0].shape[3] * views[0].shape[4] >= 8 * TILE and views[0].shape[4] >= 16:
+    if views[0].shape[3] * views[0].shape[4] >= 4 * TILE and views[0].shape[4] >= 16:
         return
     for outer in range(3, 1, -1):
         joins = True

@@ -37,6 +37,7 @@ include "labels.pxi"
 cdef enum:
     TILES_PER_TASK = 128
     STAGED_ROWS = 8  # channels staged at a time, when lanes are points
+    QUADS_BELOW = 16  # channels
 
 cdef struct Sample:
     Geometry geometry
@@ -84,6 +85,19 @@ cdef void sample_channels(
         blend_channels(blend, x, target, pitch, channels, 3, 2)
 
 
+cdef inline Pairing pairing_for(const Sample* job, const stored* x, int64_t left) noexcept nogil:
+    """Take as many of the channels that are left as one load can fetch."""
+    if job.pairing != TWO_CHANNELS:
+        return job.pairing
+    if has_quads(x) and left >= 4:
+        return FOUR_CHANNELS
+    if has_quads(x) and left == 3 and has_last_corner(&job.geometry, sizeof(stored)):
+        return THREE_CHANNELS
+    if sizeof(stored) == 1 and left not in (1, 2, 4):
+        return THREE_CHANNELS
+    return TWO_CHANNELS if left > 1 else ALONE
+
+
 cdef void sample_box(
     const Sample* job, Blend* blend, const Box* box, const stored* x
 ) noexcept nogil:
@@ -110,12 +124,8 @@ cdef void sample_box(
                 target = plane(staging, TILE * size + LINE, size)
             channel = 0
             while channel < count:
-                pairing = job.pairing
-                if pairing == NEXT_CHANNEL and channel + 1 == count:
-                    pairing = ALONE
-                elif pairing == NEXT_CHANNEL and size == 1 and count - channel not in (2, 4):
-                    pairing = TWO_CHANNELS_MORE
-                if first + channel + 1 < channels and job.pairing != NEXT_CHANNEL:
+                pairing = pairing_for(job, x, count - channel)
+                if first + channel + 1 < channels and job.pairing != TWO_CHANNELS:
                     blend.next_tile = blend.tile
                     blend.next_x = <const char*>x + (first + channel + 1) * job.x.stride[1]
                 else:
@@ -225,7 +235,11 @@ def sample(
                          and job.x.shape[1] >= BYTES // (8 if g.double_weights else 4))
     job.pairing = pairing_of(g, job.x.size)
     if interleaved and g.mode == LINEAR and can_pair(g, job.x.size, -1):
-        job.pairing = NEXT_CHANNEL
+        job.pairing = TWO_CHANNELS
+        # Quads give rows of points, which spares an output of planes a transposition.
+        if (job.x.kind in (FLOAT32, FLOAT16, BFLOAT16) and job.x.shape[1] < QUADS_BELOW
+                and job.out.stride[1] != job.x.size):
+            job.channel_lanes = False
     job.tiles = job.out.shape[0] * job.points.tiles
     job.tiles_per_task = task_size(job.tiles, ceil_div(TILES_PER_TASK, job.x.shape[1]), threads)
     run_tasks(sample_task, &job, ceil_div(job.tiles, job.tiles_per_task), threads)

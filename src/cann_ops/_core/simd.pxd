@@ -92,3 +92,9 @@ cdef extern from "simd/shuffles.h" namespace "simd" nogil:
     void stream(void* target, const void* source)
     void finish_streams()
     void move(void* target, const void* source, int size)
+
+
+cdef extern from "simd/quads.h" namespace "simd" nogil:
+    Vec[S] gather_quads[S](const S* base, const int64_t* at, bint backwards)
+    Vec[S] spread_in_quads[S](Vec[S] a, int lane)
+    void transpose_quads[S](Vec[S]* vectors)

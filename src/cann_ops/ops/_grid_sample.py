@@ -17,6 +17,10 @@ MANY_CHANNELS = 16
 _REPACK_FROM = 0.5
 # About this much is repacked at a time, so that it is sampled from the cache.
 _REPACK_BYTES = 4 << 20
+# Fewer channels gain less from being consecutive. They need this many values to repay the extra
+# steps, and an image, whose points have half a volume's corners, must stay in the cache.
+_FEW_CHANNELS_FROM = 1 << 17
+_FEW_CHANNELS_IMAGE_BYTES = 16 << 20
 
 
 class Plan(NamedTuple):
@@ -27,6 +31,7 @@ class Plan(NamedTuple):
     x_shape: Shape  # channels first
     nanoseconds: float
     repack_images: int  # at a time, or 0 if the output is too small to pay for it
+    interleaves: bool  # whether repacking makes the channels consecutive
     in_blocks: bool  # whether one image is repacked as blocks of MANY_CHANNELS
     workspace: int
 
@@ -70,12 +75,19 @@ def plan(
         sampling.needs_doubles(grid_dtype, max(spatial)),
     )
     images = workspace = 0
-    in_blocks = False
+    interleaves = in_blocks = False
     if batch * channels and math.prod(points) >= _REPACK_FROM * math.prod(spatial):
         image_bytes = channels * math.prod(spatial) * dtype.itemsize
         in_blocks = channels >= 2 * MANY_CHANNELS and image_bytes >= _REPACK_BYTES // 2
         images = 1 if in_blocks else min(batch, max(1, _REPACK_BYTES // image_bytes))
-        if channels >= MANY_CHANNELS and not channels_last:
+        interleaves = channels >= MANY_CHANNELS or (
+            channels >= 3
+            and mode == "bilinear"
+            and dtype.itemsize <= 4
+            and math.prod(shape) >= _FEW_CHANNELS_FROM
+            and (dims == 3 or image_bytes <= _FEW_CHANNELS_IMAGE_BYTES)
+        )
+        if interleaves and not channels_last:
             workspace = scratch_bytes((images, channels, *spatial), dtype)
     nanoseconds = batch * math.prod(points) * (channels + 1) * dims / 3
     return Plan(
@@ -86,6 +98,7 @@ def plan(
         (batch, channels, *spatial),
         nanoseconds,
         images,
+        interleaves,
         in_blocks,
         workspace,
     )
@@ -101,7 +114,7 @@ def _repacks(plan: Plan, x: Array) -> bool:
     if not plan.repack_images:
         return False
     strides = x.strides
-    if plan.x_shape[1] >= MANY_CHANNELS and strides[1] != x.itemsize:
+    if plan.interleaves and strides[1] != x.itemsize:
         return True
     return abs(strides[-1]) > abs(strides[-2]) and min(plan.x_shape[-2:]) > 1
 
@@ -129,10 +142,10 @@ def _parts(plan: Plan, x: Array, field: Array, out: Array) -> Iterator[tuple[Arr
 def _sample_repacked(
     plan: Plan, x: Array, field: Array, out: Array, workspace: Array | None
 ) -> None:
-    _, channels, *spatial = plan.x_shape
+    spatial = plan.x_shape[2:]
     room = Scratch(workspace).take((plan.repack_images * math.prod(plan.x_shape[1:]),), plan.dtype)
     for source, points, target in _parts(plan, x, field, out):
-        if channels >= MANY_CHANNELS:
+        if plan.interleaves:
             packed = channels_first(room[: source.size].reshape(len(source), *spatial, -1))
         else:
             packed = room[: source.size].reshape(source.shape)

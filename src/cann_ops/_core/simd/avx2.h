@@ -1,7 +1,7 @@
 // The primitives for AVX2 with FMA and F16C.
 //
-// Gathers are broadcast loads merged by blends: both issue at two or more a cycle, which the
-// gather instruction does not reach on AMD's cores or on Intel's with current microcode.
+// Gathers are loads into single lanes. These issue at up to two a cycle, which the gather
+// instruction does not reach on AMD's cores or on Intel's with current microcode.
 #pragma once
 
 #include <immintrin.h>
@@ -78,12 +78,12 @@ SIMD_INLINE void store_wide(int64_t* to, I32 v) {
     write(to + 4, _mm256_cvtepi32_epi64(_mm256_extracti128_si256(__m256i(v), 1)));
 }
 
-SIMD_INLINE __m256 spread32(const char* from) { return _mm256_set1_ps(read<float>(from)); }
-SIMD_INLINE __m256d spread64(const char* from) { return _mm256_set1_pd(read<double>(from)); }
+SIMD_INLINE __m128 two_words(const char* a, const char* b) {
+    return __m128(__m128d{read<double>(a), read<double>(b)});
+}
 
-SIMD_INLINE __m256d four_words(const char* base, int64_t a, int64_t b, int64_t c, int64_t d) {
-    return _mm256_blend_pd(_mm256_blend_pd(spread64(base + a), spread64(base + b), 0x2),
-                           _mm256_blend_pd(spread64(base + c), spread64(base + d), 0x8), 0xc);
+SIMD_INLINE __m256 four_words(const char* base, int64_t a, int64_t b, int64_t c, int64_t d) {
+    return _mm256_set_m128(two_words(base + c, base + d), two_words(base + a, base + b));
 }
 
 SIMD_INLINE U64 gather(const char* base, const int64_t* at, As<U64>) {
@@ -91,16 +91,16 @@ SIMD_INLINE U64 gather(const char* base, const int64_t* at, As<U64>) {
 }
 
 SIMD_INLINE U32 gather(const char* base, const int64_t* at, As<U32>) {
-    const auto two = [&](int i) __attribute__((always_inline)) {
-        return _mm256_blend_ps(spread32(base + at[i]), spread32(base + at[i + 1]), 0xaa);
+    const auto four = [&](int i) __attribute__((always_inline)) {
+        return _mm_setr_ps(read<float>(base + at[i]), read<float>(base + at[i + 1]),
+                           read<float>(base + at[i + 2]), read<float>(base + at[i + 3]));
     };
-    return U32(_mm256_blend_ps(_mm256_blend_ps(two(0), two(2), 0xcc),
-                               _mm256_blend_ps(two(4), two(6), 0xcc), 0xf0));
+    return U32(_mm256_set_m128(four(4), four(0)));
 }
 
 SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, U32* first, U32* second) {
-    const __m256 a = __m256(four_words(base, at[0], at[1], at[4], at[5]));
-    const __m256 b = __m256(four_words(base, at[2], at[3], at[6], at[7]));
+    const __m256 a = four_words(base, at[0], at[1], at[4], at[5]);
+    const __m256 b = four_words(base, at[2], at[3], at[6], at[7]);
     *first = U32(_mm256_shuffle_ps(a, b, 0x88));
     *second = U32(_mm256_shuffle_ps(a, b, 0xdd));
 }
@@ -115,6 +115,14 @@ SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, U64* first, U
     const __m256i b = two_parts(base + at[1], base + at[3]);
     *first = U64(_mm256_unpacklo_epi64(a, b));
     *second = U64(_mm256_unpackhi_epi64(a, b));
+}
+
+SIMD_INLINE U32 gather_quads(const char* base, const int64_t* at, As<U32>) {
+    return U32(two_parts(base + at[0], base + at[4]));
+}
+
+SIMD_INLINE Bits<half> gather_quads(const char* base, const int64_t* at, As<Bits<half>>) {
+    return Bits<half>(two_words(base + at[0], base + at[4]));
 }
 
 SIMD_INLINE U64 read_parts(const char* from, int64_t pitch, As<U64>) {

@@ -125,6 +125,15 @@ SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, V* first, V* 
     }
 }
 
+// Lanes 4k to 4k + 3 are the four adjacent words at base + at[4k].
+template <class V>
+SIMD_INLINE V gather_quads(const char* base, const int64_t* at, As<V>) {
+    V v;
+    for (int i = 0; i < COUNT<V>; i += 4)
+        std::memcpy(reinterpret_cast<Element<V>*>(&v) + i, base + at[i], 4 * sizeof(Element<V>));
+    return v;
+}
+
 // A vector whose k-th 16 bytes lie at from + k * pitch.
 template <class V>
 SIMD_INLINE V read_parts(const char* from, int64_t pitch, As<V>) {

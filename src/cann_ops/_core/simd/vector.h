@@ -153,7 +153,7 @@ struct Strides {
 
 // The address may be anything: a prefetch never faults.
 SIMD_INLINE void prefetch(const void* base, int64_t offset) {
-    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset));
+    __builtin_prefetch(static_cast<const char*>(base) + offset);
 }
 
 }  // namespace simd
