@@ -53,10 +53,9 @@ cdef inline bint blend_point_lanes(
     for k in range(corners):
         step[k] = blend.geometry.step[k]
     while at < count:
-        if not BLENDS_TO_REALS:
-            # The window's last row is the one that earlier tiles have not read.
-            for k in range(fetches):
-                prefetch(next_x + step[far], next_offset[at + k * width // fetches])
+        # The window's last row is the one that earlier tiles have not read.
+        for k in range(fetches):
+            prefetch(next_x + step[far], next_offset[at + k * width // fetches])
         for k in range(dims * taps):
             weights[k] = load_real(<const Real[stored]*>tile.weight[k] + at)
         if in_quads:
@@ -68,9 +67,6 @@ cdef inline bint blend_point_lanes(
             result = values[channel] if in_quads else blend_corners(
                 values + channel * corners, weights, weights, dims, taps, careful, zero_too)
             not_numbers = not_numbers | (result != result)
-            if BLENDS_TO_REALS:
-                store_real(<Real[stored]*>(target + channel * pitch) + at, result)
-                continue
             if fills:
                 result = with_fill(result, Vec[stored](blend.fill),
                                    load_real(<const Real[stored]*>tile.missing + at))
@@ -88,7 +84,7 @@ cdef inline bint blend_channel_lanes(
     cdef int corners = corners_of(dims, taps), width = lanes(x), k
     cdef int64_t point, at, last = channels - width, count = tile.count
     cdef bint fills = blend.geometry.wants_missing
-    cdef bint scattered = not BLENDS_TO_REALS and is_scattered(blend.geometry, tile)
+    cdef bint scattered = is_scattered(blend.geometry, tile)
     cdef const stored* pixel
     cdef const int64_t* next_offset = &blend.next_tile.offset[0]
     cdef const char* next_x = blend.next_x
@@ -102,10 +98,7 @@ cdef inline bint blend_channel_lanes(
         step[k] = blend.geometry.step[k]
     for point in range(count):
         pixel = shifted(x, tile.offset[point])
-        if BLENDS_TO_REALS and last == 0:
-            prefetch(next_x + step[2], tile.offset[point])
-        if not BLENDS_TO_REALS:
-            prefetch(next_x + step[corners - 1], next_offset[point])
+        prefetch(next_x + step[corners - 1], next_offset[point])
         if scattered:
             for k in range(corners):
                 prefetch(shifted(x, step[k]), tile.offset[point + LOOK_AHEAD])
@@ -117,13 +110,10 @@ cdef inline bint blend_channel_lanes(
                 values[k] = load(shifted(pixel + at, step[k]))
             result = blend_corners(values, weights, weights, dims, taps, careful, zero_too)
             not_numbers = not_numbers | (result != result)
-            if BLENDS_TO_REALS:
-                store_real(<Real[stored]*>target + at, result)
-            else:
-                if fills:
-                    result = with_fill(result, Vec[stored](blend.fill),
-                                       broadcast(<const Real[stored]*>tile.missing + point))
-                store(<stored*>target + at, result)
+            if fills:
+                result = with_fill(result, Vec[stored](blend.fill),
+                                   broadcast(<const Real[stored]*>tile.missing + point))
+            store(<stored*>target + at, result)
             if at == last:
                 break
             at = min(at + width, last)  # the last vector overlaps the one before

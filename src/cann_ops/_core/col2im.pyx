@@ -5,16 +5,11 @@ then fall on consecutive places, so every stride is added with whole vectors.
 """
 
 include "views.pxi"
+include "floats.pxi"
 include "tasks.pxi"
 include "planes.pxi"
 include "casts.pxi"
 include "windows.pxi"
-
-ctypedef fused stored:
-    half
-    bfloat
-    float
-    double
 
 cdef enum:
     BLOCK_LINES = 512
@@ -39,6 +34,7 @@ cdef inline void add_row(Real[stored]* sums, const stored* values, int64_t count
     # The last vector overlaps the one before, so it is summed first and stored last.
     last = load_real(sums + count - width) + load(values + count - width)
     while at + width < count:
+        prefetch(values + at, FETCH_AHEAD)
         store_real(sums + at, load_real(sums + at) + load(values + at))
         at += width
     store_real(sums + count - width, last)

@@ -7,13 +7,7 @@ depend on MC or NC. See Note [Deformable convolution] in taps.pxi.
 """
 
 include "views.pxi"
-
-ctypedef fused stored:
-    half
-    bfloat
-    float
-    double
-
+include "floats.pxi"
 include "tasks.pxi"
 include "planes.pxi"
 include "casts.pxi"

@@ -1,18 +1,12 @@
 """The gradients of deformable convolution, none of which builds the whole columns buffer.
 
 Each is a pass of its own, cut so that one task owns every sum: offsets and masks by pixels, the
-input by bands and slabs, weights by bands, taps and output channels. See Note [Gradients] in
-gradients.pxi and Note [Deformable convolution] in taps.pxi.
+input by bands and slabs, weights by bands, taps and output channels. See dots.pxi, scatter.pxi,
+and Note [Deformable convolution] in taps.pxi.
 """
 
 include "views.pxi"
-
-ctypedef fused stored:
-    half
-    bfloat
-    float
-    double
-
+include "floats.pxi"
 include "tasks.pxi"
 include "planes.pxi"
 include "casts.pxi"
@@ -20,7 +14,8 @@ include "windows.pxi"
 include "geometry.pxi"
 include "taps.pxi"
 include "gemm.pxi"
-include "gradients.pxi"
+include "dots.pxi"
+include "scatter.pxi"
 
 cdef enum:
     MC = 96  # pixels in a tile
@@ -142,7 +137,7 @@ cdef void input_task(const void* context, int64_t task, int worker) noexcept nog
     cdef Plane gradient, samples
     cdef Run run
     cdef Pixels pixels
-    cdef Corners products
+    cdef Touching touching
     clear_rows(sums + slab.start, layer.x.stride[4], 1 if layer.channel_lanes else layer.band,
                slab.stop - slab.start)
     for index in range(ceil_div(layer.image_pixels, job.tile_pixels)):
@@ -152,7 +147,7 @@ cdef void input_task(const void* context, int64_t task, int worker) noexcept nog
         gradient.data = NULL
         for tap in range(layer.taps):
             locate_tap(layer, g, &pixels, band, tap)
-            if not find_touching(g, &pixels.tile, slab, &products):
+            if not find_touching(g, &pixels.tile, slab, &touching):
                 continue
             if gradient.data == NULL:
                 gradient = read_gradient(job, &pixels, memory,
@@ -160,9 +155,8 @@ cdef void input_task(const void* context, int64_t task, int worker) noexcept nog
                                          layer.group_outputs)
             samples = sample_gradient(job, gradient, band, tap, pixels.tile.count,
                                       memory + layer.group_outputs * job.pitch)
-            apply_mask(layer, &pixels.tile)
-            weigh(g, &pixels.tile, &products)
-            scatter(g, &pixels.tile, &products, sums, layer.x.stride[4], slab, samples, layer.band,
+            weigh(g, &pixels.tile, layer.mask.data != NULL, &touching.products)
+            scatter(g, &pixels.tile, &touching, sums, layer.x.stride[4], slab, samples, layer.band,
                     layer.channel_lanes)
 
 

@@ -43,10 +43,14 @@ cdef inline void multiply_tile(
 
 cdef inline void multiply_rows(
     real* c, int64_t c_row, Plane a, const char* b, int64_t b_row, int64_t rows, int64_t depth,
-    bint adds, const int vectors
+    bint adds, const char* next_b, const int vectors
 ) noexcept nogil:
-    cdef int64_t done
+    cdef int64_t done, line
+    cdef int64_t share = ceil_div(depth * b_row // LINE, ceil_div(rows, MR)) if next_b else 0
     while rows:
+        for line in range(share):
+            prefetch(next_b, line * LINE)
+        next_b += share * LINE
         done = MR if rows >= MR else 4 if rows >= 4 else 2 if rows >= 2 else 1
         if done == MR:
             multiply_tile(c, c_row, a, b, b_row, depth, adds, MR, vectors)
@@ -63,12 +67,13 @@ cdef inline void multiply_rows(
 
 cdef void multiply_panel(
     real* c, int64_t c_row, Plane a, const char* b, int64_t b_row, int64_t rows, int64_t depth,
-    bint adds, bint two_vectors
+    bint adds, const char* next_b, bint two_vectors
 ) noexcept nogil:
+    """The next panel of B, unless NULL, is fetched meanwhile: a share for each register tile."""
     if two_vectors:
-        multiply_rows(c, c_row, a, b, b_row, rows, depth, adds, 2)
+        multiply_rows(c, c_row, a, b, b_row, rows, depth, adds, next_b, 2)
     else:
-        multiply_rows(c, c_row, a, b, b_row, rows, depth, adds, 1)
+        multiply_rows(c, c_row, a, b, b_row, rows, depth, adds, next_b, 1)
 
 
 cdef void multiply(
@@ -77,13 +82,20 @@ cdef void multiply(
     """C += A B, or C = A B. Here b.col is the distance between B's panels of NR columns."""
     cdef int64_t panel, length = cols * c.col
     cdef char* target
+    cdef const char* source
+    cdef const char* following
     cdef bint two_vectors
     for panel in range(ceil_div(length, NR_BYTES)):
-        target = c.data + panel * NR_BYTES
+        target, source = c.data + panel * NR_BYTES, b.data + panel * b.col
         two_vectors = length - panel * NR_BYTES > BYTES
+        # Packed weights may be too many for the cache. After the last panel comes more depth.
+        following = NULL
+        if b.row == NR_BYTES:
+            following = (source + b.col if (panel + 1) * NR_BYTES < length
+                         else b.data + depth * b.row)
         if c.col == 4:
-            multiply_panel(<float*>target, c.row, a, b.data + panel * b.col, b.row, rows, depth,
-                           adds, two_vectors)
+            multiply_panel(<float*>target, c.row, a, source, b.row, rows, depth, adds, following,
+                           two_vectors)
         else:
-            multiply_panel(<double*>target, c.row, a, b.data + panel * b.col, b.row, rows, depth,
-                           adds, two_vectors)
+            multiply_panel(<double*>target, c.row, a, source, b.row, rows, depth, adds, following,
+                           two_vectors)

@@ -7,11 +7,20 @@ it finds the rectangle that lies inside the image once, so the copy itself tests
 include "views.pxi"
 include "tasks.pxi"
 include "planes.pxi"
+include "streams.pxi"
 include "windows.pxi"
 
 cdef enum:
     TASK_BYTES = 131072
     BLOCK_BYTES = 24576  # of small planes that are taken through the taps together
+
+cdef enum:
+    # The result's axes after the batch.
+    CHANNELS, TAPS_DOWN, TAPS_ACROSS, ROWS, COLS, AXES
+
+cdef struct Block:
+    int64_t n
+    Run run[AXES]
 
 cdef struct Unfold:
     View x  # [N, C, H, W]
@@ -24,6 +33,10 @@ cdef struct Unfold:
     int64_t blocks[3]
     int64_t blocks_per_task
     int64_t total
+    bint streams
+    int piece_axis
+    int64_t piece  # slices of that axis
+    int64_t slice_bytes
 
 
 cdef void clear_box(
@@ -70,77 +83,131 @@ cdef void copy_patches(
     const Unfold* job, char* taps, const char* image, int64_t channels, int64_t i, Run rows,
     Run cols
 ) noexcept nogil:
-    """Serve a whole row of taps at once, by transposing each input row."""
+    """Serve a whole row of taps at once, by transposing each input row.
+
+    The result's address is that of the first of the rows and columns.
+    """
     cdef int64_t size = job.x.size, channel, row, line
     cdef int64_t length = (cols.stop - cols.start) * job.across.taps * size
     cdef Plane target = plane(NULL, job.out.stride[3], size)
     cdef Plane source = plane(NULL, size, job.across.stride * size)
     for channel in range(channels):
-        for row in range(rows.start, rows.stop):
+        for row in range(rows.stop - rows.start):
             target.data = taps + channel * job.out.stride[1] + row * job.out.stride[4]
-            source.data = (<char*>image + channel * job.x.stride[1]
-                           + input_at(&job.down, row, i) * job.x.stride[2])
+            source.data = (<char*>image + channel * job.x.stride[1] + cols.start * source.col
+                           + input_at(&job.down, rows.start + row, i) * job.x.stride[2])
             # The pieces are too short for the CPU to foresee, so fetch the next row of taps'.
             for line in range(length // LINE + 1):
-                prefetch(source.data + cols.start * source.col, job.x.stride[2] + line * LINE)
-                prefetch(taps + channel * job.out.stride[1], job.out.stride[2]
-                         + (row * job.out.stride[4] * job.across.taps) + line * LINE)
-            copy_plane(moved(target, 0, cols.start), moved(source, 0, cols.start),
-                       job.across.taps, cols.stop - cols.start, size)
+                prefetch(source.data, job.x.stride[2] + line * LINE)
+                if not job.streams:
+                    prefetch(taps + channel * job.out.stride[1], job.out.stride[2]
+                             + (row * job.out.stride[4] * job.across.taps) + line * LINE)
+            copy_plane(target, source, job.across.taps, cols.stop - cols.start, size)
 
 
-cdef void unfold_block(
-    const Unfold* job, int64_t n, Run channels, Run rows, Run cols
-) noexcept nogil:
-    cdef const char* image = job.x.data + n * job.x.stride[0] + channels.start * job.x.stride[1]
-    cdef char* result = job.out.data + n * job.out.stride[0] + channels.start * job.out.stride[1]
-    cdef int64_t count = channels.stop - channels.start, i, j
-    cdef int64_t area = job.down.outputs * job.across.outputs * job.x.size, line
-    cdef int64_t share = count * area if area < LONG_ROW and not job.patches else 0
-    cdef Run inside_rows, inside_cols
+cdef void unfold_block(const Unfold* job, const Block* block, char* result) noexcept nogil:
+    """Write the block, whose first element belongs at `result`."""
+    cdef const char* image = (job.x.data + block.n * job.x.stride[0]
+                              + block.run[CHANNELS].start * job.x.stride[1])
+    cdef int64_t count = block.run[CHANNELS].stop - block.run[CHANNELS].start, i, j, line
+    cdef int64_t area = job.down.outputs * job.across.outputs * job.x.size
+    cdef int64_t share = count * area if area < LONG_ROW and not (job.patches or job.streams) else 0
+    cdef Run rows = block.run[ROWS], cols = block.run[COLS], inside_rows, inside_cols
+    cdef int64_t high = rows.stop - rows.start, wide = cols.stop - cols.start
+    cdef Run middle, center
+    cdef char* taps
     cdef char* tap
-    for i in range(job.down.taps):
+    for i in range(block.run[TAPS_DOWN].start, block.run[TAPS_DOWN].stop):
         inside_rows = outputs_reading(&job.down, i, Run(0, job.down.size), rows)
+        middle = Run(inside_rows.start - rows.start, inside_rows.stop - rows.start)
+        taps = result + (i - block.run[TAPS_DOWN].start) * job.out.stride[2]
         if job.patches:
-            copy_patches(job, result + i * job.out.stride[2], image, count, i, inside_rows, cols)
-            if inside_rows.start == rows.start and inside_rows.stop == rows.stop:
+            copy_patches(job, taps + middle.start * job.out.stride[4], image, count, i,
+                         inside_rows, cols)
+            if middle.stop - middle.start == high:
                 continue
-        for j in range(job.across.taps):
+        for j in range(block.run[TAPS_ACROSS].start, block.run[TAPS_ACROSS].stop):
             inside_cols = outputs_reading(&job.across, j, Run(0, job.across.size), cols)
-            tap = result + i * job.out.stride[2] + j * job.out.stride[3]
+            center = Run(inside_cols.start - cols.start, inside_cols.stop - cols.start)
+            tap = taps + (j - block.run[TAPS_ACROSS].start) * job.out.stride[3]
             # Small planes are written out of order, so fetch the next block's, a share each tap.
             for line in range(share // LINE):
                 prefetch(result, count * job.out.stride[1] + (i * job.across.taps + j) * share
                          + line * LINE)
-            clear_box(job, tap, count, Run(rows.start, inside_rows.start), cols)
-            if (not job.patches and inside_rows.start < inside_rows.stop
-                    and inside_cols.start < inside_cols.stop):
+            clear_box(job, tap, count, Run(0, middle.start), Run(0, wide))
+            if not job.patches and middle.start < middle.stop and center.start < center.stop:
                 copy_box(
-                    job,
-                    tap + inside_rows.start * job.out.stride[4] + inside_cols.start * job.x.size,
+                    job, tap + middle.start * job.out.stride[4] + center.start * job.x.size,
                     image + input_at(&job.down, inside_rows.start, i) * job.x.stride[2]
                     + input_at(&job.across, inside_cols.start, j) * job.x.stride[3],
-                    count, inside_rows.stop - inside_rows.start,
-                    inside_cols.stop - inside_cols.start)
-            clear_box(job, tap, count, inside_rows, Run(cols.start, inside_cols.start))
-            clear_box(job, tap, count, inside_rows, Run(inside_cols.stop, cols.stop))
-            clear_box(job, tap, count, Run(inside_rows.stop, rows.stop), cols)
+                    count, middle.stop - middle.start, center.stop - center.start)
+            clear_box(job, tap, count, middle, Run(0, center.start))
+            clear_box(job, tap, count, middle, Run(center.stop, wide))
+            clear_box(job, tap, count, Run(middle.stop, high), Run(0, wide))
+
+
+cdef inline char* corner_of(const Unfold* job, const Block* block) noexcept nogil:
+    cdef char* corner = job.out.data + block.n * job.out.stride[0]
+    cdef int axis
+    for axis in range(AXES):
+        corner += block.run[axis].start * job.out.stride[axis + 1]
+    return corner
+
+
+cdef void stream_block(const Unfold* job, Block block, int axis, Stream* pieces) noexcept nogil:
+    """Go through the block in the result's order, a piece at a time."""
+    cdef Run whole = block.run[axis]
+    cdef int64_t at = whole.start
+    while at < whole.stop:
+        block.run[axis] = Run(at, min(at + (job.piece if axis == job.piece_axis else 1),
+                                      whole.stop))
+        if axis < job.piece_axis:
+            stream_block(job, block, axis + 1, pieces)
+        else:
+            unfold_block(job, &block, start_piece(pieces, corner_of(job, &block)))
+            finish_piece(pieces, (block.run[axis].stop - at) * job.slice_bytes)
+        at = block.run[axis].stop
 
 
 cdef void unfold_task(const void* context, int64_t task, int worker) noexcept nogil:
     cdef const Unfold* job = <const Unfold*>context
     cdef Run blocks = run_of(task, job.blocks_per_task, job.total)
     cdef int64_t index, rest
+    cdef Block block
+    cdef Stream pieces
+    open_stream(&pieces)
+    block.run[TAPS_DOWN], block.run[TAPS_ACROSS] = Run(0, job.down.taps), Run(0, job.across.taps)
     for index in range(blocks.start, blocks.stop):
         rest = index // job.blocks[2] // job.blocks[1]
-        unfold_block(
-            job, rest // job.blocks[0],
-            run_of(rest % job.blocks[0], job.block[0], job.x.shape[1]),
-            run_of(index // job.blocks[2] % job.blocks[1], job.block[1], job.down.outputs),
-            run_of(index % job.blocks[2], job.block[2], job.across.outputs))
+        block.n = rest // job.blocks[0]
+        block.run[CHANNELS] = run_of(rest % job.blocks[0], job.block[0], job.x.shape[1])
+        block.run[ROWS] = run_of(index // job.blocks[2] % job.blocks[1], job.block[1],
+                                 job.down.outputs)
+        block.run[COLS] = run_of(index % job.blocks[2], job.block[2], job.across.outputs)
+        if job.streams:
+            stream_block(job, block, CHANNELS, &pieces)
+        else:
+            unfold_block(job, &block, corner_of(job, &block))
+    if job.streams:
+        close_stream(&pieces)
 
 
-def unfold(cnp.ndarray x, cnp.ndarray out, down, across, int threads):
+cdef bint choose_pieces(Unfold* job) noexcept:
+    """Cut the slowest axis whose slices fit a piece. Say whether blocks are made of such slices."""
+    cdef int axis
+    job.slice_bytes = job.x.size
+    for axis in range(COLS, CHANNELS - 1, -1):
+        job.piece_axis, job.piece = axis, PIECE_BYTES // job.slice_bytes
+        if job.out.shape[axis + 1] > job.piece or axis == CHANNELS:
+            break
+        job.slice_bytes *= job.out.shape[axis + 1]
+    if job.channels_inner or (job.patches and job.piece_axis > TAPS_DOWN):
+        return False
+    return ((job.blocks[2] == 1 or job.piece_axis >= COLS)
+            and (job.blocks[1] == 1 or job.piece_axis >= ROWS))
+
+
+def unfold(cnp.ndarray x, cnp.ndarray out, down, across, bint streams, int threads):
     cdef Unfold job
     job.x, job.out = view_of(x), view_of(out)
     job.down, job.across = window_of(down), window_of(across)
@@ -170,4 +237,5 @@ def unfold(cnp.ndarray x, cnp.ndarray out, down, across, int threads):
     job.blocks_per_task = task_size(
         job.total, TASK_BYTES // (job.block[0] * job.block[1] * job.block[2] * taps * size),
         threads)
+    job.streams = streams and cnp.PyArray_IS_C_CONTIGUOUS(out) and choose_pieces(&job)
     run_tasks(unfold_task, &job, ceil_div(job.total, job.blocks_per_task), threads)

@@ -8,17 +8,16 @@ thousands.
 include "views.pxi"
 include "tasks.pxi"
 include "planes.pxi"
+include "streams.pxi"
 include "windows.pxi"
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 cdef enum:
     TASK_BYTES = 262144
-    BLOCK_LINES = 64  # when strips are narrow
-    BLOCK_BYTES = BLOCK_LINES * LINE
+    BLOCK_BYTES = 4096  # when strips are narrow
     BLOCK_ROWS = 16  # at least, so that a narrow strip repays its call
     WIDE_STRIP = 512  # bytes
-    STREAM_FROM = 1 << 25  # bytes of a result that no cache would keep
     SMALL_ARRAY = 16384  # bytes up to which an awkward input is cheaper to copy first
 
 cdef struct Strip:
@@ -62,7 +61,7 @@ cdef inline void copy_strip(
     cdef int64_t row, length = cols * job.size
     if job.streams and length > BLOCK_BYTES and source.col == job.size:
         for row in range(rows):
-            copy_long(target.data + row * target.row, source.data + row * source.row, length, True)
+            stream_row(target.data + row * target.row, source.data + row * source.row, length)
         return
     copy_plane(target, source, rows, cols, job.size)
 
@@ -94,22 +93,24 @@ cdef void pack_task(const void* context, int64_t task, int worker) noexcept nogi
     cdef const Pack* job = <const Pack*>context
     cdef Run blocks = run_of(task, job.blocks_per_task, job.blocks)
     cdef int64_t index, across = ceil_div(job.cols, job.block_cols)
-    cdef Line staging[BLOCK_LINES]
+    cdef Stream pieces
     cdef int64_t length
     cdef Run rows, cols
     cdef Plane target
+    open_stream(&pieces)
     for index in range(blocks.start, blocks.stop):
         rows = run_of(index // across, job.block_rows, job.rows)
         cols = run_of(index % across, job.block_cols, job.cols)
         target = moved(job.out, rows.start, cols.start)
         length = (rows.stop - rows.start) * job.out.row
-        if job.streams and across == 1 and LINE <= length <= BLOCK_BYTES:
-            pack_block(job, plane(staging, target.row, target.col), rows, cols)
-            copy_long(target.data, <char*>staging, length, True)
+        if job.streams and across == 1 and length <= BLOCK_BYTES:
+            target.data = start_piece(&pieces, target.data)
+            pack_block(job, target, rows, cols)
+            finish_piece(&pieces, length)
         else:
             pack_block(job, target, rows, cols)
     if job.streams:
-        finish_streams()
+        close_stream(&pieces)
 
 
 cdef bint merge_axes(cnp.ndarray array, int start, int stop, int64_t* stride) noexcept:
@@ -160,12 +161,11 @@ cdef void choose_blocks(Pack* job, int threads) noexcept:
     cdef int64_t room = (TASK_BYTES if wide else BLOCK_BYTES) // job.size
     job.block_cols = even_share(job.cols, room if wide else room // min(job.rows, BLOCK_ROWS), 1)
     job.block_rows = room // job.block_cols
-    job.streams = job.rows * job.out.row >= STREAM_FROM
     job.blocks = ceil_div(job.rows, job.block_rows) * ceil_div(job.cols, job.block_cols)
     job.blocks_per_task = task_size(job.blocks, 1 if wide else TASK_BYTES // BLOCK_BYTES, threads)
 
 
-def pack(tuple arrays, cnp.ndarray out, int axis, int threads):
+def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
     """Fill the dense, non-empty result; the axes before `axis` are the matrix's rows.
 
     Returns (array, first column) for the large inputs that are no matrix of the result's type,
@@ -204,7 +204,7 @@ def pack(tuple arrays, cnp.ndarray out, int axis, int threads):
                 left.append((array, start))
             start += width
             job.count += 1
-        job.woven = woven_width(&job)
+        job.woven, job.streams = woven_width(&job), streams
         choose_blocks(&job, threads)
         run_tasks(pack_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads)
     finally:

@@ -61,20 +61,14 @@ cdef inline void move_rows(
         source += source_step
 
 
-cdef inline void copy_long(
-    char* target, const char* source, int64_t length, const bint streams
-) noexcept nogil:
-    """Copy at least a cache line, in whole lines of the target; if asked, past the caches."""
+cdef inline void copy_long(char* target, const char* source, int64_t length) noexcept nogil:
+    """Copy at least a cache line, in whole lines of the target."""
     cdef int64_t at = -<size_t>target % LINE, part
     memcpy(target, source, at)
     while at + LINE <= length:
-        if not streams:
-            prefetch(target, at + FETCH_AHEAD)
+        prefetch(target, at + FETCH_AHEAD)
         for part in range(LINE // BYTES):
-            if streams:
-                stream(target + at + part * BYTES, source + at + part * BYTES)
-            else:
-                move(target + at + part * BYTES, source + at + part * BYTES, BYTES)
+            move(target + at + part * BYTES, source + at + part * BYTES, BYTES)
         at += LINE
     memcpy(target + at, source + at, length - at)
 
@@ -87,7 +81,7 @@ cdef void copy_rows(
     cdef int64_t row
     if length >= LONG_ROW:
         for row in range(rows):
-            copy_long(target + row * target_step, source + row * source_step, length, False)
+            copy_long(target + row * target_step, source + row * source_step, length)
     elif length >= BYTES:
         move_rows(target, target_step, source, source_step, rows, length, BYTES)
     elif length >= 32:
@@ -126,6 +120,8 @@ cdef inline void weave(word* target, char** sources, int64_t count, const int wa
         rows[way] = sources[way]
     for block in range(ceil_div(count, width)):
         at = min(block * width, count - width)
+        for way in range(ways):
+            prefetch(rows[way] + at * sizeof(word), FETCH_AHEAD)
         interleave(target + at * ways, rows, at * sizeof(word), ways)
 
 
@@ -140,14 +136,18 @@ cdef void interleave_rows(word* target, char** sources, int64_t count, int ways)
 
 
 cdef inline void unweave(
-    word* target, int64_t pitch, const char* source, int64_t count, const int ways, const int rows
+    word* target, int64_t pitch, const char* source, int64_t ahead, int64_t count, const int ways,
+    const int rows
 ) noexcept nogil:
-    cdef int64_t block, at, width = BYTES // sizeof(word)
-    for block in range(ceil_div(count, width)):
-        at = min(block * width, count - width)
+    """Separate alternating words, and meanwhile fetch the source that lies `ahead` bytes on."""
+    cdef int64_t at = 0, width = BYTES // sizeof(word), last = count - width
+    while at < last:
         if rows == 1:
             prefetch(target + at, FETCH_AHEAD)
+        prefetch(source + at * ways * sizeof(word), ahead)
         deinterleave(target + at, pitch, source + at * ways * sizeof(word), ways, rows)
+        at += width
+    deinterleave(target + last, pitch, source + last * ways * sizeof(word), ways, rows)
 
 
 cdef inline void pick_rows(
@@ -159,7 +159,7 @@ cdef inline void pick_rows(
     for row in range(rows):
         # The gap after a row's last word may lie past the array, so that word goes alone.
         unweave(<word*>(<char*>data + row * target.row), 0, source.data + row * source.row,
-                cols - 1, ways, 1)
+                2 * source.row, cols - 1, ways, 1)
         last = moved(source, row, cols - 1)
         move(moved(target, row, cols - 1).data, last.data, sizeof(word))
 
@@ -201,11 +201,11 @@ cdef bint shuffle_plane(
             return True
         if 2 <= rows <= 4 and source.col == rows * size and cols * size >= BYTES:
             if rows == 2:
-                unweave(data, target.row, source.data, cols, 2, 2)
+                unweave(data, target.row, source.data, FETCH_AHEAD, cols, 2, 2)
             elif rows == 3:
-                unweave(data, target.row, source.data, cols, 3, 3)
+                unweave(data, target.row, source.data, FETCH_AHEAD, cols, 3, 3)
             else:
-                unweave(data, target.row, source.data, cols, 4, 4)
+                unweave(data, target.row, source.data, FETCH_AHEAD, cols, 4, 4)
             return True
         if rows * size >= PART and cols * size >= PART:
             if cols * size >= BYTES:

@@ -22,9 +22,6 @@ ctypedef fused stored:
     uint64_t
     boolean
 
-cdef enum:
-    BLENDS_TO_REALS = 0
-
 include "tasks.pxi"
 include "planes.pxi"
 include "casts.pxi"

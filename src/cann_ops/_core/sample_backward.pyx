@@ -1,13 +1,7 @@
-"""The gradients of grid_sample. See Note [Gradients] in gradients.pxi."""
+"""The gradients of grid_sample. See dots.pxi and scatter.pxi."""
 
 include "views.pxi"
-
-ctypedef fused stored:
-    half
-    bfloat
-    float
-    double
-
+include "floats.pxi"
 include "tasks.pxi"
 include "planes.pxi"
 include "casts.pxi"
@@ -15,7 +9,9 @@ include "windows.pxi"
 include "geometry.pxi"
 include "points.pxi"
 include "corners.pxi"
-include "gradients.pxi"
+include "products.pxi"
+include "dots.pxi"
+include "scatter.pxi"
 
 cdef enum:
     TILES_PER_TASK = 16
@@ -125,7 +121,7 @@ cdef void slab_task(const void* context, int64_t task, int worker) noexcept nogi
                         job.pixels * (part + 1) // job.slabs * pixel_bytes)
     cdef char* sums = job.x.data + n * job.x.stride[0]
     cdef Tile tile
-    cdef Corners products
+    cdef Touching touching
     cdef Staging staging
     cdef Box box
     clear_rows(sums + slab.start, job.x.stride[1], 1 if job.channel_lanes else channels,
@@ -134,13 +130,13 @@ cdef void slab_task(const void* context, int64_t task, int worker) noexcept nogi
         if job.reaches != NULL and not meet(job.reaches[index], slab):
             continue
         locate_index(job, index, &box, &tile)
-        if not find_touching(g, &tile, slab, &products):
+        if not find_touching(g, &tile, slab, &touching):
             continue
-        weigh(g, &tile, &products)
+        weigh(g, &tile, False, &touching.products)
         first = 0
         while first < channels:
             stage_gradient(job, &box, first, &staging)
-            scatter(g, &tile, &products, sums + first * job.x.stride[1], job.x.stride[1], slab,
+            scatter(g, &tile, &touching, sums + first * job.x.stride[1], job.x.stride[1], slab,
                     staging.gradient, staging.channels, job.channel_lanes)
             first += staging.channels
 

@@ -7,11 +7,9 @@
 # A band of at least a vector is read from consecutive channels, and lanes are channels. A narrower
 # one is read in place, and lanes are pixels.
 
-cdef enum:
-    BLENDS_TO_REALS = 1
-
 include "corners.pxi"
-include "blend.pxi"
+include "products.pxi"
+include "columns.pxi"
 
 cdef struct Layer:
     Geometry geometry
@@ -162,25 +160,6 @@ cdef void locate_tap(
                         g.double_weights, &layer.mask, channel, 1)
 
 
-cdef inline void scale_weights(Tile* tile, real* row) noexcept nogil:
-    cdef Vec[real]* weights = <Vec[real]*>row
-    cdef Vec[real] zero = Vec[real](0)
-    cdef int i
-    for i in range(vectors_in(tile, row)):
-        # Adding 0 turns a product of -0 into +0, so only dropped taps look dropped.
-        weights[i] = select(is_read(weights[i], zero),
-                            weights[i] * (<Vec[real]*>tile.mask)[i] + zero, weights[i])
-
-
-cdef void apply_mask(const Layer* layer, Tile* tile) noexcept nogil:
-    cdef int tap
-    for tap in range(2 if layer.mask.data != NULL else 0):
-        if layer.size == 8:
-            scale_weights(tile, <double*>tile.weight[tap])
-        else:
-            scale_weights(tile, <float*>tile.weight[tap])
-
-
 cdef inline const char* band_of(const Layer* layer, Pixels* pixels, int64_t band) noexcept nogil:
     """The address from which the tile's offsets lead to the band, in each pixel's image."""
     cdef int i
@@ -191,18 +170,16 @@ cdef inline const char* band_of(const Layer* layer, Pixels* pixels, int64_t band
 
 
 cdef void blend_band(
-    const Layer* layer, const Tile* tile, const stored* x, int64_t channels, Plane samples
+    const Layer* layer, const Tile* tile, const Corners* products, const stored* x,
+    int64_t channels, Plane samples
 ) noexcept nogil:
-    cdef Blend blend = Blend(&layer.geometry, tile, False, False, 0, tile,
-                             <const char*>x + layer.x.stride[1])
-    cdef int64_t channel
+    cdef const Geometry* g = &layer.geometry
     if layer.channel_lanes:
-        blend_channels(&blend, x, samples.data, samples.row, channels, 2, 2)
-        return
-    for channel in range(channels):
-        blend_points(&blend, shifted(x, channel * layer.x.stride[4]),
-                     samples.data + channel * samples.col, 0,
-                     LAST_AXIS if layer.pairing == LAST_AXIS else ALONE, 2, 2)
+        gather_pixels(g, tile, products, x, layer.x.stride[1], channels, samples)
+    elif layer.pairing == LAST_AXIS:
+        gather_planes(g, tile, products, x, layer.x.stride[4], channels, samples, LAST_AXIS)
+    else:
+        gather_planes(g, tile, products, x, layer.x.stride[4], channels, samples, ALONE)
 
 
 cdef void sample_tap(
@@ -210,17 +187,18 @@ cdef void sample_tap(
 ) noexcept nogil:
     """Write some of a band's channels as [pixel, channel], consecutive along the lanes."""
     cdef int64_t count = channels.stop - channels.start
+    cdef Corners products
     locate_tap(layer, &layer.geometry, pixels, band, tap)
-    apply_mask(layer, &pixels.tile)
+    weigh(&layer.geometry, &pixels.tile, layer.mask.data != NULL, &products)
     cdef const char* x = band_of(layer, pixels, band) + channels.start * layer.x.stride[4]
     if layer.x.kind == FLOAT32:
-        blend_band(layer, &pixels.tile, <const float*>x, count, samples)
+        blend_band(layer, &pixels.tile, &products, <const float*>x, count, samples)
     elif layer.x.kind == FLOAT64:
-        blend_band(layer, &pixels.tile, <const double*>x, count, samples)
+        blend_band(layer, &pixels.tile, &products, <const double*>x, count, samples)
     elif layer.x.kind == FLOAT16:
-        blend_band(layer, &pixels.tile, <const half*>x, count, samples)
+        blend_band(layer, &pixels.tile, &products, <const half*>x, count, samples)
     else:
-        blend_band(layer, &pixels.tile, <const bfloat*>x, count, samples)
+        blend_band(layer, &pixels.tile, &products, <const bfloat*>x, count, samples)
 
 
 cdef inline Plane sample_panel(

@@ -152,9 +152,9 @@ def aclnnIm2colBackwardGetWorkspaceSize(
     )
 
     def run(arrays: Arrays, workspace: Bytes) -> None:
-        _col2im.run(plan, arrays["grad_output"], arrays["out"], workspace)
+        _col2im.run(plan, arrays["grad_output"], arrays["out"])
 
-    job = Job({"grad_output": grad_output}, {"out": out}, plan.workspace, run)
+    job = Job({"grad_output": grad_output}, {"out": out}, 0, run)
     return _finish(job, plan.shape, grad_output)
 
 
@@ -168,9 +168,9 @@ def _plan(x: Tensor, shape: Shape, out: Tensor, *geometry: tuple[int, int]) -> t
     plan = _im2col.plan(shape, numpy_dtype(x.dtype), *geometry)
 
     def run(arrays: Arrays, workspace: Bytes) -> None:
-        _im2col.run(plan, arrays["x"].reshape(shape), arrays["out"], workspace)
+        _im2col.run(plan, arrays["x"].reshape(shape), arrays["out"])
 
-    return plan.shape, Job({"x": x}, {"out": out}, plan.workspace, run)
+    return plan.shape, Job({"x": x}, {"out": out}, 0, run)
 
 
 def _finish(job: Job, shape: Shape, source: Tensor) -> Job:

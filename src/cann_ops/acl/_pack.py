@@ -158,6 +158,6 @@ def _plan(members: Tensors, dtype: DataType, axis: int, *, new_axis: bool) -> _p
 
 def _job(plan: _pack.Plan, members: Tensors, out_name: str, out: Tensor) -> Job:
     def run(arrays: Arrays, workspace: Bytes) -> None:
-        _pack.run(plan, [arrays[name] for name in members], arrays[out_name], workspace)
+        _pack.run(plan, [arrays[name] for name in members], arrays[out_name])
 
-    return Job(members, {out_name: out}, plan.workspace, run)
+    return Job(members, {out_name: out}, 0, run)

@@ -47,7 +47,7 @@ def plan(
     return Plan(result, dtype, down, across)
 
 
-def run(plan: Plan, columns: Array, out: Array, workspace: Array | None = None) -> None:
+def run(plan: Plan, columns: Array, out: Array) -> None:
     if not out.size:
         return
     if columns.strides[-1] != columns.itemsize or columns.dtype != plan.dtype:

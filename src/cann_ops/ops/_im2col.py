@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._core import Array, Shape, kernels, threads_for
 from . import _arguments as args
 from ._arguments import DType, Input, Output, Pair, PairLike, Result
-from ._memory import Scratch, deliver, native, stand_in
+from ._memory import Scratch, deliver, native, stand_in, streams
 from ._windows import Window, windows
 
 
@@ -15,7 +15,6 @@ class Plan(NamedTuple):
     dtype: DType
     down: Window
     across: Window
-    workspace: int = 0
 
 
 @lru_cache(maxsize=256)
@@ -37,7 +36,7 @@ def split_columns(columns: Array, down: Window, across: Window) -> Array:
     return columns.reshape(batch, -1, down.taps, across.taps, down.outputs, across.outputs)
 
 
-def run(plan: Plan, x: Array, out: Array, workspace: Array | None = None) -> None:
+def run(plan: Plan, x: Array, out: Array, is_new: bool = False) -> None:
     if not out.size:
         return
     # With neither rows nor channels consecutive, every tap would read x an element at a time.
@@ -51,6 +50,7 @@ def run(plan: Plan, x: Array, out: Array, workspace: Array | None = None) -> Non
         split_columns(target, plan.down, plan.across),
         plan.down,
         plan.across,
+        streams(x.nbytes, out, is_new),
         threads_for(out.nbytes / 8),
     )
     deliver(out, target)
@@ -100,5 +100,5 @@ def im2col(
         args.pair("dilation", dilation),
     )
     columns = args.output("out", out, planned.shape, planned.dtype)
-    run(planned, array, columns)
+    run(planned, array, columns, is_new=out is None)
     return args.result(columns, out, x)

@@ -8,6 +8,10 @@ from .._core import Array, Shape, copy_into, kernels
 from ._arguments import DType, native_type
 
 _LINE = 64
+# From this many bytes read and written, the last-level cache keeps too little to matter.
+_STREAM_FROM = 24 << 20
+# The allocator maps an array this large afresh, and each page is then cleared in the cache.
+_MAPPED_FROM = 32 << 20
 
 
 def scratch_bytes(shape: Shape, dtype: DType) -> int:
@@ -61,6 +65,12 @@ def deliver(out: Array, written: Array) -> None:
     """Finish what `stand_in` began."""
     if written is not out:
         copy_into(out, written)
+
+
+def streams(bytes_read: int, out: Array, is_new: bool) -> bool:
+    """Whether to write a result past the caches."""
+    size = out.nbytes
+    return bytes_read + size >= _STREAM_FROM and not (is_new and size >= _MAPPED_FROM)
 
 
 def clear(out: Array) -> None:

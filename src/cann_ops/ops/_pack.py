@@ -11,14 +11,13 @@ import numpy as np
 from .._core import Array, Shape, copy_into, kernels, threads_for
 from . import _arguments as args
 from ._arguments import DType, Input, Output, Result
-from ._memory import deliver, stand_in
+from ._memory import deliver, stand_in, streams
 
 
 class Plan(NamedTuple):
     shape: Shape
     dtype: DType
     axis: int
-    workspace: int = 0
 
 
 @lru_cache(maxsize=256)
@@ -50,15 +49,18 @@ def plan(shapes: Sequence[Shape], dtype: DType, axis: int, new_axis: bool) -> Pl
     return _plan_from_first(first, dtype, axis, new_axis, length)
 
 
-def run(plan: Plan, arrays: Sequence[Array], out: Array, workspace: Array | None = None) -> None:
+def run(plan: Plan, arrays: Sequence[Array], out: Array, is_new: bool = False) -> None:
     if not out.size:
         return
     if out.flags.fnc and all(array.ndim == out.ndim for array in arrays):
         mirrored = plan._replace(shape=plan.shape[::-1], axis=out.ndim - 1 - plan.axis)
-        return run(mirrored, [array.T for array in arrays], out.T)
+        return run(mirrored, [array.T for array in arrays], out.T, is_new)
     # The kernel itself copies any input that overlaps the result.
     target = stand_in(out, usable=out.flags.c_contiguous)
-    left = kernels.pack.pack(tuple(arrays), target, plan.axis, threads_for(out.nbytes / 8))
+    size = out.nbytes
+    left = kernels.pack.pack(
+        tuple(arrays), target, plan.axis, streams(size, out, is_new), threads_for(size / 8)
+    )
     for array, start in left:
         matrix = target.reshape(*plan.shape[: plan.axis], -1)
         strip = matrix[..., start : start + math.prod(array.shape[plan.axis :])]
@@ -125,5 +127,5 @@ def pack(
         args.check_one_format(named)
         planned = plan([array.shape for array in members], _common_type(members), axis, new_axis)
     joined = args.output("out", out, planned.shape, planned.dtype)
-    run(planned, members, joined)
+    run(planned, members, joined, is_new=out is None)
     return args.result(joined, out, given[0], like=given[0])
