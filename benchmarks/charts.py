@@ -71,6 +71,7 @@ def draw_sweep(curves, title, path):
         else:
             axes.set_xscale("log")
             plain_log_ticks(axes.xaxis)
+            axes.tick_params("x", which="both", labelrotation=90)
         axes.grid(alpha=0.3)
     figure.axes[0].legend()
     figure.suptitle(f"{title}. A red cross marks a point that a peer wins.")

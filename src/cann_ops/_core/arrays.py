@@ -11,6 +11,8 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
 
 _NUMPY_FLOATS = np.float32, np.float64, np.float16
+_NOTHING, _CAST, _SWAP = range(3)  # what the compiled copy does to each element
+_COMPILED_FROM = 2048  # bytes; NumPy starts a smaller copy faster
 
 
 def bfloat16() -> np.dtype[Any]:
@@ -53,17 +55,26 @@ def copy_into(destination: Array, source: Array) -> None:
     """Copy between arrays of one shape, with any strides, types and overlap."""
     if destination.shape != source.shape:
         raise ValueError(f"source must have shape {destination.shape}, got {source.shape}")
-    casts = destination.dtype != source.dtype
     size = destination.nbytes
-    compiled = _fits_float32(destination) and _fits_float32(source) if casts else size >= 2048
-    if not (size and compiled):
-        # NumPy starts a small copy faster, and knows every other conversion.
+    if destination.dtype == source.dtype:
+        change = _NOTHING if size >= _COMPILED_FROM else None
+    elif _fits_float32(destination) and _fits_float32(source):
+        change = _CAST if size else None
+    else:
+        change = _SWAP if size >= _COMPILED_FROM and _swaps_words(destination, source) else None
+    if change is None:
+        # NumPy knows every other conversion.
         destination[...] = source
         return
     if kernels.strided.meets_any(destination, (source,)):
         source = source.copy()
-    kernels.strided.copy(destination, source, casts, threads_for(size / 8))
+    kernels.strided.copy(destination, source, change, threads_for(size / 8))
 
 
 def _fits_float32(array: Array) -> bool:
     return array.itemsize <= 4 and array.dtype.isnative and is_float(array.dtype)
+
+
+def _swaps_words(a: Array, b: Array) -> bool:
+    """Whether two types are the same integer or float in opposite byte orders."""
+    return a.dtype.kind in "iuf" and a.itemsize in (2, 4, 8) and a.dtype.newbyteorder() == b.dtype

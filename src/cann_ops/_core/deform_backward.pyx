@@ -18,10 +18,10 @@ include "dots.pxi"
 include "scatter.pxi"
 
 cdef enum:
-    MC = 96  # pixels in a tile
+    TILE_PIXELS = 96
     TILE_BYTES = 1048576  # at most, so tiles of very many channels have fewer pixels
-    KC = 96  # (tap, channel) columns of the weights' gradient in a task, if tasks are plenty
-    NC = 256  # and its output channels
+    TASK_COLUMNS = 96  # (tap, channel) pairs of the weights' gradient, if tasks are plenty
+    TASK_OUTPUTS = 256
 
 cdef struct Backward:
     Layer layer
@@ -225,7 +225,7 @@ cdef void set_job(
     job.grad_output = view_of(grad_output)
     job.tile_pixels = bounded(
         TILE_BYTES // (layer.size * max(job.grad_output.shape[1], layer.band)), 1,
-        min(<int64_t>MC, layer.pixels))
+        min(<int64_t>TILE_PIXELS, layer.pixels))
     job.pitch = odd_lines(job.tile_pixels * layer.size)
 
 
@@ -273,12 +273,12 @@ def weight_gradient(
     job.grad_weight = view_of(grad_weight)
     cdef int64_t bands = layer.x.shape[1], tasks, cols
     job.task_taps = even_share(layer.taps, bounded(bands * layer.taps // (3 * threads), 1,
-                                                   KC // layer.band), 1)
+                                                   TASK_COLUMNS // layer.band), 1)
     tasks = bands * ceil_div(layer.taps, job.task_taps)
     job.task_outputs = even_share(
         layer.group_outputs,
         bounded(min(layer.group_outputs // ceil_div(threads, tasks),
-                    TILE_BYTES // (layer.size * layer.band)), MR, NC), 1)
+                    TILE_BYTES // (layer.size * layer.band)), MR, TASK_OUTPUTS), 1)
     cols = job.task_taps * layer.band
     scratch = reserve_scratch(
         layer, (job.task_outputs + job.tile_pixels) * odd_lines(cols * layer.size)

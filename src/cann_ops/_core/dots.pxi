@@ -15,7 +15,9 @@ cdef inline void dot_point_lanes(
     for k in range(corners):
         step[k] = g.step[k]
     for i in range(ceil_div(tile.count, lanes(x))):
-        prefetch(shifted(x, next_channel + step[corners - 1]), tile.offset[i * lanes(x)])
+        for k in range(lanes(x) // 2):
+            prefetch(shifted(x, next_channel + step[corners - 1]),
+                     tile.offset[i * lanes(x) + 2 * k])
         gather_corners(x, step, tile.offset + i * lanes(x), values, corners, pairing)
         for k in range(corners):
             total = <Vec[stored]*>dots.row[k] + i

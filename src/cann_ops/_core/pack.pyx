@@ -17,6 +17,7 @@ cdef enum:
     TASK_BYTES = 262144
     BLOCK_BYTES = 4096  # when strips are narrow
     BLOCK_ROWS = 16  # at least, so that a narrow strip repays its call
+    TRANSPOSED_STRIPS = 64  # in a block, at most
     WIDE_STRIP = 512  # bytes
     SMALL_ARRAY = 16384  # bytes up to which an awkward input is cheaper to copy first
 
@@ -32,12 +33,25 @@ cdef struct Pack:
     int64_t rows
     int64_t cols
     int64_t size
-    int64_t woven  # the common width in bytes of 2 to 4 strips that interleave, or 0
+    int64_t woven  # the common width in bytes of dense strips of one word each, or 0
     bint streams
     int64_t block_rows
     int64_t block_cols
     int64_t blocks
     int64_t blocks_per_task
+
+
+cdef void transpose_block(const Pack* job, Plane target, Run rows, Run cols) noexcept nogil:
+    """Lay each strip's run in a row of a buffer, which is then transposed."""
+    cdef Line buffer[PIECE_LINES]
+    cdef int64_t high = rows.stop - rows.start, each = job.woven // job.size, i
+    cdef int64_t first = cols.start // each, count = (cols.stop - cols.start) // each
+    cdef int64_t length = high * job.woven
+    for i in range(count):
+        copy_rows(<char*>buffer + i * length, 0,
+                  job.strips[first + i].source.data + rows.start * job.woven, 0, 1, length)
+    copy_plane(plane(target.data, target.row, job.woven), plane(buffer, job.woven, length), high,
+               count, job.woven)
 
 
 cdef void weave_block(const Pack* job, char* target, Run rows) noexcept nogil:
@@ -70,6 +84,9 @@ cdef void pack_block(const Pack* job, Plane target, Run rows, Run cols) noexcept
     """The target is at the block's corner."""
     cdef int64_t low = 0, high = job.count - 1, middle, start, stop
     cdef const Strip* strip
+    if job.woven and job.count > 4:
+        transpose_block(job, target, rows, cols)
+        return
     if job.woven and (rows.stop - rows.start) * job.woven >= BYTES:
         weave_block(job, target.data, rows)
         return
@@ -103,7 +120,7 @@ cdef void pack_task(const void* context, int64_t task, int worker) noexcept nogi
         cols = run_of(index % across, job.block_cols, job.cols)
         target = moved(job.out, rows.start, cols.start)
         length = (rows.stop - rows.start) * job.out.row
-        if job.streams and across == 1 and length <= BLOCK_BYTES:
+        if job.streams and across == 1 and length <= PIECE_BYTES:
             target.data = start_piece(&pieces, target.data)
             pack_block(job, target, rows, cols)
             finish_piece(&pieces, length)
@@ -146,7 +163,9 @@ cdef inline int64_t elements_from(cnp.ndarray array, int start) noexcept:
 cdef int64_t woven_width(const Pack* job) noexcept:
     cdef int64_t i, width = job.strips[0].stop * job.size
     cdef const Strip* strip
-    if not (2 <= job.count <= 4 and width in (1, 2, 4, 8)):
+    if job.count < 2 or width not in (1, 2, 4, 8):
+        return 0
+    if job.count > 4 and min(job.count, job.rows) * width < PART:
         return 0
     for i in range(job.count):
         strip = &job.strips[i]
@@ -160,9 +179,12 @@ cdef void choose_blocks(Pack* job, int threads) noexcept:
     cdef bint wide = job.cols * job.size >= job.count * WIDE_STRIP
     cdef int64_t room = (TASK_BYTES if wide else BLOCK_BYTES) // job.size
     job.block_cols = even_share(job.cols, room if wide else room // min(job.rows, BLOCK_ROWS), 1)
+    if job.woven and job.count > 4:
+        room = PIECE_BYTES // job.size
+        job.block_cols = even_share(job.count, TRANSPOSED_STRIPS, 1) * (job.woven // job.size)
     job.block_rows = room // job.block_cols
     job.blocks = ceil_div(job.rows, job.block_rows) * ceil_div(job.cols, job.block_cols)
-    job.blocks_per_task = task_size(job.blocks, 1 if wide else TASK_BYTES // BLOCK_BYTES, threads)
+    job.blocks_per_task = task_size(job.blocks, TASK_BYTES // (room * job.size), threads)
 
 
 def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):

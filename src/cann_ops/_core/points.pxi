@@ -116,6 +116,9 @@ cdef inline void size_box(const Points* points, Box* box) noexcept nogil:
 
 cdef inline Box box_after(const Points* points, Box box, int64_t index) noexcept nogil:
     """The same as box_of(index + 1), mostly without its divisions."""
+    if points.tiles == 1:
+        box.n += 1
+        return box
     box.start[1] += points.rows
     if box.start[1] == box.band_stop * points.rows:
         return box_of(points, index + 1)

@@ -7,6 +7,10 @@
 cdef extern from "<cmath>" namespace "std" nogil:
     bint signbit(double value)
 
+cdef enum:
+    PLANES = 4  # channels that a point serves at a time; more would share too few sets of the cache
+    STRANDS = 4
+
 cdef struct Touching:
     Corners products  # of every point in the tile
     int16_t point[TILE + 1]  # those with a corner in the slab
@@ -26,47 +30,93 @@ cdef inline void add_scaled(
     store(target + count - width, last)
 
 
-cdef inline void scatter_points(
-    const Geometry* g, const Tile* tile, const Touching* touching, real* sums, Run slab,
-    const char* gradient, int64_t pitch, int64_t channels, int64_t next_channel,
-    const int corners, const bint channel_lanes
+cdef inline void scatter_edge(
+    const Geometry* g, const Corners* products, int64_t point, int64_t offset, real* sums,
+    int64_t channel_stride, Run slab, Plane gradient, int64_t channels, const int corners,
+    const bint channel_lanes
 ) noexcept nogil:
-    cdef int64_t step[MAX_CORNERS]
-    cdef int64_t point, offset, reach = g.step[corners - 1]
+    """Add those of a point's corners that are read and lie in the slab."""
     cdef const real* weight
-    cdef real* target
+    cdef char* target
+    cdef int64_t channel
+    cdef int k
+    for k in range(corners):
+        weight, target = <const real*>products.row[k] + point, <char*>sums + offset + g.step[k]
+        if not slab.start <= offset + g.step[k] < slab.stop or is_dropped(weight):
+            continue
+        if channel_lanes:
+            add_scaled(<real*>target, <const real*>gradient.data, weight, channels)
+            continue
+        for channel in range(channels):
+            (<real*>(target + channel * channel_stride))[0] += (
+                weight[0] * (<const real*>(gradient.data + channel * gradient.col))[0])
+
+
+cdef inline bint is_dropped(const real* weight) noexcept nogil:
+    return weight[0] == 0 and signbit(weight[0])
+
+
+cdef inline void scatter_planes(
+    const Corners* products, int64_t point, const int64_t* step, real* window,
+    int64_t channel_stride, Plane gradient, int64_t channels, const int corners
+) noexcept nogil:
+    """Add all of a point's corners, which are distinct, to each channel's plane."""
+    cdef real weights[MAX_CORNERS]
     cdef real value
-    cdef real totals[MAX_CORNERS]
+    cdef int64_t _
+    cdef int k
+    for k in range(corners):
+        weights[k] = (<const real*>products.row[k])[point]
+    for _ in range(channels):
+        value = (<const real*>gradient.data)[0]
+        if corners == 1:
+            window[0] += weights[0] * value
+        for k in range(corners // 2):
+            add_to_pair(<real*>(<char*>window + step[2 * k]), weights[2 * k], weights[2 * k + 1],
+                        value)
+        window, gradient.data = <real*>(<char*>window + channel_stride), gradient.data + gradient.col
+
+
+cdef inline bint all_finite(const real* values, int64_t pitch, int64_t count) noexcept nogil:
+    cdef real total = 0
+    cdef int64_t i
+    for i in range(count):
+        total += (<const real*>(<const char*>values + i * pitch))[0]
+    return total - total == 0
+
+
+cdef inline void scatter_points(
+    const Geometry* g, const Tile* tile, const Touching* touching, real* sums,
+    int64_t channel_stride, Run slab, Plane gradient, int64_t channels, const int corners,
+    const bint channel_lanes
+) noexcept nogil:
+    cdef const Corners* products = &touching.products
+    cdef int64_t step[MAX_CORNERS]
+    cdef int64_t i, point, offset, count = touching.count, reach = g.step[corners - 1]
+    cdef Plane values
     cdef bint whole, distinct = True
-    cdef int i, k
+    cdef int k
     for k in range(g.dims):
         distinct &= g.axis[k].size >= g.taps
     for k in range(corners):
-        step[k] = g.step[k]
-    for i in range(touching.count):
+        step[k] = g.step[k] if k else 0
+    for i in range(count):
         point = touching.point[i]
-        offset = tile.offset[point]
-        value = (<const real*>(gradient + point * pitch))[0]
-        whole = offset >= slab.start and offset + reach < slab.stop
-        if whole and not channel_lanes and distinct and value - value == 0:
-            # A finite value adds 0 to a dropped corner. All loads go before any store.
-            prefetch(<char*>sums + next_channel + reach, offset)
+        offset, values = tile.offset[point], moved(gradient, point, 0)
+        whole = offset >= slab.start and offset + reach < slab.stop and distinct
+        if whole and is_partial(products, point, sizeof(real)):
+            # A finite value adds 0 to a dropped corner.
+            whole = not channel_lanes and all_finite(<const real*>values.data, values.col, channels)
+        if not whole:
+            scatter_edge(g, products, point, offset, sums, channel_stride, slab, values, channels,
+                         corners, channel_lanes)
+        elif channel_lanes:
             for k in range(corners):
-                totals[k] = ((<real*>(<char*>sums + offset + step[k]))[0]
-                             + (<const real*>touching.products.row[k])[point] * value)
-            for k in range(corners):
-                (<real*>(<char*>sums + offset + step[k]))[0] = totals[k]
-            continue
-        whole = whole and not is_partial(&touching.products, point, sizeof(real))
-        for k in range(corners):
-            weight = <const real*>touching.products.row[k] + point
-            if whole or (slab.start <= offset + step[k] < slab.stop
-                         and not (weight[0] == 0 and signbit(weight[0]))):
-                target = <real*>(<char*>sums + offset + step[k])
-                if channel_lanes:
-                    add_scaled(target, <const real*>(gradient + point * pitch), weight, channels)
-                else:
-                    target[0] += weight[0] * value
+                add_scaled(<real*>(<char*>sums + offset + step[k]), <const real*>values.data,
+                           <const real*>products.row[k] + point, channels)
+        else:
+            scatter_planes(products, point, step, <real*>(<char*>sums + offset), channel_stride,
+                           values, channels, corners)
 
 
 cdef inline void scatter_window(
@@ -74,15 +124,15 @@ cdef inline void scatter_window(
     int64_t channel_stride, Run slab, Plane gradient, int64_t channels, bint channel_lanes,
     const int corners
 ) noexcept nogil:
-    cdef int64_t channel
+    cdef int64_t first = 0
     if channel_lanes:
-        scatter_points(g, tile, touching, sums, slab, gradient.data, gradient.row, channels, 0,
-                       corners, True)
+        scatter_points(g, tile, touching, sums, 0, slab, gradient, channels, corners, True)
         return
-    for channel in range(channels):
-        scatter_points(g, tile, touching, <real*>(<char*>sums + channel * channel_stride), slab,
-                       gradient.data + channel * gradient.col, sizeof(real), 1, channel_stride,
-                       corners, False)
+    while first < channels:
+        scatter_points(g, tile, touching, <real*>(<char*>sums + first * channel_stride),
+                       channel_stride, slab, moved(gradient, 0, first),
+                       min(channels - first, <int64_t>PLANES), corners, False)
+        first += PLANES
 
 
 cdef void scatter_as(
@@ -106,10 +156,19 @@ cdef void scatter_as(
 cdef bint find_touching(
     const Geometry* g, const Tile* tile, Run slab, Touching* touching
 ) noexcept nogil:
-    """List the points that reach the slab, with no branch, and say whether there are any."""
+    """List the points that reach the slab, with no branch, and say whether there are any.
+
+    The list takes from several strands of the tile in turn. Neighbours often share a corner, and
+    one would wait for the other's sum.
+    """
     cdef int64_t low = slab.start - g.step[g.corners - 1]
-    cdef int point, found = 0
-    for point in range(tile.count):
+    cdef int length = tile.count // STRANDS, found = 0, i, strand, point
+    for i in range(length):
+        for strand in range(STRANDS):
+            point = strand * length + i
+            touching.point[found] = point
+            found += <uint64_t>(tile.offset[point] - low) < <uint64_t>(slab.stop - low)
+    for point in range(STRANDS * length, tile.count):
         touching.point[found] = point
         found += <uint64_t>(tile.offset[point] - low) < <uint64_t>(slab.stop - low)
     touching.count = found

@@ -74,6 +74,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     void store_some[S](S* target, Vec[S] a, int64_t count)
     void store_real[S](Real[S]* target, Vec[S] a)
     void store_reals[S](void* target, bint doubles, Vec[S] a)
+    void add_to_pair[R](R* sums, R first, R second, R value)
     void prefetch(const void* base, int64_t offset)
 
     Vec[S] gather[S](const S* base, const int64_t* at)
@@ -89,6 +90,7 @@ cdef extern from "simd/shuffles.h" namespace "simd" nogil:
     void interleave[W](W* target, char** rows, int64_t at, int ways)
     void deinterleave[W](W* target, int64_t pitch, const char* source, int ways, int rows)
     void transpose[W](W* target, int64_t pitch, const char* source, int64_t source_pitch, int width)
+    void swap_bytes[W](W* words)
     void stream(void* target, const void* source)
     void finish_streams()
     void move(void* target, const void* source, int size)

@@ -14,7 +14,12 @@ cdef enum:
     BLOCK_LINES = 256
     BLOCK_BYTES = BLOCK_LINES * LINE
     TASK_BYTES = 262144
+    FEWEST_ROWS = 4
     SHORT_RUN = 256  # bytes up to which a run that both arrays share counts as one element
+
+cdef enum Change:
+    # What happens to each element. These follow arrays.py.
+    NOTHING, CAST, SWAP
 
 cdef struct Extent:
     int64_t count
@@ -24,7 +29,7 @@ cdef struct Extent:
 cdef struct Copy:
     View target  # only the address and the type
     View source
-    bint casts
+    Change change
     int64_t size
     int rank
     Extent axis[ANY_RANK]  # fastest first: 0 is a block's columns and 1 its rows
@@ -33,12 +38,20 @@ cdef struct Copy:
     int64_t blocks_per_task
 
 
+cdef void swap_words(word* words, int64_t count) noexcept nogil:
+    """In whole vectors, past the last word if need be."""
+    cdef int64_t i, width = BYTES // sizeof(word)
+    for i in range(ceil_div(count, width)):
+        swap_bytes(words + i * width)
+
+
 cdef void copy_block(const Copy* job, int64_t index) noexcept nogil:
     cdef Plane target = plane(job.target.data, job.axis[1].target, job.axis[0].target)
     cdef Plane source = plane(job.source.data, job.axis[1].source, job.axis[0].source)
-    cdef Line floats[BLOCK_LINES]
+    cdef Line buffer[BLOCK_LINES]
     cdef int64_t extent[2]
     cdef int64_t count, at
+    cdef Plane staged
     cdef int axis
     for axis in range(job.rank):
         count = job.axis[axis].count
@@ -50,11 +63,20 @@ cdef void copy_block(const Copy* job, int64_t index) noexcept nogil:
             extent[axis] = min(job.block[axis], job.axis[axis].count - at)
         target.data += at * job.axis[axis].target
         source.data += at * job.axis[axis].source
-    if job.casts:
-        read_block(plane(floats, 4 * extent[0], 4), False, source, &job.source,
-                   extent[1], extent[0])
-        write_block(plane(floats, 4 * extent[0], 4), False, target, &job.target,
-                    extent[1], extent[0])
+    if job.change == CAST:
+        staged = plane(buffer, 4 * extent[0], 4)
+        read_block(staged, False, source, &job.source, extent[1], extent[0])
+        write_block(staged, False, target, &job.target, extent[1], extent[0])
+    elif job.change == SWAP:
+        staged = plane(buffer, job.size * extent[0], job.size)
+        copy_plane(staged, source, extent[1], extent[0], job.size)
+        if job.size == 2:
+            swap_words(<uint16_t*>buffer, extent[0] * extent[1])
+        elif job.size == 4:
+            swap_words(<uint32_t*>buffer, extent[0] * extent[1])
+        else:
+            swap_words(<uint64_t*>buffer, extent[0] * extent[1])
+        copy_plane(target, staged, extent[1], extent[0], job.size)
     else:
         copy_plane(target, source, extent[1], extent[0], job.size)
 
@@ -93,6 +115,15 @@ cdef void remove_axis(Copy* job, int axis) noexcept:
         job.axis[axis] = job.axis[axis + 1]
 
 
+cdef int64_t row_cost(const Copy* job, int axis) noexcept:
+    """A block's rows should run along the source's fastest axis, unless that is very short."""
+    cdef int64_t stride = magnitude(job.axis[axis].source), count = job.axis[axis].count
+    cdef int64_t across = magnitude(job.axis[0].source)
+    if stride == 0 or stride >= across:
+        return 2 * across
+    return across if count < FEWEST_ROWS and count * stride != across else stride
+
+
 cdef void choose_plane(Copy* job) noexcept:
     cdef Extent* inner
     cdef int axis, fastest = 1
@@ -103,7 +134,7 @@ cdef void choose_plane(Copy* job) noexcept:
             inner.count *= job.axis[axis].count
             remove_axis(job, axis)
     inner = &job.axis[0]
-    if (job.rank > 2 and not job.casts and inner.target == inner.source == job.size
+    if (job.rank > 2 and job.change == NOTHING and inner.target == inner.source == job.size
             and inner.count * job.size <= SHORT_RUN):
         job.size *= inner.count
         remove_axis(job, 0)
@@ -111,14 +142,13 @@ cdef void choose_plane(Copy* job) noexcept:
         job.axis[job.rank] = Extent(1, 0, 0)
         job.rank += 1
     for axis in range(2, job.rank):
-        if 0 < magnitude(job.axis[axis].source) < min(magnitude(job.axis[fastest].source),
-                                                      magnitude(job.axis[0].source)):
+        if row_cost(job, axis) < row_cost(job, fastest):
             fastest = axis
     job.axis[1], job.axis[fastest] = job.axis[fastest], job.axis[1]
 
 
 cdef void choose_blocks(Copy* job, int threads) noexcept:
-    cdef int64_t size = 4 if job.casts else job.size
+    cdef int64_t size = 4 if job.change == CAST else job.size
     cdef int64_t room = max(1, BLOCK_BYTES // size), cols = job.axis[0].count
     cdef int64_t rows = job.axis[1].count
     cdef int axis
@@ -126,7 +156,7 @@ cdef void choose_blocks(Copy* job, int threads) noexcept:
         # A transposing block uses whole cache lines of both arrays.
         job.block[0] = bounded(room // min(rows, max(4, 4 * LINE // size)), 1, cols)
     else:
-        if not job.casts:
+        if job.change == NOTHING:
             room = max(1, TASK_BYTES // size)
         job.block[0] = min(room, cols)
     job.block[1] = bounded(room // job.block[0], 1, rows)
@@ -144,10 +174,10 @@ cdef View type_of(cnp.ndarray array) noexcept:
     return view
 
 
-def copy(cnp.ndarray target, cnp.ndarray source, bint casts, int threads):
+def copy(cnp.ndarray target, cnp.ndarray source, int change, int threads):
     """Copy between non-empty arrays that do not overlap; a cast goes through float32."""
     cdef Copy job
-    job.target, job.source, job.casts = type_of(target), type_of(source), casts
+    job.target, job.source, job.change = type_of(target), type_of(source), <Change>change
     job.size = job.target.size
     sort_axes(&job, target, source)
     choose_plane(&job)

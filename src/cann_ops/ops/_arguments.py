@@ -52,7 +52,8 @@ def as_array(name: str, value: Input) -> Array:
 
 def as_real_array(name: str, value: Input, kinds: str = "biuf") -> Array:
     array = value if type(value) is np.ndarray else as_array(name, value)
-    check_real(name, array.dtype, kinds)
+    if array.dtype is not _FLOAT32:
+        check_real(name, array.dtype, kinds)
     return array
 
 
@@ -87,6 +88,8 @@ def pair(name: str, value: Any) -> Pair:
     """An int, or an (h, w) pair, as two Python ints."""
     if type(value) is int:
         return value, value
+    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int:
+        return value
     if not isinstance(value, tuple | list) and not getattr(value, "ndim", 0):
         value = value, value
     if len(value) != 2:
@@ -175,7 +178,10 @@ def output(name: str, out: Output | None, shape: Shape, dtype: DType) -> Array:
 
 def gradient_like(array: Array, fallback: DType) -> Array:
     """Room for an array's gradient. Integers cannot hold one, so theirs has the fallback type."""
-    return np.empty(array.shape, native_type(array.dtype) if is_float(array.dtype) else fallback)
+    dtype = array.dtype
+    if dtype is not fallback:
+        dtype = native_type(dtype) if is_float(dtype) else fallback
+    return np.empty(array.shape, dtype)
 
 
 def result(array: Array, out: Output | None, first: Input, like: Input = None) -> Result:

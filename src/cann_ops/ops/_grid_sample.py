@@ -15,12 +15,14 @@ from ._memory import Scratch, channels_first, deliver, native, readable, scratch
 MANY_CHANNELS = 16
 # A pass over the whole input pays from this many points for each of its pixels.
 _REPACK_FROM = 0.5
+_REPACK_MANY_CHANNELS_FROM = 0.125
 # About this much is repacked at a time, so that it is sampled from the cache.
 _REPACK_BYTES = 4 << 20
 # Fewer channels gain less from being consecutive. They need this many values to repay the extra
 # steps, and an image, whose points have half a volume's corners, must stay in the cache.
 _FEW_CHANNELS_FROM = 1 << 17
 _FEW_CHANNELS_IMAGE_BYTES = 16 << 20
+_IMAGE_NANOSECONDS = 200  # what starting on an image costs, however small it is
 
 
 class Plan(NamedTuple):
@@ -76,7 +78,8 @@ def plan(
     )
     images = workspace = 0
     interleaves = in_blocks = False
-    if batch * channels and math.prod(points) >= _REPACK_FROM * math.prod(spatial):
+    density = _REPACK_MANY_CHANNELS_FROM if channels >= MANY_CHANNELS else _REPACK_FROM
+    if batch * channels and math.prod(points) >= density * math.prod(spatial):
         image_bytes = channels * math.prod(spatial) * dtype.itemsize
         in_blocks = channels >= 2 * MANY_CHANNELS and image_bytes >= _REPACK_BYTES // 2
         images = 1 if in_blocks else min(batch, max(1, _REPACK_BYTES // image_bytes))
@@ -89,7 +92,7 @@ def plan(
         )
         if interleaves and not channels_last:
             workspace = scratch_bytes((images, channels, *spatial), dtype)
-    nanoseconds = batch * math.prod(points) * (channels + 1) * dims / 3
+    nanoseconds = batch * (math.prod(points) * (channels + 1) * dims / 2 + _IMAGE_NANOSECONDS)
     return Plan(
         shape,
         dtype,

@@ -43,7 +43,11 @@ class Scratch:
 
 def native(array: Array) -> Array:
     """The kernels read any strides and alignment, but only the machine's byte order."""
-    return array if array.dtype.isnative else array.astype(native_type(array.dtype))
+    if array.dtype.isnative:
+        return array
+    copy = np.empty_like(array, native_type(array.dtype))
+    copy_into(copy, array)
+    return copy
 
 
 def readable(array: Array) -> Array:

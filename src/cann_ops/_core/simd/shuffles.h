@@ -139,6 +139,17 @@ SIMD_INLINE void transpose(W* to, int64_t to_pitch, const char* from, int64_t pi
     else transpose_parts<W, 16>(bytes, to_pitch, from, pitch);
 }
 
+// Reverse the bytes of each word.
+template <class W>
+SIMD_INLINE void swap_bytes(W* words) {
+    auto v = read<Native<W>>(words);
+    for (int shift = 8; shift < int(8 * sizeof(W)); shift *= 2) {
+        const W low = W(W(-1) / ((W(1) << shift) + 1));  // the low half of each 2 * shift bits
+        v = (v >> shift & low) | (v & low) << shift;
+    }
+    write(words, v);
+}
+
 // Copy `size` bytes, a constant. A whole vector moves as one, which memcpy does not promise.
 SIMD_INLINE void move(void* to, const void* from, int size) {
     if (size == BYTES) write(to, read<Native<uint64_t>>(from));
