@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 import cann_ops
 from cann_ops._core import kernels
 from cann_ops._core import threads as thread_policy
+from cann_ops.ops import _grid_sample, _memory
 
 settings.register_profile(
     "seeded",
@@ -40,3 +41,18 @@ def threads(monkeypatch):
     monkeypatch.setattr(thread_policy, "SERIAL_BELOW", 0)
     yield cann_ops.set_num_threads
     cann_ops.set_num_threads(None)
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Sets whether small calls take the paths that are otherwise kept for large ones."""
+    thresholds = {(_memory, "_STREAM_FROM"), (_grid_sample, "_FEW_CHANNELS_FROM")}
+    usual = {place: getattr(*place) for place in thresholds}
+
+    def choose(large):
+        for place, value in usual.items():
+            monkeypatch.setattr(*place, 0 if large else value)
+        _grid_sample.plan.cache_clear()
+
+    yield choose
+    _grid_sample.plan.cache_clear()

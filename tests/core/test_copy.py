@@ -46,6 +46,16 @@ def test_every_nth_element(dtype, step):
         check(place(source, steps=(2, step)), place(poisoned(source.shape, dtype)))
 
 
+@pytest.mark.parametrize("dtype", ["i2", "f2", "u4", "f4", "f8", "c8"])
+@pytest.mark.parametrize("shape", [(1025,), (70, 257), (3, 41, 130)])
+def test_swapping_bytes(dtype, shape, threads):
+    threads(3)
+    native = random(np.random.default_rng(0), shape, np.dtype(dtype))
+    swapped = native.astype(native.dtype.newbyteorder())
+    for source in swapped, np.asfortranarray(swapped), swapped[::-1]:
+        check(source, place(poisoned(shape, dtype)))
+
+
 @given(data=st.data())
 def test_any_two_layouts(data):
     shape = data.draw(st.lists(st.integers(1, 18), min_size=2, max_size=4))

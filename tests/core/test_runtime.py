@@ -122,6 +122,16 @@ def test_eight_python_threads_share_one_layer(threads):
         assert_same_bits(result, call.run(x=x))
 
 
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer pads every frame")
+def test_the_smallest_documented_stack_is_enough():
+    program = """
+        expected = bits()
+        threading.stack_size(512 * 1024)
+        threading.Thread(target=lambda: print(bits() == expected)).start()
+    """
+    assert run_with_calls(program).strip() == "True"
+
+
 def test_a_fork_while_another_thread_computes():
     program = """
         expected, stop, right = bits(), threading.Event(), []

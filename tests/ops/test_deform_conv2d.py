@@ -41,10 +41,10 @@ def test_every_type_with_and_without_mask_and_bias(make, dtype, absent):
 @both_directions
 @both_precisions
 def test_input_channel_counts(make, dtype):
-    # With nine taps, 28 and 29 channels lie on either side of one reduction block of 256.
-    for channels in [*CHANNEL_COUNTS, 28, 29]:
+    # With nine taps, 32 and 33 channels lie on either side of one reduction block of 288.
+    for channels in [*CHANNEL_COUNTS, 31, 32]:
         make((1, channels, 4, 5), 3, dtype=dtype, padding=1).verify()
-    for channels in (255, 256, 257, 513):
+    for channels in (287, 288, 289, 577):
         make((1, channels, 3, 3), 3, (1, 2), dtype).verify()
 
 
@@ -244,3 +244,12 @@ def test_a_layer_keeps_its_own_weights_and_serves_any_input():
         call = Deform(shape, 6, (3, 3), dtype, groups, offset_groups, padding=1)
         call = call.replace(weight=first["weight"], bias=first["bias"])
         call.check(layer(call["x"], call["offset"], call["mask"]))
+
+
+@pytest.mark.parametrize("channels", [1, 8, 40])
+@pytest.mark.parametrize("offset", [(9, 0), (0, 9), (np.nan, 0), (0, -np.inf)])
+def test_a_sample_outside_is_0_whatever_its_mask(channels, offset):
+    x, weight = np.full((1, channels, 2, 2), np.nan, np.float32), np.ones((1, channels, 1, 1))
+    offsets = np.broadcast_to(np.reshape(offset, (1, 2, 1, 1)), (1, 2, 2, 2))
+    mask = np.reshape([np.nan, np.inf, -np.inf, 1], (1, 1, 2, 2))
+    assert not cann_ops.deform_conv2d(x, offsets, weight, mask=mask).any()

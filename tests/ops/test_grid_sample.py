@@ -69,6 +69,20 @@ def test_channel_counts(make, k, mode, dtype):
         make((1, channels, *size[-k:]), points[-k:], dtype, mode=mode, reach=1.125).verify()
 
 
+@both_ranks
+@every_float
+@pytest.mark.parametrize("specials", [[], NON_FINITE], ids=["finite", "non-finite"])
+def test_a_few_channels_together_give_the_bits_of_each_alone(k, dtype, specials, as_if_large):
+    as_if_large(True)
+    for channels in range(2, 17):
+        call = GridSample((2, channels, *(3, 4, 5)[-k:]), row(k, 61), dtype, reach=1.125)
+        if specials:
+            call = call.map(lambda x: sprinkle(np.random.default_rng(0), x, specials, 0.02), ["x"])
+        call.verify()
+        alone = [call.run(x=call["x"][:, [channel]]) for channel in range(channels)]
+        np.testing.assert_array_equal(call.run().astype(float), np.hstack(alone).astype(float))
+
+
 @both_directions
 @every_sampler
 @pytest.mark.parametrize("channels", [1, 9])

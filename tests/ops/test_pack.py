@@ -45,6 +45,24 @@ def test_interleaving(dtype, level, threads):
         verify_in_place(Pack([(rows, count), (rows, 1)], dtype, axis=-1))
 
 
+@every_size
+@pytest.mark.parametrize("large", [False, True])
+def test_many_narrow_arrays(dtype, large, level, threads, as_if_large):
+    threads(3)
+    as_if_large(large)
+    for count, rows in itertools.product([5, 15, 16, 17, 63, 64, 65, 130], [3, 16, 65, 257, 1025]):
+        for width in (1, 2):
+            verify_in_place(Pack([(rows, width)] * count, dtype, axis=1))
+
+
+@every_size
+def test_a_result_that_bypasses_the_cache(dtype, level, threads, as_if_large):
+    threads(3)
+    as_if_large(True)
+    for rows, widths in [(9001, (1, 1)), (9001, (3, 1)), (301, (33, 70)), (3, (9001, 5, 70_001))]:
+        verify_in_place(Pack([(rows, width) for width in widths], dtype, axis=1))
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("count", [1, 3])
 def test_thousands_of_arrays(axis, count, level, threads):

@@ -176,9 +176,10 @@ FUNCTIONS = {
 @pytest.mark.parametrize("function", FUNCTIONS)
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(data=st.data())
-def test_any_call_matches_the_reference(function, threads, data):
+def test_any_call_matches_the_reference(function, threads, as_if_large, data):
     draw = data.draw
     threads(draw(st.integers(1, 3)))
+    as_if_large(draw(st.booleans()))
     call = with_wild_values(draw, draw(FUNCTIONS[function]))
     if call.with_channels and draw(st.booleans()):
         call.check(call.channels_first(run_in_any_way(draw, call.channels_last())))

@@ -11,7 +11,10 @@ from tests.support import (
     NON_FINITE,
     NUMBERS,
     ONE_OF_EACH_SIZE,
+    assert_nothing_written_around,
     assert_same_bits,
+    place,
+    poisoned,
     sprinkle,
 )
 
@@ -65,6 +68,32 @@ def test_tiny_planes(make, dtype, threads):
 )
 def test_uneven_geometry(make, dtype, kernel, geometry):
     make((2, 3, 11, 19), kernel, dtype, **geometry).verify()
+
+
+@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE, ids=str)
+@pytest.mark.parametrize(
+    ("shape", "kernel", "geometry"),
+    [
+        pytest.param((2, 70, 7, 7), 3, {"padding": 1}, id="channels"),
+        pytest.param((3, 2, 1, 1), 1, {}, id="less than a line"),
+        pytest.param((2, 2, 224, 224), 16, {"stride": 16}, id="rows of patches"),
+        pytest.param((1, 2, 100, 96), 8, {"stride": 8, "padding": (9, 0)}, id="padded patches"),
+        pytest.param((1, 2, 31, 33), 3, {"padding": 2}, id="rows of taps"),
+        pytest.param((2, 2, 56, 56), 3, {"padding": 1}, id="taps"),
+        pytest.param((1, 2, 64, 64), 2, {"padding": 1, "dilation": 2}, id="exactly a piece"),
+        pytest.param((1, 1, 401, 391), 3, {"padding": 3, "stride": 2}, id="rows"),
+        pytest.param((1, 1, 2, 40_001), 2, {"padding": 1}, id="parts of a row"),
+    ],
+)
+def test_a_result_that_bypasses_the_cache(shape, kernel, geometry, dtype, threads, as_if_large):
+    as_if_large(True)
+    call = Im2col(shape, kernel, dtype, **geometry)
+    expected = call.define()
+    for count, misalignment in (1, 0), (3, 1), (2, 40):
+        threads(count)
+        out = place(poisoned(expected.shape, dtype), shift=misalignment)
+        assert_same_bits(call.run(out=out), expected)
+        assert_nothing_written_around(out)
 
 
 @pytest.mark.parametrize("make", [Im2col, Col2im])

@@ -1,6 +1,6 @@
 """The compiled kernels, the choice of CPU level, and the thread policy."""
 
-from .arrays import Array, Shape, bfloat16, check_writable, copy_into, is_float, overlap
+from .arrays import Array, Shape, bfloat16, check_writable, clear, copy_into, is_float, overlap
 from .levels import kernels
 from .scalars import integer
 from .threads import threads_for, using_threads
@@ -10,6 +10,7 @@ __all__ = [
     "Shape",
     "bfloat16",
     "check_writable",
+    "clear",
     "copy_into",
     "integer",
     "is_float",

@@ -71,6 +71,12 @@ def copy_into(destination: Array, source: Array) -> None:
     kernels.strided.copy(destination, source, change, threads_for(size / 8))
 
 
+def clear(array: Array) -> None:
+    """Set every byte of every element to 0."""
+    zero = np.ndarray(array.shape, array.dtype, bytes(array.itemsize), 0, (0,) * array.ndim)
+    copy_into(array, zero)
+
+
 def _fits_float32(array: Array) -> bool:
     return array.itemsize <= 4 and array.dtype.isnative and is_float(array.dtype)
 

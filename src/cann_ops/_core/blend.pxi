@@ -1,6 +1,7 @@
-# The two blends: lanes are points when channels are few, and channels when they are many.
+# The sampler's blends: lanes are points when channels are few, and channels when they are many.
+# Between the two, three or four consecutive channels of each point share a load.
 #
-# Both do the same operations in the same order, so the choice never changes a bit.
+# All do the same operations in the same order, so the choice never changes a bit.
 
 cdef enum:
     LOOK_AHEAD = 4  # points
@@ -142,7 +143,11 @@ cdef inline void blend_points(
     Blend* blend, const stored* x, char* target, int64_t pitch, Pairing pairing, const int dims,
     const int taps
 ) noexcept nogil:
-    cdef int channel
+    cdef int channel, point
+    if dims == 2 and is_scattered(blend.geometry, blend.next_tile):
+        # No neighbour has read these windows' first rows either.
+        for point in range(blend.next_tile.count):
+            prefetch(blend.next_x, blend.next_tile.offset[point])
     if not blend.careful:
         blend.careful = blend_paired(blend, x, target, pitch, pairing, dims, taps)
     if not (can_be_nan(x) and blend.careful):

@@ -74,7 +74,7 @@ cdef inline void scatter_planes(
         for k in range(corners // 2):
             add_to_pair(<real*>(<char*>window + step[2 * k]), weights[2 * k], weights[2 * k + 1],
                         value)
-        window, gradient.data = <real*>(<char*>window + channel_stride), gradient.data + gradient.col
+        window, gradient = <real*>(<char*>window + channel_stride), moved(gradient, 0, 1)
 
 
 cdef inline bint all_finite(const real* values, int64_t pitch, int64_t count) noexcept nogil:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cann_ops._core import integer
-from cann_ops.ops import _deform_conv2d
+from cann_ops.ops import _deform_conv2d, _deform_plan
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
 
@@ -79,7 +79,7 @@ def aclnnDeformableConv2dV2GetWorkspaceSize(
     shapes = {name: tensor.view_shape for name, tensor in inputs.items()}
     with failing_with(c.ACLNN_ERR_INNER_TILING_ERROR):
         kernel, strides, pads, dilations = pairs(window)
-        plan = _deform_conv2d.plan(
+        plan = _deform_plan.plan(
             x.view_shape,
             numpy_dtype(x.dtype),
             offset.view_shape,

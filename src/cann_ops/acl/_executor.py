@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any, ParamSpec
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cann_ops._core import check_writable
+from cann_ops._core import Array, check_writable
 from cann_ops.tensor import DataType
 from cann_ops.tensor._cast import cast_into
 from cann_ops.tensor._types import numpy_dtype
@@ -24,7 +23,7 @@ from ._tensors import Descriptor, live_data
 __all__ = ["aclDestroyAclOpExecutor", "aclSetAclOpExecutorRepeatable"]
 
 P = ParamSpec("P")
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, Array]
 
 _PHASE_1_SUFFIX = "GetWorkspaceSize"
 

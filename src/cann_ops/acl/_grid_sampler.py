@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cann_ops._core import Shape, integer
 from cann_ops.ops import _grid_sample, _grid_sample_backward
+from cann_ops.ops._sampling import GRID_MODES, PADDINGS
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
 
@@ -24,8 +25,7 @@ __all__ = [
     "aclnnGridSampler3DGetWorkspaceSize",
 ]
 
-_MODES = {2: ("bilinear", "nearest", "bicubic"), 3: ("bilinear", "nearest")}
-_PADDING_MODES = ("zeros", "border", "reflection")
+_MODES = {2: GRID_MODES, 3: GRID_MODES[:2]}
 
 
 @phase_1
@@ -153,7 +153,7 @@ class _Sampling(NamedTuple):
     def modes(self) -> tuple[str, str, bool]:
         return (
             _choose("interpolation_mode", self.interpolation_mode, _MODES[self.dims]),
-            _choose("padding_mode", self.padding_mode, _PADDING_MODES),
+            _choose("padding_mode", self.padding_mode, PADDINGS),
             flag("align_corners", self.align_corners),
         )
 

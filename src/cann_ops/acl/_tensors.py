@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
-from numpy.typing import NDArray
-
-from cann_ops._core import Shape, integer
+from cann_ops._core import Array, Shape, integer
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._header import Header
 from cann_ops.tensor._types import STORABLE, data_type
@@ -40,7 +38,7 @@ class Descriptor(Tensor):
     def __init__(self, header: Header) -> None:
         self._header = header
 
-    def numpy(self) -> NDArray[Any]:
+    def numpy(self) -> Array:
         raise ValueError(f"{self!r} has no data")
 
 
@@ -176,7 +174,7 @@ def live_tensor(name: str, tensor: object) -> Tensor:
     return tensor
 
 
-def live_data(name: str, tensor: Tensor) -> NDArray[Any]:
+def live_data(name: str, tensor: Tensor) -> Array:
     """Return the array of a tensor whose memory exists and has not been freed."""
     if isinstance(tensor, Descriptor):
         raise StatusError(c.ACLNN_ERR_PARAM_NULLPTR, f"{name} must have data, got a null address")

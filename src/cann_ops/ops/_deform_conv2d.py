@@ -4,10 +4,8 @@ from .._core import Array, copy_into, kernels, overlap, threads_for
 from . import _arguments as args
 from . import _deform_layouts as layouts
 from ._arguments import Input, Output, PairLike, Result
-from ._deform_plan import Plan, as_optional, packed_shape, plan, plan_call
+from ._deform_plan import Plan, as_optional, packed_shape, plan_call
 from ._memory import Scratch, channels_first, deliver, stand_in
-
-__all__ = ["Plan", "deform_conv2d", "pack_weight", "plan", "run", "run_packed"]
 
 
 def pack_weight(plan: Plan, weight: Array, scratch: Scratch) -> Array:

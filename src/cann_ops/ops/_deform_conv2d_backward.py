@@ -4,12 +4,12 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from .._core import Array, copy_into, kernels, threads_for
+from .._core import Array, clear, copy_into, kernels, threads_for
 from . import _arguments as args
 from . import _deform_layouts as layouts
 from ._arguments import Input, PairLike, Result
 from ._deform_plan import Plan, as_optional, fills_vector, panel_width, plan_call
-from ._memory import Scratch, channels_first, clear
+from ._memory import Scratch, channels_first
 
 
 class DeformConv2dGradients(NamedTuple):

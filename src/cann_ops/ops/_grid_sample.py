@@ -51,7 +51,7 @@ def plan(
 ) -> Plan:
     dtype = args.float_type("x", x_dtype)
     args.check_real("grid", grid_dtype, "iuf")
-    sampling.check_choice("mode", mode, ("bilinear", "nearest", "bicubic"))
+    sampling.check_choice("mode", mode, sampling.GRID_MODES)
     sampling.check_choice("padding_mode", padding_mode, sampling.PADDINGS)
     dims = len(x_shape) - 2
     if dims not in (2, 3):
@@ -71,8 +71,8 @@ def plan(
     args.check_size(shape, dtype)
 
     rules = sampling.Rules(
-        sampling.MODES[mode],
-        sampling.PADDINGS[padding_mode],
+        sampling.MODES.index(mode),
+        sampling.PADDINGS.index(padding_mode),
         sampling.CENTERS if align_corners else sampling.EDGES,
         sampling.needs_doubles(grid_dtype, max(spatial)),
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._core import Array, Shape, copy_into, kernels, threads_for
+from .._core import Array, Shape, clear, copy_into, kernels, threads_for
 from . import _arguments as args
 from . import _grid_sample
 from ._arguments import Input, Result
@@ -13,7 +13,6 @@ from ._memory import (
     Scratch,
     channels_first,
     channels_to_end,
-    clear,
     deliver,
     native,
     readable,
@@ -95,7 +94,7 @@ def run(
         written.append((grad_x, target))
     if grad_grid is not None:
         target = stand_in(grad_grid, *inputs)
-        if forward.rules.mode == MODES["nearest"]:
+        if forward.rules.mode == MODES.index("nearest"):
             clear(target)
         else:
             threads = threads_for(2 * forward.nanoseconds)

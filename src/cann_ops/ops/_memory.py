@@ -77,10 +77,6 @@ def streams(bytes_read: int, out: Array, is_new: bool) -> bool:
     return bytes_read + size >= _STREAM_FROM and not (is_new and size >= _MAPPED_FROM)
 
 
-def clear(out: Array) -> None:
-    copy_into(out, np.ndarray(out.shape, out.dtype, bytes(out.itemsize), 0, (0,) * out.ndim))
-
-
 def channels_first(array: Array) -> Array:
     """View [N, ..., C] as [N, C, ...]."""
     return array.transpose((0, 3, 1, 2) if array.ndim == 4 else (0, 4, 1, 2, 3))

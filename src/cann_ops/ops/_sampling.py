@@ -6,9 +6,10 @@ from typing import NamedTuple
 from .._core import Shape
 from ._arguments import DType
 
-# These follow the enumerations in the core's geometry.pxi.
-MODES = {"bilinear": 0, "nearest": 1, "bicubic": 2, "label": 3}
-PADDINGS = {"zeros": 0, "border": 1, "reflection": 2}
+# In the order of the numbers that CANN and ATen give them, as does the core's geometry.pxi.
+GRID_MODES = ("bilinear", "nearest", "bicubic")
+MODES = (*GRID_MODES, "label")
+PADDINGS = ("zeros", "border", "reflection")
 PIXELS, CENTERS, EDGES = range(3)
 
 # Up to here float32 holds every index, and the period of a reflection.

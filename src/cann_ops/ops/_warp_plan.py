@@ -109,7 +109,7 @@ def plan(
         or (field_name == "displacement" and max(*spatial, *points) > _FLOAT32_SUMS)
     )
     rules = sampling.Rules(
-        sampling.MODES[mode], sampling.PADDINGS[padding_mode], sampling.PIXELS, doubles
+        sampling.MODES.index(mode), sampling.PADDINGS.index(padding_mode), sampling.PIXELS, doubles
     )
     return Plan(
         shape, dtype, rules, dims, leading, points, channels_last, field_name != "coordinates"

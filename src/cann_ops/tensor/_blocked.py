@@ -5,21 +5,16 @@ axis never needs a copy, so a conversion is one strided copy for the whole block
 ragged edge, and every element of the result is written once.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cann_ops._core import copy_into
+from cann_ops._core import Array, clear, copy_into
 
 from ._formats import Format
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 BLOCK_BYTES = 32
 _FRACTAL_ROWS = 16
@@ -74,27 +69,25 @@ class Blocking:
             if part in layout.stored
         ]
 
-    def block(self, logical: NDArray[Any]) -> NDArray[Any]:
+    def block(self, logical: Array) -> Array:
         """Return new storage that holds `logical`, padded with zeros."""
         storage = np.empty(self.storage_shape, logical.dtype)
         for stored, piece in self._pieces(storage, logical):
             copy_into(stored, piece)
         for padding in self._padding(storage):
-            copy_into(padding, np.broadcast_to(np.zeros((), storage.dtype), padding.shape))
+            clear(padding)
         return storage
 
-    def unblock(self, storage: NDArray[Any], logical: NDArray[Any]) -> None:
+    def unblock(self, storage: Array, logical: Array) -> None:
         """Fill `logical` from `storage`."""
         for stored, piece in self._pieces(storage, logical):
             copy_into(piece, stored)
 
-    def _tiles(self, storage: NDArray[Any]) -> NDArray[Any]:
+    def _tiles(self, storage: Array) -> Array:
         """View the storage in logical order, with each cut axis as (block, place in block)."""
         return storage.reshape(self._unmerged).transpose(self._logical_order)
 
-    def _pieces(
-        self, storage: NDArray[Any], logical: NDArray[Any]
-    ) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    def _pieces(self, storage: Array, logical: Array) -> Iterator[tuple[Array, Array]]:
         """Yield matching views of both arrays, which together cover `logical`."""
         tiles, logical = self._tiles(storage), logical.reshape(self._shape)
         runs = [_runs(size, self._blocks.get(axis)) for axis, size in enumerate(self._shape)]
@@ -102,7 +95,7 @@ class Blocking:
             stored = tiles[tuple(index for _, indices in choice for index in indices)]
             yield stored, logical[tuple(run for run, _ in choice)].reshape(stored.shape)
 
-    def _padding(self, storage: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    def _padding(self, storage: Array) -> Iterator[Array]:
         """Yield the unused end of the last block of each cut axis."""
         for earlier_cuts, (axis, block) in enumerate(self._blocks.items()):
             if used := self._shape[axis] % block:

@@ -1,20 +1,13 @@
 """CANN's Cast: NumPy's conversions, with a defined value wherever NumPy has none."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
-from cann_ops._core import copy_into
+from cann_ops._core import Array, copy_into
 
 from ._types import FLOATING, data_type
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
-
-def cast_into(destination: NDArray[Any], source: NDArray[Any]) -> None:
+def cast_into(destination: Array, source: Array) -> None:
     """Convert `source` into `destination`, which has its shape and does not overlap it."""
     if source.dtype.kind == "c" and destination.dtype.kind not in "cb":
         source = source.real
@@ -29,7 +22,7 @@ def cast_into(destination: NDArray[Any], source: NDArray[Any]) -> None:
             copy_into(destination, source)
 
 
-def _truncate_into(destination: NDArray[Any], source: NDArray[Any]) -> None:
+def _truncate_into(destination: Array, source: Array) -> None:
     """Round toward zero and saturate, with 0 for NaN."""
     limits = np.iinfo(destination.dtype)
     if source.itemsize < 4:

@@ -1,24 +1,15 @@
 """Format conversions. Each goes through a channels-first view, so the data moves once."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
-from cann_ops._core import copy_into
+from cann_ops._core import Array, copy_into
 
 from ._blocked import BLOCK_BYTES, Blocking, padded_shape
 from ._formats import BLOCKED, PERMUTED, Format, channels_first, channels_first_axes, shape_in
 from ._header import Header, blocked_header, header_of
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
-
-def convert(
-    header: Header, array: NDArray[Any], format: Format, c0: int | None
-) -> tuple[Header, NDArray[Any]]:
+def convert(header: Header, array: Array, format: Format, c0: int | None) -> tuple[Header, Array]:
     """Return the header and data of a copy in `format`."""
     if Format.UNDEFINED in (format, header.storage_format):
         raise ValueError("format UNDEFINED has no layout to convert; reformat sets a label")
@@ -40,7 +31,7 @@ def convert(
     return blocked_header(storage, format, header.view_shape, header.view_format), storage
 
 
-def _to_plain(header: Header, array: NDArray[Any], format: Format) -> tuple[Header, NDArray[Any]]:
+def _to_plain(header: Header, array: Array, format: Format) -> tuple[Header, Array]:
     source, shape = header.storage_format, header.view_shape
     if source in BLOCKED and not header.converted:
         shape = padded_shape(source, shape)

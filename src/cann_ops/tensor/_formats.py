@@ -1,12 +1,8 @@
 """CANN's format labels, and the rank and axis order that each one stands for."""
 
-from __future__ import annotations
-
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from cann_ops._core import Array
 
 
 class Format(IntEnum):
@@ -84,6 +80,6 @@ def channels_first_axes(format: Format, shape: tuple[int, ...]) -> list[int]:
     return [order.index(axis) for axis in range(len(shape))]
 
 
-def channels_first(format: Format, array: NDArray[Any]) -> NDArray[Any]:
+def channels_first(format: Format, array: Array) -> Array:
     """View an array in `format` with its channels first."""
     return array.transpose(channels_first_axes(format, array.shape))

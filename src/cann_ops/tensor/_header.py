@@ -1,19 +1,14 @@
 """All that a tensor is apart from its data, and the ways to arrive at it."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from cann_ops._core import Shape
+from cann_ops._core import Array, Shape
 
 from ._blocked import is_storage_of
 from ._formats import Format
 from ._types import DataType, data_type, numpy_dtype
 from ._views import as_bytes, reach, row_major, strided_view
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 
 class Header(NamedTuple):
@@ -29,7 +24,7 @@ class Header(NamedTuple):
     converted: bool = False
 
 
-def header_of(array: NDArray[Any], format: Format) -> Header:
+def header_of(array: Array, format: Format) -> Header:
     """Describe an array. Its storage is the stretch of memory that it spans."""
     dtype = data_type(array.dtype)
     shape = array.shape
@@ -45,7 +40,7 @@ def header_of(array: NDArray[Any], format: Format) -> Header:
 
 
 def blocked_header(
-    storage: NDArray[Any], format: Format, view_shape: Shape, view_format: Format
+    storage: Array, format: Format, view_shape: Shape, view_format: Format
 ) -> Header:
     """Describe the blocked form of a logical shape."""
     dtype, strides = data_type(storage.dtype), row_major(view_shape)
@@ -60,7 +55,7 @@ def borrow(
     offset: int,
     format: Format,
     storage_shape: Shape | None,
-) -> tuple[Header, NDArray[Any]]:
+) -> tuple[Header, Array]:
     """Lay a view over a buffer; return its header and the array that holds its data."""
     memory, element = as_bytes("buffer", buffer), numpy_dtype(dtype)
     dense = offset == 0 and strides == row_major(shape)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cann_ops._core import Shape, check_writable, copy_into, integer
+from cann_ops._core import Array, Shape, check_writable, copy_into, integer
 
 from ._cast import cast_into
 from ._convert import convert
@@ -18,7 +18,7 @@ from ._types import DataType, data_type, numpy_dtype
 from ._views import axes, integers, sizes, strides_for
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
+    from numpy.typing import ArrayLike, DTypeLike
 
 MAX_RANK = 8  # Of CANN's Transpose, Cat and Stack.
 _PICKLE_VERSION = 1
@@ -149,7 +149,7 @@ class Tensor:
         shape = self.storage_shape if self._header.converted else self.view_shape
         return shape[-1] if shape and self.storage_format in BLOCKED else None
 
-    def numpy(self) -> NDArray[Any]:
+    def numpy(self) -> Array:
         """Return the view, or a blocked tensor's storage, as an array that shares its memory."""
         # A new array object, so that setting its shape or dtype cannot reach this tensor.
         return self._array.view()
@@ -264,7 +264,7 @@ class Tensor:
         copy_into(into, values.reshape(into.shape))
         return self
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -293,14 +293,14 @@ class Tensor:
             text += f", storage_shape={self.storage_shape}"
         return f"Tensor({text})"
 
-    def _holding(self, array: NDArray[Any]) -> Tensor:
+    def _holding(self, array: Array) -> Tensor:
         """Return a tensor with this one's labels over `array`, which stands for `numpy()`."""
         if not self._header.converted:
             return Tensor.from_numpy(array, self.view_format)
         header = blocked_header(array, self.storage_format, self.view_shape, self.view_format)
         return _assemble(header, array)
 
-    def _plain(self, method: str) -> NDArray[Any]:
+    def _plain(self, method: str) -> Array:
         if self._header.converted:
             raise ValueError(
                 f"{method} needs a plain layout, got {self.storage_format.name}; "
@@ -308,7 +308,7 @@ class Tensor:
             )
         return self.numpy()
 
-    def _dense(self, method: str) -> NDArray[Any]:
+    def _dense(self, method: str) -> Array:
         array = self._plain(method)
         if not array.flags.c_contiguous:
             raise ValueError(
@@ -318,13 +318,13 @@ class Tensor:
         return array
 
 
-def _assemble(header: Header, array: NDArray[Any]) -> Tensor:
+def _assemble(header: Header, array: Array) -> Tensor:
     tensor = Tensor.__new__(Tensor)
     tensor._header, tensor._array = header, array
     return tensor
 
 
-def _copy(array: NDArray[Any]) -> NDArray[Any]:
+def _copy(array: Array) -> Array:
     result = np.empty(array.shape, array.dtype)
     copy_into(result, array)
     return result

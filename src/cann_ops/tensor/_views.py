@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cann_ops._core import Shape
+from cann_ops._core import Array, Shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -79,7 +79,7 @@ def as_bytes(name: str, buffer: Any) -> NDArray[np.uint8]:
 
 def strided_view(
     storage: NDArray[np.uint8], dtype: np.dtype[Any], shape: Shape, strides: Shape, offset: int
-) -> NDArray[Any]:
+) -> Array:
     """View `storage`, refusing to leave it. Strides and offset count elements."""
     if 0 in shape:
         return np.ndarray(shape, dtype, storage)

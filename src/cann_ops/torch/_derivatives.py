@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from cann_ops.torch._kernels import MODES, PADDING_MODES
+from cann_ops.ops._sampling import GRID_MODES, PADDINGS
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -73,5 +73,5 @@ def _differentiable_grid_sample_backward(
     dtype = reduce(torch.promote_types, (input.dtype, grid.dtype, torch.float32))
     tensors = [tensor.to(dtype) for tensor in (grad_output, input, grid)]
     return backward(
-        *tensors, MODES.index(mode), PADDING_MODES.index(padding_mode), align_corners, wanted
+        *tensors, GRID_MODES.index(mode), PADDINGS.index(padding_mode), align_corners, wanted
     )

@@ -17,10 +17,6 @@ from cann_ops.torch import _results
 from cann_ops.torch._memory import as_array, as_optional_array, as_tensor
 from cann_ops.torch._results import Pair
 
-# In the order of the numbers that ATen gives them.
-MODES = ("bilinear", "nearest", "bicubic")
-PADDING_MODES = ("zeros", "border", "reflection")
-
 
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool

@@ -1,13 +1,10 @@
 """Show a tensor's memory to NumPy, and an array's to PyTorch, without a copy."""
 
-from typing import Any
-
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from cann_ops._core import bfloat16
+from cann_ops._core import Array, bfloat16
 
 # The types that we serve, as the array interface spells them. It has no name for bfloat16.
 FLOAT_TYPES = {
@@ -39,7 +36,7 @@ class _Loan:
         }
 
 
-def as_array(tensor: Tensor) -> NDArray[Any]:
+def as_array(tensor: Tensor) -> Array:
     """View a strided CPU tensor as an array.
 
     Only kernels may call this: by then the dispatcher has turned lazy negations, lazy zeros and
@@ -53,11 +50,11 @@ def as_array(tensor: Tensor) -> NDArray[Any]:
     return array.view(bfloat16()) if tensor.dtype is torch.bfloat16 else array
 
 
-def as_optional_array(tensor: Tensor | None) -> NDArray[Any] | None:
+def as_optional_array(tensor: Tensor | None) -> Array | None:
     return None if tensor is None else as_array(tensor)
 
 
-def as_tensor(array: NDArray[Any], dtype: torch.dtype) -> Tensor:
+def as_tensor(array: Array, dtype: torch.dtype) -> Tensor:
     """View an array, whose elements PyTorch calls `dtype`, as a tensor."""
     if dtype is torch.bfloat16:
         return torch.from_numpy(array.view(np.int16)).view(dtype)

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from cann_ops.ops._sampling import GRID_MODES, PADDINGS
 from cann_ops.torch import _kernels
 from cann_ops.torch._dispatch import refuse_tangents
-from cann_ops.torch._kernels import MODES, PADDING_MODES
 
 
 def _attempt(kernel: Callable[..., Any], *args: Any) -> Any:
@@ -36,9 +36,9 @@ def _window(kernel: Callable[..., Any], input: Tensor, *geometry: Sequence[int])
 def _sampler_arguments(
     rank: int, input: Tensor, grid: Tensor, mode: int, padding_mode: int, align_corners: bool
 ) -> tuple[Any, ...] | None:
-    known = 0 <= mode < len(MODES) and 0 <= padding_mode < len(PADDING_MODES)
+    known = 0 <= mode < len(GRID_MODES) and 0 <= padding_mode < len(PADDINGS)
     if known and input.dim() == rank and input.dtype is grid.dtype and input.numel() * grid.numel():
-        return input, grid, MODES[mode], PADDING_MODES[padding_mode], align_corners
+        return input, grid, GRID_MODES[mode], PADDINGS[padding_mode], align_corners
     return None
 
 

@@ -1,5 +1,10 @@
 from ..arrays import Array
 
 def unfold(
-    x: Array, out: Array, down: tuple[int, ...], across: tuple[int, ...], streams: bool, threads: int
+    x: Array,
+    out: Array,
+    down: tuple[int, ...],
+    across: tuple[int, ...],
+    streams: bool,
+    threads: int,
 ) -> None: ...
