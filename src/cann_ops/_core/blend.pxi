@@ -40,6 +40,7 @@ cdef inline bint blend_point_lanes(
     cdef int corners = corners_of(dims, taps), width = lanes(x), k, channel
     cdef int far = corners // 2 - 1 if pairing == FIRST_AXIS else corners - taps
     cdef int fetches = width if sizeof(stored) > 1 else width // 2
+    cdef bint scattered = is_scattered(blend.geometry, tile)
     cdef bint in_quads = has_quads(x) and channels_of(pairing) > 2
     cdef int64_t at = 0, count = tile.count
     cdef const int64_t* next_offset = &blend.next_tile.offset[0]
@@ -54,9 +55,11 @@ cdef inline bint blend_point_lanes(
     for k in range(corners):
         step[k] = blend.geometry.step[k]
     while at < count:
-        # The window's last row is the one that earlier tiles have not read.
-        for k in range(fetches):
-            prefetch(next_x + step[far], next_offset[at + k * width // fetches])
+        # Only a window's last row is new to the cache. Scattered windows are new throughout, and
+        # their own loads keep the memory busy.
+        if not scattered:
+            for k in range(fetches):
+                prefetch(next_x + step[far], next_offset[at + k * width // fetches])
         for k in range(dims * taps):
             weights[k] = load_real(<const Real[stored]*>tile.weight[k] + at)
         if in_quads:
@@ -143,11 +146,7 @@ cdef inline void blend_points(
     Blend* blend, const stored* x, char* target, int64_t pitch, Pairing pairing, const int dims,
     const int taps
 ) noexcept nogil:
-    cdef int channel, point
-    if dims == 2 and is_scattered(blend.geometry, blend.next_tile):
-        # No neighbour has read these windows' first rows either.
-        for point in range(blend.next_tile.count):
-            prefetch(blend.next_x, blend.next_tile.offset[point])
+    cdef int channel
     if not blend.careful:
         blend.careful = blend_paired(blend, x, target, pitch, pairing, dims, taps)
     if not (can_be_nan(x) and blend.careful):
