@@ -18,9 +18,9 @@ PADDINGS = ["zeros", "border", "reflection"]
 SAMPLERS = [(2, "bilinear"), (2, "nearest"), (2, "bicubic"), (3, "bilinear"), (3, "nearest")]
 WARP_MODES = ["bilinear", "nearest", "label"]
 
-# Just below, at and above the vector widths, and the sampler's tile of 256 points.
+# Just below, at and above the vector widths, and the samplers' tiles of 256 and 512 points.
 CHANNEL_COUNTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33, 65, 130]
-POINT_COUNTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 511, 512, 513, 1025]
+POINT_COUNTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 255, 256, 257, 511, 512, 513, 1025]
 
 NON_FINITE = [np.nan, np.inf, -np.inf]
 HUGE = [3e38, -3e38, 1e30, -1e19, 2.0**31, -(2.0**31), 2.0**32, 2.0**63]

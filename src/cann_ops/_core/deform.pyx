@@ -12,12 +12,11 @@ include "tasks.pxi"
 include "planes.pxi"
 include "casts.pxi"
 include "windows.pxi"
-include "geometry.pxi"
 include "taps.pxi"
 include "gemm.pxi"
 
 cdef enum:
-    MC = 96
+    MC = 96  # at most TILE
     KC = 288
     NC = 512
     FEWEST_PIXELS = 24  # below which tasks are found by splitting channels instead

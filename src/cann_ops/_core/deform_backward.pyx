@@ -11,14 +11,13 @@ include "tasks.pxi"
 include "planes.pxi"
 include "casts.pxi"
 include "windows.pxi"
-include "geometry.pxi"
 include "taps.pxi"
 include "gemm.pxi"
 include "dots.pxi"
 include "scatter.pxi"
 
 cdef enum:
-    TILE_PIXELS = 96
+    TILE_PIXELS = 96  # at most TILE
     TILE_BYTES = 1048576  # at most, so tiles of very many channels have fewer pixels
     TASK_COLUMNS = 96  # (tap, channel) pairs of the weights' gradient, if tasks are plenty
     TASK_OUTPUTS = 256

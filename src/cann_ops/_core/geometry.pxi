@@ -21,8 +21,8 @@ cdef enum Units:
     PIXELS, CENTERS, EDGES
 
 cdef enum:
-    TILE = 512  # points
-    ROW_LINES = 67  # a tile of doubles, two spare vectors, and no power of two
+    # The including kernel defines TILE, the most points in one. Tiles live on the stack.
+    ROW_LINES = (TILE >> 3) + 3  # a tile of doubles, two spare vectors, and no power of two
     ROW_BYTES = ROW_LINES * LINE
     MAX_SLOTS = 8  # weights a point
     MAX_CORNERS = 16

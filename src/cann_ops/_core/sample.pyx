@@ -22,6 +22,9 @@ ctypedef fused stored:
     uint64_t
     boolean
 
+cdef enum:
+    TILE = 512
+
 include "tasks.pxi"
 include "planes.pxi"
 include "casts.pxi"

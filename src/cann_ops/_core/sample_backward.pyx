@@ -2,6 +2,10 @@
 
 include "views.pxi"
 include "floats.pxi"
+
+cdef enum:
+    TILE = 256
+
 include "tasks.pxi"
 include "planes.pxi"
 include "casts.pxi"

@@ -7,6 +7,10 @@
 # A band of at least a vector is read from consecutive channels, and lanes are channels. A narrower
 # one is read in place, and lanes are pixels.
 
+cdef enum:
+    TILE = 128
+
+include "geometry.pxi"
 include "corners.pxi"
 include "products.pxi"
 include "columns.pxi"

@@ -19,7 +19,7 @@ cdef enum:
 cdef struct Share:
     int64_t next
     int64_t stop
-    Line padding  # keeps workers' counters on separate cache lines
+    char padding[LINE - 16]  # keeps workers' counters on separate cache lines
 
 
 cdef inline int64_t task_size(int64_t items, int64_t most, int threads) noexcept nogil:

@@ -11,7 +11,7 @@ from . import _sampling as sampling
 from ._arguments import DType, Input, Output, Result
 from ._memory import Scratch, channels_first, deliver, native, readable, scratch_bytes, stand_in
 
-# From this many channels, one vector load serves a corner of several, if they are consecutive.
+# From this many channels, it pays to have them consecutive and to take them as the lanes.
 MANY_CHANNELS = 16
 # A pass over the whole input pays from this many points for each of its pixels.
 _REPACK_FROM = 0.5

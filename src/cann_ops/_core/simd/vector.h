@@ -159,7 +159,7 @@ SIMD_INLINE void add_to_pair(R* sums, R first, R second, R value) {
 
 // The address may be anything: a prefetch never faults.
 SIMD_INLINE void prefetch(const void* base, int64_t offset) {
-    __builtin_prefetch(static_cast<const char*>(base) + offset);
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset));
 }
 
 }  // namespace simd
