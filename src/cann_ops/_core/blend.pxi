@@ -19,9 +19,12 @@ cdef struct Blend:
 
 cdef inline bint is_scattered(const Geometry* g, const Tile* tile) noexcept nogil:
     """Whether neighbouring points, by a sample of them, have windows far apart."""
+    cdef int64_t slowest = 0
     cdef int i, far = 0
+    for i in range(g.dims):
+        slowest = max(slowest, magnitude(g.axis[i].stride))
     for i in range(min(tile.count - 1, 4)):
-        far += magnitude(tile.offset[i + 1] - tile.offset[i]) > 2 * magnitude(g.axis[0].stride)
+        far += magnitude(tile.offset[i + 1] - tile.offset[i]) > 2 * slowest
     return far >= 2
 
 

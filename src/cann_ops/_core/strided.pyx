@@ -175,7 +175,7 @@ cdef View type_of(cnp.ndarray array) noexcept:
 
 
 def copy(cnp.ndarray target, cnp.ndarray source, int change, int threads):
-    """Copy between non-empty arrays that do not overlap; a cast goes through float32."""
+    """Copy between non-empty arrays that do not overlap. See Change; a cast goes by float32."""
     cdef Copy job
     job.target, job.source, job.change = type_of(target), type_of(source), <Change>change
     job.size = job.target.size
