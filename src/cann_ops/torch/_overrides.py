@@ -55,9 +55,11 @@ def _grid_sampler_backward(rank: int, grad_output: Tensor, *args: Any) -> Any:
     gradients = _attempt(_kernels.grid_sample_backward, grad_output, wanted, *arguments)
     if gradients is None:
         return None
-    return tuple(
-        gradient if want else None for gradient, want in zip(gradients, wanted, strict=True)
-    )
+    grad_input, grad_grid = gradients
+    if not wanted[1]:
+        # PyTorch 2.9's vmap rule takes the grid's gradient for granted. This one has no memory.
+        grad_grid = grad_output.new_zeros(()).expand(arguments[1].shape)
+    return grad_input if wanted[0] else None, grad_grid
 
 
 def _deform_arguments(
