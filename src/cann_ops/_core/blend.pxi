@@ -67,7 +67,7 @@ cdef inline bint blend_point_lanes(
             weights[k] = load_real(<const Real[stored]*>tile.weight[k] + at)
         if in_quads:
             blend_quads(x, step, tile.offset + at, weights, values, channels_of(pairing), dims,
-                        taps, careful, zero_too)
+                        taps)
         else:
             gather_corners(x, step, tile.offset + at, values, corners, pairing)
         for channel in range(channels_of(pairing)):

@@ -108,10 +108,9 @@ cdef inline Vec[stored] blend_corners(
 
 cdef inline void blend_quads(
     const stored* x, const int64_t* step, const int64_t* offsets, const Vec[stored]* weights,
-    Vec[stored]* results, const int channels, const int dims, const int taps, const bint careful,
-    Vec[stored] zero_too
+    Vec[stored]* results, const int channels, const int dims, const int taps
 ) noexcept nogil:
-    """Blend three or four consecutive channels of a vector of points, with one load a corner."""
+    """Blend three or four consecutive channels, with one load a corner and without care."""
     cdef Vec[stored] values[MAX_CORNERS]
     cdef Vec[stored] spread[MAX_SLOTS]
     cdef int corners = corners_of(dims, taps), point, k
@@ -122,5 +121,5 @@ cdef inline void blend_quads(
                                      channels == 3 and k == corners - 1)
         for k in range(dims * taps):
             spread[k] = spread_in_quads(weights[k], point)
-        results[point] = blend_corners(values, spread, spread, dims, taps, careful, zero_too)
+        results[point] = blend_corners(values, spread, spread, dims, taps, False, Vec[stored](0))
     transpose_quads(results)

@@ -1,8 +1,8 @@
 # The gradient of the input: a scatter.
 #
-# A task owns a slab of the destination's pixels, visits the points in order and adds only what
-# falls in its slab. Each element thus gets the same terms in the same order however the slabs are
-# cut: no atomics, no copies, and the same bits on any team.
+# A task owns a slab of the destination's pixels, visits the points in a fixed order and adds only
+# what falls in its slab. Each element thus gets the same terms in the same order however the slabs
+# are cut: no atomics, no copies, and the same bits on any team.
 
 cdef extern from "<cmath>" namespace "std" nogil:
     bint signbit(double value)
