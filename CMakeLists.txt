@@ -16,22 +16,23 @@ check_cxx_symbol_exists(__x86_64__ cstddef TARGETS_X86_64)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)  # so that no level's inline function serves another
 set(CORE ${PROJECT_SOURCE_DIR}/src/cann_ops/_core)
-set(KERNELS sample sample_backward deform deform_backward strided im2col col2im pack)
+file(GLOB KERNELS CONFIGURE_DEPENDS ${CORE}/kernels/*.pyx)
 
-function(translate name)
+function(translate path)
+  cmake_path(GET path STEM name)
   add_custom_command(
     OUTPUT ${name}.cpp
     COMMAND Python::Interpreter -m cython --cplus -3 --depfile --no-docstrings
             -X cdivision=True,wraparound=False,binding=False,auto_pickle=False
-            -I ${CORE} --module-name ${name} ${CORE}/${name}.pyx -o ${name}.cpp
-    DEPENDS ${CORE}/${name}.pyx
+            -I ${CORE} --module-name ${name} ${path} -o ${name}.cpp
+    DEPENDS ${path}
     DEPFILE ${name}.cpp.dep
     VERBATIM)
   add_custom_target(${name}_source DEPENDS ${name}.cpp)
 endfunction()
 
-# Further arguments are the level's compiler flags.
-function(add_extension name folder vector_bytes)
+function(add_extension path folder vector_bytes)
+  cmake_path(GET path STEM name)
   string(MAKE_C_IDENTIFIER ${folder}_${name} target)
   python_add_library(${target} MODULE USE_SABI 3.11 WITH_SOABI ${name}.cpp)
   add_dependencies(${target} ${name}_source)
@@ -55,12 +56,20 @@ function(add_extension name folder vector_bytes)
   install(TARGETS ${target} DESTINATION cann_ops/${folder})
 endfunction()
 
-translate(machine)
-add_extension(machine _core 16)
-foreach(kernel IN LISTS KERNELS)
-  translate(${kernel})
-  add_extension(${kernel} _core/portable ${CANN_OPS_PORTABLE_BYTES})
-  if(TARGETS_X86_64)
-    add_extension(${kernel} _core/avx2 32 -mavx2 -mfma -mf16c)
-  endif()
+# A level is a package of all the kernels. Further arguments are its compiler flags.
+function(add_level level vector_bytes)
+  foreach(kernel IN LISTS KERNELS)
+    add_extension(${kernel} _core/${level} ${vector_bytes} ${ARGN})
+  endforeach()
+  file(CONFIGURE OUTPUT _core/${level}/__init__.py CONTENT "")
+  install(FILES ${PROJECT_BINARY_DIR}/_core/${level}/__init__.py DESTINATION cann_ops/_core/${level})
+endfunction()
+
+foreach(path IN LISTS KERNELS ITEMS ${CORE}/runtime/machine.pyx)
+  translate(${path})
 endforeach()
+add_extension(${CORE}/runtime/machine.pyx _core/runtime 16)
+add_level(portable ${CANN_OPS_PORTABLE_BYTES})
+if(TARGETS_X86_64)
+  add_level(avx2 32 -mavx2 -mfma -mf16c)
+endif()

@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, settings
 
 import cann_ops
 from cann_ops._core import kernels
-from cann_ops._core import threads as thread_policy
-from cann_ops.ops import _grid_sample, _memory
+from cann_ops._core.runtime import threads as thread_policy
+from cann_ops.ops import _grid_sample, _memory, _repacking
 
 settings.register_profile(
     "seeded",
@@ -46,7 +46,7 @@ def threads(monkeypatch):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Sets whether small calls take the paths that are otherwise kept for large ones."""
-    thresholds = {(_memory, "_STREAM_FROM"), (_grid_sample, "_FEW_CHANNELS_FROM")}
+    thresholds = {(_memory, "_STREAM_FROM"), (_repacking, "_FEW_CHANNELS_FROM")}
     usual = {place: getattr(*place) for place in thresholds}
 
     def choose(large):

@@ -4,8 +4,8 @@ The array functions are here. `cann_ops.acl` has CANN's own calls, and `cann_ops
 drop-ins; neither is imported until it is asked for.
 """
 
-from ._core.info import runtime_info
-from ._core.threads import get_num_threads, set_num_threads
+from ._core.runtime.info import runtime_info
+from ._core.runtime.threads import get_num_threads, set_num_threads
 from .ops._col2im import col2im
 from .ops._deform_conv2d import deform_conv2d
 from .ops._deform_conv2d_backward import deform_conv2d_backward

@@ -11,7 +11,7 @@ import pytest
 import threadpoolctl
 
 import cann_ops
-from cann_ops._core import threads as policy
+from cann_ops._core.runtime import threads as policy
 from tests.ops import calls
 from tests.support import assert_same_bits, run_python
 
@@ -22,7 +22,7 @@ EVERY_CALL = """
 import os, signal, threading
 import numpy as np
 import cann_ops
-from cann_ops._core import threads
+from cann_ops._core.runtime import threads
 from tests.ops import calls
 threads.SERIAL_BELOW = 0
 cann_ops.set_num_threads(2)

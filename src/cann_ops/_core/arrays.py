@@ -1,17 +1,14 @@
 """What every layer above needs to know about NumPy arrays, and the compiled copy between two."""
 
-from typing import Any, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
-from .levels import kernels
-from .threads import threads_for
-
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Shape: TypeAlias = tuple[int, ...]
+from .contracts import Array
+from .runtime.levels import kernels
+from .runtime.threads import threads_for
 
 _NUMPY_FLOATS = np.float32, np.float64, np.float16
-_NOTHING, _CAST, _SWAP = range(3)  # what the compiled copy does to each element
 _COMPILED_FROM = 2048  # bytes; NumPy starts a smaller copy faster
 
 
@@ -56,12 +53,13 @@ def copy_into(destination: Array, source: Array) -> None:
     if destination.shape != source.shape:
         raise ValueError(f"source must have shape {destination.shape}, got {source.shape}")
     size = destination.nbytes
+    change: Literal["nothing", "cast", "swap"] | None
     if destination.dtype == source.dtype:
-        change = _NOTHING if size >= _COMPILED_FROM else None
+        change = "nothing" if size >= _COMPILED_FROM else None
     elif _fits_float32(destination) and _fits_float32(source):
-        change = _CAST if size else None
+        change = "cast" if size else None
     else:
-        change = _SWAP if size >= _COMPILED_FROM and _swaps_words(destination, source) else None
+        change = "swap" if size >= _COMPILED_FROM and _swaps_words(destination, source) else None
     if change is None:
         # NumPy knows every other conversion.
         destination[...] = source

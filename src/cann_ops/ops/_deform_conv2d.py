@@ -44,13 +44,11 @@ def run_packed(
         columns = stand_in(columns_out, x, offset, mask, usable=columns_out.flags.c_contiguous)
     kernels.deform.convolve_all(
         layouts.read_bands(plan, x, plan.band, scratch),
-        layouts.read_rows(plan, offset),
-        None if mask is None else layouts.read_rows(plan, mask),
+        layouts.read_taps(plan, offset, mask, len(packed)),
         packed,
         bias,
         layouts.as_rows(target, plan.channels_last),
         None if columns is None else columns.reshape(*columns.shape[:2], -1).transpose(0, 2, 1),
-        layouts.settings(plan, offset, len(packed)),
         threads_for(plan.nanoseconds),
     )
     deliver(out, target)

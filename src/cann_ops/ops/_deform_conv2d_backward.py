@@ -8,7 +8,7 @@ from .._core import Array, clear, copy_into, kernels, threads_for
 from . import _arguments as args
 from . import _deform_layouts as layouts
 from ._arguments import Input, PairLike, Result
-from ._deform_plan import Plan, as_optional, fills_vector, panel_width, plan_call
+from ._deform_plan import Plan, as_optional, fills_vector, plan_call
 from ._memory import Scratch, channels_first
 
 
@@ -30,7 +30,7 @@ def _pack_transposed(plan: Plan, weight: Array, band: int, channel_lanes: bool) 
     """The weights as [bands, taps, panels of the band, Cout / groups, NR]."""
     outputs, inputs, height, width = plan.weight_shape
     groups, each = plan.groups, outputs // plan.groups
-    columns = panel_width(band, plan.computed) if channel_lanes else band
+    columns = kernels.deform.panel_width(band, plan.computed.itemsize) if channel_lanes else band
     packed = Scratch().take(
         (groups, inputs // band, height, width, -(-band // columns), each, columns), plan.computed
     )
@@ -54,9 +54,9 @@ def run(
             clear(array)
         return
     kernel, last, band = kernels.deform_backward, plan.channels_last, _band(plan)
-    settings, threads = layouts.settings(plan, offset, plan.groups), threads_for(plan.nanoseconds)
-    incoming, offsets = layouts.read_rows(plan, grad_output), layouts.read_rows(plan, offset)
-    masks = None if mask is None else layouts.read_rows(plan, mask)
+    taps = layouts.read_taps(plan, offset, mask, plan.groups)
+    threads = threads_for(plan.nanoseconds)
+    incoming = layouts.read_rows(plan, grad_output)
     rows = {
         name: layouts.as_rows(results[name], last)
         for name in ("offset", "weight", "mask")
@@ -72,16 +72,12 @@ def run(
     if rows:
         bands = layouts.read_bands(plan, x, band, Scratch())
         if "weight" in rows:
-            kernel.weight_gradient(
-                incoming, bands, offsets, masks, rows["weight"], settings, threads
-            )
+            kernel.weight_gradient(incoming, bands, taps, rows["weight"], threads)
         if "offset" in rows or "mask" in rows:
             channel_lanes = wide and bands.strides[4] == bands.itemsize
             packed = _pack_transposed(plan, weight, band, channel_lanes)
             wanted = rows.get("offset"), rows.get("mask")
-            kernel.offset_gradients(
-                incoming, bands, offsets, masks, packed, *wanted, settings, threads
-            )
+            kernel.offset_gradients(incoming, bands, taps, packed, *wanted, threads)
             if channel_lanes != wide:
                 packed = None
         del bands
@@ -94,7 +90,7 @@ def run(
             sums = Scratch().take(result.shape, plan.computed)
         else:
             sums = layouts.as_bands(Scratch().take(plan.x_shape, plan.computed), band)
-        kernel.input_gradient(incoming, sums, offsets, masks, packed, settings, threads)
+        kernel.input_gradient(incoming, sums, taps, packed, threads)
         copy_into(result, sums)
 
 

@@ -1,6 +1,7 @@
 """The views and repacked copies that deformable convolution's kernels read."""
 
 from .._core import Array, copy_into
+from .._core.contracts import Taps
 from ._deform_plan import Plan, fills_vector
 from ._memory import Scratch, channels_first, native, readable
 from ._sampling import needs_doubles
@@ -47,8 +48,15 @@ def read_bands(plan: Plan, x: Array, band: int, scratch: Scratch) -> Array:
     return native(bands)
 
 
-def settings(plan: Plan, offset: Array, groups: int) -> tuple[object, ...]:
-    """What the kernels' set_layer takes."""
-    longest = max(plan.down.size + 2 * plan.down.pad, plan.across.size + 2 * plan.across.pad)
-    doubles = needs_doubles(offset.dtype, longest)
-    return plan.down, plan.across, groups, plan.weight_shape[0], doubles
+def read_taps(plan: Plan, offset: Array, mask: Array | None, groups: int) -> Taps:
+    down, across = plan.down, plan.across
+    longest = max(down.length + 2 * down.pad, across.length + 2 * across.pad)
+    return Taps(
+        down,
+        across,
+        read_rows(plan, offset),
+        None if mask is None else read_rows(plan, mask),
+        groups,
+        plan.weight_shape[0],
+        needs_doubles(offset.dtype, longest),
+    )

@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from .._core import Array, Shape, kernels
+from .._core.contracts import Window
 from . import _arguments as args
 from ._arguments import DType, Input, Pair, PairLike
 from ._memory import scratch_bytes
 from ._sampling import check_spatial
-from ._windows import Window, windows
+from ._windows import windows
 
 # Below this many samples for each pixel, a pass over the whole input costs more than it saves.
 _REPACK_FROM = 0.25
@@ -34,10 +35,8 @@ class Plan(NamedTuple):
 
     @property
     def workspace(self) -> int:
-        size = scratch_bytes(packed_shape(self), self.computed)
-        if self.repacks and not self.channels_last and fills_vector(self.band, self.computed):
-            size += scratch_bytes(self.x_shape, self.dtype)
-        return size
+        """For the packed weights. aclnn's calls are channels last, so x needs no repacking."""
+        return scratch_bytes(packed_shape(self), self.computed)
 
 
 def _first(shape: Shape, channels_last: bool) -> Shape:
@@ -158,19 +157,8 @@ def as_optional(name: str, value: Input) -> Array | None:
     return None if value is None else args.as_real_array(name, value)
 
 
-def _lanes(computed: DType) -> int:
-    lanes: int = kernels.deform.VECTOR_BYTES // computed.itemsize
-    return lanes
-
-
-def fills_vector(count: int, computed: DType) -> bool:
-    return count >= _lanes(computed)
-
-
-def panel_width(columns: int, computed: DType) -> int:
-    """The register tile's NR: two vectors, or one if that holds all the columns."""
-    lanes = _lanes(computed)
-    return lanes if columns <= lanes else 2 * lanes
+def fills_vector(band: int, computed: DType) -> bool:
+    return kernels.deform.lanes_can_be_channels(band, computed.itemsize)
 
 
 def packed_shape(plan: Plan) -> Shape:
@@ -179,5 +167,5 @@ def packed_shape(plan: Plan) -> Shape:
     if plan.depthwise:
         return outputs // plan.band, height * width, plan.band
     each = outputs // plan.groups
-    columns = panel_width(each, plan.computed)
+    columns = kernels.deform.panel_width(each, plan.computed.itemsize)
     return plan.groups, -(-each // columns), inputs * height * width, columns

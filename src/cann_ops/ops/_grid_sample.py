@@ -1,40 +1,30 @@
 """grid_sample."""
 
 import math
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from .._core import Array, Shape, copy_into, kernels, threads_for
+from .._core import Array, Shape, kernels, threads_for
+from .._core.contracts import Rules, Source
 from . import _arguments as args
+from . import _repacking
 from . import _sampling as sampling
 from ._arguments import DType, Input, Output, Result
-from ._memory import Scratch, channels_first, deliver, native, readable, scratch_bytes, stand_in
+from ._memory import channels_first, deliver, native, readable, scratch_bytes, stand_in
 
-# From this many channels, it pays to have them consecutive and to take them as the lanes.
-MANY_CHANNELS = 16
-# A pass over the whole input pays from this many points for each of its pixels.
-_REPACK_FROM = 0.5
-_REPACK_MANY_CHANNELS_FROM = 0.125
-# About this much is repacked at a time, so that it is sampled from the cache.
-_REPACK_BYTES = 4 << 20
-# Fewer channels gain less from being consecutive. They need this many values to repay the extra
-# steps, and an image, whose points have half a volume's corners, must stay in the cache.
-_FEW_CHANNELS_FROM = 1 << 17
-_FEW_CHANNELS_IMAGE_BYTES = 16 << 20
+_FILTERS = {"bilinear": "linear", "nearest": "nearest-even", "bicubic": "keys"}
 _IMAGE_NANOSECONDS = 200  # what starting on an image costs, however small it is
 
 
 class Plan(NamedTuple):
     shape: Shape
     dtype: DType
-    rules: sampling.Rules
+    rules: Rules
+    units: Literal["centres", "edges"]
     channels_last: bool
     x_shape: Shape  # channels first
     nanoseconds: float
-    repack_images: int  # at a time, or 0 if the output is too small to pay for it
-    interleaves: bool  # whether repacking makes the channels consecutive
-    in_blocks: bool  # whether one image is repacked as blocks of MANY_CHANNELS
+    repacking: _repacking.Repacking | None
     workspace: int
 
 
@@ -70,40 +60,17 @@ def plan(
     shape = (batch, *points, channels) if channels_last else (batch, channels, *points)
     args.check_size(shape, dtype)
 
-    rules = sampling.Rules(
-        sampling.MODES.index(mode),
-        sampling.PADDINGS.index(padding_mode),
-        sampling.CENTERS if align_corners else sampling.EDGES,
-        sampling.needs_doubles(grid_dtype, max(spatial)),
-    )
-    images = workspace = 0
-    interleaves = in_blocks = False
-    density = _REPACK_MANY_CHANNELS_FROM if channels >= MANY_CHANNELS else _REPACK_FROM
-    if batch * channels and math.prod(points) >= density * math.prod(spatial):
-        image_bytes = channels * math.prod(spatial) * dtype.itemsize
-        in_blocks = channels >= 2 * MANY_CHANNELS and image_bytes >= _REPACK_BYTES // 2
-        images = 1 if in_blocks else min(batch, max(1, _REPACK_BYTES // image_bytes))
-        interleaves = channels >= MANY_CHANNELS or (
-            channels >= 3
-            and mode == "bilinear"
-            and dtype.itemsize <= 4
-            and math.prod(shape) >= _FEW_CHANNELS_FROM
-            and (dims == 3 or image_bytes <= _FEW_CHANNELS_IMAGE_BYTES)
-        )
-        if interleaves and not channels_last:
-            workspace = scratch_bytes((images, channels, *spatial), dtype)
-    nanoseconds = batch * (math.prod(points) * (channels + 1) * dims / 2 + _IMAGE_NANOSECONDS)
+    edge = "mirror" if padding_mode == "reflection" and align_corners else padding_mode
+    rules = Rules(_FILTERS[mode], edge, sampling.needs_doubles(grid_dtype, max(spatial)))
+    x_shape, count = (batch, channels, *spatial), math.prod(points)
+    repacking = _repacking.plan(x_shape, dtype, count, mode == "bilinear")
+    workspace = 0
+    if repacking and repacking.interleaves and not channels_last:
+        workspace = scratch_bytes(repacking.shape, dtype)
+    nanoseconds = batch * (count * (channels + 1) * dims / 2 + _IMAGE_NANOSECONDS)
+    units: Literal["centres", "edges"] = "centres" if align_corners else "edges"
     return Plan(
-        shape,
-        dtype,
-        rules,
-        channels_last,
-        (batch, channels, *spatial),
-        nanoseconds,
-        images,
-        interleaves,
-        in_blocks,
-        workspace,
+        shape, dtype, rules, units, channels_last, x_shape, nanoseconds, repacking, workspace
     )
 
 
@@ -112,61 +79,18 @@ def grid_components(grid: Array) -> Array:
     return channels_first(grid)[:, ::-1]
 
 
-def _repacks(plan: Plan, x: Array) -> bool:
-    """Whether there is a better layout than x's, and the output is large enough to pay for it."""
-    if not plan.repack_images:
-        return False
-    strides = x.strides
-    if plan.interleaves and strides[1] != x.itemsize:
-        return True
-    return abs(strides[-1]) > abs(strides[-2]) and min(plan.x_shape[-2:]) > 1
-
-
-def _parts(plan: Plan, x: Array, field: Array, out: Array) -> Iterator[tuple[Array, Array, Array]]:
-    """Cut a call into parts to repack, one at a time.
-
-    Blocks of channels count as images that share a grid. Each thread then tends to sample the
-    blocks that it repacked itself, from its own cache.
-    """
-    whole = plan.x_shape[1] // MANY_CHANNELS * MANY_CHANNELS
-    for start in range(0, len(x), plan.repack_images):
-        some = slice(start, start + plan.repack_images)
-        if not plan.in_blocks:
-            yield x[some], field[some], out[some]
-            continue
-        source, target = (
-            array[start, :whole].reshape(-1, MANY_CHANNELS, *array.shape[2:]) for array in (x, out)
-        )
-        yield source, field[some], target
-        if whole < plan.x_shape[1]:
-            yield x[some, whole:], field[some], out[some, whole:]
-
-
-def _sample_repacked(
-    plan: Plan, x: Array, field: Array, out: Array, workspace: Array | None
-) -> None:
-    spatial = plan.x_shape[2:]
-    room = Scratch(workspace).take((plan.repack_images * math.prod(plan.x_shape[1:]),), plan.dtype)
-    for source, points, target in _parts(plan, x, field, out):
-        if plan.interleaves:
-            packed = channels_first(room[: source.size].reshape(len(source), *spatial, -1))
-        else:
-            packed = room[: source.size].reshape(source.shape)
-        copy_into(packed, source)
-        kernels.sample.sample(packed, points, target, plan.rules, threads_for(plan.nanoseconds))
-
-
 def run(plan: Plan, x: Array, grid: Array, out: Array, workspace: Array | None = None) -> None:
     if not out.size:
         return
     written = target = stand_in(out, x, grid)
     if plan.channels_last:
         x, target = channels_first(x), channels_first(target)
-    field = grid_components(readable(grid))
-    if _repacks(plan, x):
-        _sample_repacked(plan, x, field, target, workspace)
+    field, threads = grid_components(readable(grid)), threads_for(plan.nanoseconds)
+    if plan.repacking and _repacking.improves(plan.repacking, x):
+        for items, copy, part in _repacking.repacked(plan.repacking, x, target, workspace):
+            kernels.sample.sample(copy, Source(field[items], plan.units), part, plan.rules, threads)
     else:
-        kernels.sample.sample(native(x), field, target, plan.rules, threads_for(plan.nanoseconds))
+        kernels.sample.sample(native(x), Source(field, plan.units), target, plan.rules, threads)
     deliver(out, written)
 
 

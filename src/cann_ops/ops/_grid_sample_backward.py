@@ -5,10 +5,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from .._core import Array, Shape, clear, copy_into, kernels, threads_for
+from .._core.contracts import Source
 from . import _arguments as args
 from . import _grid_sample
 from ._arguments import Input, Result
-from ._grid_sample import MANY_CHANNELS, grid_components
+from ._grid_sample import grid_components
 from ._memory import (
     Scratch,
     channels_first,
@@ -19,7 +20,7 @@ from ._memory import (
     scratch_bytes,
     stand_in,
 )
-from ._sampling import MODES
+from ._repacking import MANY_CHANNELS
 
 
 class GridSampleGradients(NamedTuple):
@@ -39,7 +40,7 @@ def plan(
 ) -> Plan:
     args.check_shape("grad_output", grad_output_shape, forward.shape, " like the forward result")
     channels = forward.x_shape[1]
-    last = channels >= MANY_CHANNELS and (forward.channels_last or forward.repack_images > 0)
+    last = channels >= MANY_CHANNELS and (forward.channels_last or forward.repacking is not None)
     computed = args.computed_type(forward.dtype)
     in_place = computed == forward.dtype and (last == forward.channels_last or channels == 1)
     workspace = scratch_bytes(forward.x_shape, computed) if want_x and not in_place else 0
@@ -47,7 +48,7 @@ def plan(
 
 
 def _sum_input_gradient(
-    plan: Plan, grad_output: Array, field: Array, grad_x: Array, workspace: Array | None
+    plan: Plan, grad_output: Array, source: Source, grad_x: Array, workspace: Array | None
 ) -> None:
     forward = plan.forward
     computed = args.computed_type(forward.dtype)
@@ -57,7 +58,7 @@ def _sum_input_gradient(
     kernels.sample_backward.input_gradient(
         grad_output,
         channels_first(sums) if plan.sums_channels_last else sums,
-        field,
+        source,
         forward.rules,
         threads_for(3 * forward.nanoseconds + sums.nbytes / 16),
     )
@@ -81,7 +82,8 @@ def run(
                 clear(gradient)
         return
     inputs = grad_output, x, grid
-    grad_output, field = readable(grad_output), grid_components(readable(grid))
+    grad_output = readable(grad_output)
+    source = Source(grid_components(readable(grid)), forward.units)
     if forward.channels_last:
         grad_output, x = channels_first(grad_output), channels_first(x)
 
@@ -90,16 +92,16 @@ def run(
     if grad_x is not None:
         target = stand_in(grad_x, *inputs)
         view = channels_first(target) if forward.channels_last else target
-        _sum_input_gradient(plan, grad_output, field, view, workspace)
+        _sum_input_gradient(plan, grad_output, source, view, workspace)
         written.append((grad_x, target))
     if grad_grid is not None:
         target = stand_in(grad_grid, *inputs)
-        if forward.rules.mode == MODES.index("nearest"):
+        if forward.rules.filter == "nearest-even":
             clear(target)
         else:
             threads = threads_for(2 * forward.nanoseconds)
             kernels.sample_backward.grid_gradient(
-                grad_output, native(x), field, grid_components(target), forward.rules, threads
+                grad_output, native(x), source, grid_components(target), forward.rules, threads
             )
         written.append((grad_grid, target))
     for out, target in written:

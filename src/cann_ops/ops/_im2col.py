@@ -4,10 +4,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from .._core import Array, Shape, kernels, threads_for
+from .._core.contracts import Window
 from . import _arguments as args
 from ._arguments import DType, Input, Output, Pair, PairLike, Result
 from ._memory import Scratch, deliver, native, stand_in, streams
-from ._windows import Window, windows
+from ._windows import windows
 
 
 class Plan(NamedTuple):

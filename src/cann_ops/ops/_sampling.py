@@ -1,28 +1,18 @@
-"""The codes and rules that the sampling kernels take."""
+"""The checks that the samplers share."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
 from .._core import Shape
 from ._arguments import DType
 
-# In the order of the numbers that CANN and ATen give them, as does the core's geometry.pxi.
+# In the order of the numbers that CANN and ATen give them.
 GRID_MODES = ("bilinear", "nearest", "bicubic")
-MODES = (*GRID_MODES, "label")
 PADDINGS = ("zeros", "border", "reflection")
-PIXELS, CENTERS, EDGES = range(3)
 
 # Up to here float32 holds every index, and the period of a reflection.
 _FLOAT32_AXIS = 2**23
 # The kernels sum a point's offset in a double.
 _LONGEST_AXIS = 2**48
-
-
-class Rules(NamedTuple):
-    mode: int
-    padding: int
-    units: int
-    double_positions: bool
 
 
 def check_choice(name: str, value: str, choices: Collection[str]) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Array, Shape, kernels, threads_for
+from .._core.contracts import Source
 from . import _arguments as args
 from ._arguments import Input, Output, Result
 from ._memory import deliver, native, readable, stand_in
@@ -84,13 +85,17 @@ def run(
     x, target = x.transpose(views.x)[views.new_axes], target.transpose(views.out)[views.new_axes]
     if field is not None:
         field = field.transpose(views.field)[None]
-    order = views.points if plan.maps_indices else None
+    source = Source(field, "pixels", views.points if plan.maps_indices else None, rows)
+    rules = plan.rules
+    if field is None and rows and all(value.is_integer() for row in rows for value in row):
+        # Every position is a whole pixel, so copying gives the same result, and keeps every bit.
+        rules = rules._replace(filter="nearest", votes=False)
     parts = [(x, target)]
     for _ in range(views.outer_axes):
         parts = [pair for part in parts for pair in zip(*part, strict=True)]
     threads = threads_for(2 * out.size / len(parts))
-    for source, part in parts:
-        kernels.sample.sample(source, field, part, plan.rules, threads, order, rows, fill)
+    for image, part in parts:
+        kernels.sample.sample(image, source, part, rules, threads, fill)
     deliver(out, written)
 
 

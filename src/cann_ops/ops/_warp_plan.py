@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import Array, Shape, is_float
+from .._core.contracts import Rules
 from . import _arguments as args
 from . import _sampling as sampling
 from ._arguments import DType
@@ -20,7 +21,7 @@ _LARGEST = float(np.finfo(np.float64).max)
 class Plan(NamedTuple):
     shape: Shape
     dtype: DType
-    rules: sampling.Rules
+    rules: Rules
     dims: int
     leading: int  # channel axes before the spatial ones
     points: Shape
@@ -108,9 +109,8 @@ def plan(
         or sampling.needs_doubles(field_dtype, max(spatial))
         or (field_name == "displacement" and max(*spatial, *points) > _FLOAT32_SUMS)
     )
-    rules = sampling.Rules(
-        sampling.MODES.index(mode), sampling.PADDINGS.index(padding_mode), sampling.PIXELS, doubles
-    )
+    filter = "nearest" if mode == "nearest" else "linear"
+    rules = Rules(filter, padding_mode, doubles, votes=mode == "label", skips_zero_weights=True)
     return Plan(
         shape, dtype, rules, dims, leading, points, channels_last, field_name != "coordinates"
     )

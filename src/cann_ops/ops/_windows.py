@@ -1,23 +1,10 @@
 """The sliding window that im2col, col2im and deformable convolution share."""
 
-from typing import NamedTuple
-
-from .._core import Shape
+from .._core.contracts import Shape, Window
 from ._arguments import Pair
 
 # Keeps every position exact in a double, and every product of two far from wrapping round.
 _LIMIT = 2**48
-
-
-class Window(NamedTuple):
-    """One axis, in the order of the kernels' structure of this name."""
-
-    size: int
-    outputs: int
-    taps: int
-    stride: int
-    pad: int
-    dilation: int
 
 
 def _check_range(name: str, values: Shape, least: int) -> None:

@@ -125,6 +125,10 @@ SIMD_INLINE Bits<half> gather_quads(const char* base, const int64_t* at, As<Bits
     return Bits<half>(two_words(base + at[0], base + at[4]));
 }
 
+SIMD_INLINE U64 gather_quads(const char* base, const int64_t* at, As<U64>) {
+    return read<U64>(base + at[0]);
+}
+
 SIMD_INLINE U64 read_parts(const char* from, int64_t pitch, As<U64>) {
     return U64(two_parts(from, from + pitch));
 }

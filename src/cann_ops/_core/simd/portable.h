@@ -5,6 +5,15 @@
 
 #include "types.h"
 
+// The numbers of tuning.pxd that depend on the level. A level's own, in simd::tuning, hide these.
+namespace simd::defaults {
+constexpr int MR = 6, NR_VECTORS = 2;  // 12 sums, 2 vectors of B and a broadcast fill 16 registers
+constexpr int MC = 96, KC = 288, NC = 512;
+}
+namespace simd::tuning {
+using namespace defaults;
+}
+
 namespace simd::cpu {
 
 template <class V>

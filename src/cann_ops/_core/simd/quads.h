@@ -1,7 +1,8 @@
-// Vectors of floats as quads: groups of four lanes that hold four channels of one point.
+// Vectors as quads: groups of four lanes that hold four adjacent elements for one point, which may
+// be four channels or four taps.
 //
 // Quad k of vector j belongs to point 4k + j, so that four vectors hold a vector's worth of points
-// and become one vector for each channel by shuffles within quads. For doubles, these do nothing.
+// and become one vector for each element by shuffles within quads. With two lanes, these do nothing.
 #pragma once
 
 #include "elements.h"
@@ -10,11 +11,16 @@
 namespace simd {
 
 template <class S>
-constexpr bool HAS_QUADS = sizeof(Real<S>) == 4;
+constexpr bool HAS_QUADS = LANES<S> >= 4;
+template <class S>
+constexpr bool has_quads(const S*) { return HAS_QUADS<S>; }
+
+template <class S>
+using Lanes = std::make_index_sequence<LANES<S>>;
 
 // Lane i of each quad takes lane First + i * Step of that quad, round and round.
-template <int First, int Step, size_t... I>
-SIMD_INLINE Floats permute_quads(Floats v, std::index_sequence<I...>) {
+template <int First, int Step, class V, size_t... I>
+SIMD_INLINE V permute_quads(V v, std::index_sequence<I...>) {
     return __builtin_shufflevector(v, v, (I / 4 * 4 + (First + I * Step) % 4)...);
 }
 
@@ -24,8 +30,8 @@ template <class S>
 SIMD_INLINE Vec<S> gather_quads(const S* base, const int64_t* at, bool backwards) {
     if constexpr (HAS_QUADS<S>) {
         const char* bytes = reinterpret_cast<const char*>(base - backwards);
-        const Floats v = widen<S>(cpu::gather_quads(bytes, at, cpu::As<Bits<S>>{})).v;
-        return {backwards ? permute_quads<1, 1>(v, Order<Floats>{}) : v};
+        const auto v = widen<S>(cpu::gather_quads(bytes, at, cpu::As<Bits<S>>{})).v;
+        return {backwards ? permute_quads<1, 1>(v, Lanes<S>{}) : v};
     }
     return {};
 }
@@ -34,21 +40,34 @@ SIMD_INLINE Vec<S> gather_quads(const S* base, const int64_t* at, bool backwards
 template <class S>
 SIMD_INLINE Vec<S> spread_in_quads(Vec<S> a, int lane) {
     if constexpr (HAS_QUADS<S>) {
-        if (lane == 0) return {permute_quads<0, 0>(a.v, Order<Floats>{})};
-        if (lane == 1) return {permute_quads<1, 0>(a.v, Order<Floats>{})};
-        if (lane == 2) return {permute_quads<2, 0>(a.v, Order<Floats>{})};
-        return {permute_quads<3, 0>(a.v, Order<Floats>{})};
+        if (lane == 0) return {permute_quads<0, 0>(a.v, Lanes<S>{})};
+        if (lane == 1) return {permute_quads<1, 0>(a.v, Lanes<S>{})};
+        if (lane == 2) return {permute_quads<2, 0>(a.v, Lanes<S>{})};
+        return {permute_quads<3, 0>(a.v, Lanes<S>{})};
     }
     return a;
 }
 
-// From four vectors of quads to one vector for each channel.
+// The lower (Half = 0) or upper halves of each quad of a and b.
+template <int Half, class V, size_t... I>
+SIMD_INLINE V join_halves(V a, V b, std::index_sequence<I...>) {
+    return __builtin_shufflevector(a, b, (I / 4 * 4 + 2 * Half + I % 2 + I / 2 % 2 * sizeof...(I))...);
+}
+
+// From four vectors of quads to one vector for each of their elements.
 template <class S>
 SIMD_INLINE void transpose_quads(Vec<S>* vectors) {
-    if constexpr (HAS_QUADS<S>) {
-        Floats v[] = {vectors[0].v, vectors[1].v, vectors[2].v, vectors[3].v};
+    Native<Real<S>> v[] = {vectors[0].v, vectors[1].v, vectors[2].v, vectors[3].v};
+    if constexpr (sizeof(Real<S>) == 4) {
         riffle<4>(v, 4);
         for (int k = 0; k < 4; k++) vectors[k].v = v[k];
+    } else if constexpr (HAS_QUADS<S>) {
+        riffle<2>(v, 2);
+        riffle<2>(v + 2, 2);
+        for (int k = 0; k < 2; k++) {
+            vectors[k].v = join_halves<0>(v[k], v[k + 2], Lanes<S>{});
+            vectors[k + 2].v = join_halves<1>(v[k], v[k + 2], Lanes<S>{});
+        }
     }
 }
 

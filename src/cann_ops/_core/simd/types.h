@@ -11,7 +11,16 @@
 
 namespace simd {
 
-constexpr int BYTES = CANN_OPS_VECTOR_BYTES;
+constexpr int BYTES = CANN_OPS_VECTOR_BYTES;  // in a vector
+constexpr int LINE = 64;                      // bytes in a cache line
+
+// A function of a .pxd file is always inlined. apart(f)(...) calls one shared copy of it instead,
+// which keeps the code small and gives its loops the registers.
+template <class F>
+SIMD_INLINE F* apart(F* function) {
+    asm("" : "+r"(function));
+    return function;
+}
 
 struct half { uint16_t bits; };
 struct bfloat { uint16_t bits; };
@@ -23,7 +32,7 @@ template <class S>
 constexpr bool IS_WHOLE = std::is_integral_v<S> || IS_BOOLEAN<S>;
 
 // Arrays of these give scratch memory that starts on a cache line.
-struct alignas(64) Line { char bytes[64]; };
+struct alignas(LINE) Line { char bytes[LINE]; };
 
 template <class T, int N>
 struct NativeOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };

@@ -1,0 +1,158 @@
+# Reading a strided matrix of any element type into floats or doubles, and writing one back.
+
+from libc.math cimport fabs
+from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memcpy
+
+from base.copies cimport Plane, copy_plane, flipped, moved, plane
+from base.numbers cimport ceil_div
+from base.types cimport (
+    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, INT8, UINT16, UINT32, UINT8,
+    Kind, inexact, stored
+)
+from base.views cimport View
+from simd.tuning cimport CAST_LINES
+from simd.vectors cimport (
+    LINE, Line, Real, Vec, apart, bfloat, boolean, half, lanes, load, load_real, load_some, store,
+    store_reals, store_some
+)
+
+
+cdef inline void widen_row(
+    char* target, bint doubles, const stored* source, int64_t count
+) noexcept nogil:
+    """Convert consecutive elements to floats or doubles."""
+    cdef int64_t at = 0, width = lanes(source), itemsize = 8 if doubles else 4
+    cdef Line last[2]
+    while at + width <= count:
+        store_reals(target + at * itemsize, doubles, load(source + at))
+        at += width
+    if at < count:
+        store_reals(last, doubles, load_some(source + at, count - at))
+        memcpy(target + at * itemsize, last, (count - at) * itemsize)
+
+
+cdef inline void widen(
+    char* target, bint doubles, const char* source, Kind kind, int64_t count
+) noexcept nogil:
+    if kind == FLOAT16:
+        widen_row(target, doubles, <const half*>source, count)
+    elif kind == BFLOAT16:
+        widen_row(target, doubles, <const bfloat*>source, count)
+    elif kind == FLOAT32:
+        widen_row(target, doubles, <const float*>source, count)
+    elif kind == FLOAT64:
+        widen_row(target, doubles, <const double*>source, count)
+    elif kind == INT8:
+        widen_row(target, doubles, <const int8_t*>source, count)
+    elif kind == INT16:
+        widen_row(target, doubles, <const int16_t*>source, count)
+    elif kind == INT32:
+        widen_row(target, doubles, <const int32_t*>source, count)
+    elif kind == INT64:
+        widen_row(target, doubles, <const int64_t*>source, count)
+    elif kind == UINT8:
+        widen_row(target, doubles, <const uint8_t*>source, count)
+    elif kind == UINT16:
+        widen_row(target, doubles, <const uint16_t*>source, count)
+    elif kind == BOOL:
+        widen_row(target, doubles, <const boolean*>source, count)
+    elif kind == UINT32:
+        widen_row(target, doubles, <const uint32_t*>source, count)
+    else:
+        widen_row(target, doubles, <const uint64_t*>source, count)
+
+
+cdef inline void narrow_row(inexact* target, const char* source, int64_t count) noexcept nogil:
+    """Round consecutive values of the type in which the target is computed."""
+    cdef const Real[inexact]* values = <const Real[inexact]*>source
+    cdef Vec[inexact] last = Vec[inexact](0)
+    cdef int64_t at = 0
+    while at + lanes(target) <= count:
+        store(target + at, load_real(values + at))
+        at += lanes(target)
+    if at < count:
+        memcpy(&last, values + at, (count - at) * sizeof(Real[inexact]))
+        store_some(target + at, last, count - at)
+
+
+cdef inline void round_to_odd(float* target, const double* source, int64_t count) noexcept nogil:
+    """An inexact result has its last bit set, so it never looks like a tie between two halves."""
+    cdef uint32_t* bits = <uint32_t*>target
+    cdef int64_t i
+    widen_row(<char*>target, False, source, count)
+    for i in range(count):
+        if fabs(target[i]) > fabs(source[i]):
+            bits[i] = (bits[i] - 1) | 1
+        elif fabs(target[i]) < fabs(source[i]):
+            bits[i] |= 1
+
+
+cdef inline void narrow(
+    char* target, Kind kind, const char* source, bint doubles, int64_t count
+) noexcept nogil:
+    """Convert at most CAST_LINES of doubles or floats to another float type."""
+    cdef Line floats[CAST_LINES]
+    if kind == FLOAT32 or kind == FLOAT64:
+        apart(widen)(target, kind == FLOAT64, source, FLOAT64 if doubles else FLOAT32, count)
+        return
+    if doubles:
+        round_to_odd(<float*>floats, <const double*>source, count)
+        source = <char*>floats
+    if kind == FLOAT16:
+        narrow_row(<half*>target, source, count)
+    else:
+        narrow_row(<bfloat*>target, source, count)
+
+
+cdef inline void cast_block(
+    Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols,
+    bint reading
+) noexcept nogil:
+    """Convert between reals, consecutive one way, and a block of the view's elements."""
+    cdef Line scratch[CAST_LINES]
+    cdef int64_t itemsize = 8 if doubles else 4, room = CAST_LINES * LINE // 8
+    cdef int64_t i, j, row, high, wide, part_rows, part_cols
+    cdef Plane part, staged, values
+    if view.kind == (FLOAT64 if doubles else FLOAT32):
+        if reading:
+            copy_plane(reals, array, rows, cols, itemsize)
+        else:
+            copy_plane(array, reals, rows, cols, itemsize)
+        return
+    if reals.col != itemsize:
+        reals, array, rows, cols = flipped(reals), flipped(array), cols, rows
+    wide = min(cols, room // min(rows, 16))
+    high = room // wide
+    for i in range(ceil_div(rows, high)):
+        for j in range(ceil_div(cols, wide)):
+            part_rows, part_cols = min(high, rows - i * high), min(wide, cols - j * wide)
+            values = moved(reals, i * high, j * wide)
+            part = staged = moved(array, i * high, j * wide)
+            if array.col != view.itemsize:
+                staged = plane(scratch, wide * view.itemsize, view.itemsize)
+            if reading:
+                if staged.data != part.data:
+                    copy_plane(staged, part, part_rows, part_cols, view.itemsize)
+                for row in range(part_rows):
+                    apart(widen)(values.data + row * values.row, doubles,
+                                 staged.data + row * staged.row, view.kind, part_cols)
+            else:
+                for row in range(part_rows):
+                    apart(narrow)(staged.data + row * staged.row, view.kind,
+                                  values.data + row * values.row, doubles, part_cols)
+                if staged.data != part.data:
+                    copy_plane(part, staged, part_rows, part_cols, view.itemsize)
+
+
+cdef inline void read_block(
+    Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols
+) noexcept nogil:
+    apart(cast_block)(reals, doubles, array, view, rows, cols, True)
+
+
+cdef inline void write_block(
+    Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols
+) noexcept nogil:
+    """The view must be of a float type."""
+    apart(cast_block)(reals, doubles, array, view, rows, cols, False)

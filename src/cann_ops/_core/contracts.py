@@ -1,0 +1,53 @@
+"""What the kernels take besides arrays. Each of them reads these by name."""
+
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Rules(NamedTuple):
+    """How a position becomes a sample."""
+
+    filter: str  # a name in sampling/filters.pxd
+    edge: str  # a name in sampling/edges.pxd
+    double_positions: bool  # whether float32 would not do for them
+    votes: bool = False  # whether corners vote for their labels, rather than being blended
+    skips_zero_weights: bool = False  # whether a NaN at weight 0 is ignored
+
+
+class Source(NamedTuple):
+    """Where the points of an output read. See sampling/sources.pxd."""
+
+    field: Array | None  # [N, axis, *points]
+    # Pixels; or -1 to 1 between the outermost pixels' centres, or between their outer edges.
+    units: Literal["pixels", "centres", "edges"] = "pixels"
+    # With an order, a point's index is mapped: axis j of the points is column order[j] of the
+    # matrix, which is k rows of k + 1 numbers, or None for the identity.
+    order: Shape | None = None
+    matrix: list[list[float]] | None = None
+
+
+class Window(NamedTuple):
+    """A sliding window along one axis. See sliding/windows.pxd."""
+
+    length: int
+    outputs: int
+    taps: int
+    stride: int
+    pad: int
+    dilation: int
+
+
+class Taps(NamedTuple):
+    """Where a deformable convolution reads. See sliding/layer.pxd."""
+
+    down: Window
+    across: Window
+    offset: Array  # [N, 2 * offset groups * taps, Ho * Wo]
+    mask: Array | None  # [N, offset groups * taps, Ho * Wo]
+    groups: int
+    outputs: int  # channels
+    double_positions: bool

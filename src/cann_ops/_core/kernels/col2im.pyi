@@ -1,0 +1,3 @@
+from ..contracts import Array, Window
+
+def fold(columns: Array, out: Array, down: Window, across: Window, threads: int) -> None: ...

@@ -1,0 +1,247 @@
+"""im2col: each tap's part of the result is a strided copy of the image, framed with zeros.
+
+A task takes a block of channels, output rows and output columns through every tap. For each tap
+it finds the rectangle that lies inside the image once, so the copy itself tests no bounds.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from base.copies cimport PART, Plane, clear_rows, copy_plane, copy_rows, plane
+from base.numbers cimport Run, bounded, ceil_div, even_share, run_of
+from base.streams cimport PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece
+from base.tasks cimport Worker, per_task, run_tasks
+from base.views cimport View, view_of
+from simd.tuning cimport LONG_ROW, UNFOLD_BLOCK_BYTES, UNFOLD_TASK_BYTES
+from simd.vectors cimport LINE, prefetch
+from sliding.windows cimport Window, are_columns, input_at, outputs_reading, window_of
+
+cdef enum:
+    # The result's axes after the batch.
+    CHANNELS, TAPS_DOWN, TAPS_ACROSS, ROWS, COLS, AXES
+
+cdef struct Block:
+    int64_t n
+    Run run[AXES]
+
+cdef struct Unfold:
+    View x  # [N, C, H, W]
+    View out  # [N, C, kh, kw, Ho, Wo], each tap's plane dense
+    Window down
+    Window across
+    bint channels_inner
+    bint patches
+    int64_t block[3]  # channels, rows, columns
+    int64_t blocks[3]
+    int64_t blocks_per_task
+    int64_t total
+    bint streams
+    int piece_axis
+    int64_t piece  # slices of that axis
+    int64_t slice_bytes
+
+
+cdef void clear_box(
+    const Unfold* job, char* tap, int64_t channels, Run rows, Run cols
+) noexcept nogil:
+    cdef int64_t itemsize = job.x.itemsize, pitch = job.across.outputs * itemsize, i
+    cdef int64_t high = rows.stop - rows.start, nbytes = (cols.stop - cols.start) * itemsize
+    if high == 0 or nbytes == 0:
+        return
+    tap += rows.start * pitch + cols.start * itemsize
+    if nbytes == pitch:
+        high, nbytes = 1, high * pitch
+    if channels > high:
+        for i in range(high):
+            clear_rows(tap + i * pitch, job.out.stride[1], channels, nbytes)
+    else:
+        for i in range(channels):
+            clear_rows(tap + i * job.out.stride[1], pitch, high, nbytes)
+
+
+cdef void copy_box(
+    const Unfold* job, char* target, const char* source, int64_t channels, int64_t rows,
+    int64_t cols
+) noexcept nogil:
+    cdef int64_t itemsize = job.x.itemsize, pitch = job.across.outputs * itemsize, i
+    # A stride that is used at all is smaller than the image, so these cannot overflow.
+    cdef int64_t down = job.down.stride * job.x.stride[2] if rows > 1 else 0
+    cdef int64_t across = job.across.stride * job.x.stride[3] if cols > 1 else itemsize
+    if across == itemsize and down == pitch and job.blocks[2] == 1:
+        # The rectangle is the image, shifted: one run, whose margins are cleared afterwards.
+        copy_rows(target, job.out.stride[1], source, job.x.stride[1], channels,
+                  (rows - 1) * pitch + cols * itemsize)
+    elif job.channels_inner or channels > rows:
+        for i in range(rows):
+            copy_plane(plane(target + i * pitch, job.out.stride[1], itemsize),
+                       plane(source + i * down, job.x.stride[1], across), channels, cols, itemsize)
+    else:
+        for i in range(channels):
+            copy_plane(plane(target + i * job.out.stride[1], pitch, itemsize),
+                       plane(source + i * job.x.stride[1], down, across), rows, cols, itemsize)
+
+
+cdef void copy_patches(
+    const Unfold* job, char* taps, const char* image, int64_t channels, int64_t i, Run rows,
+    Run cols
+) noexcept nogil:
+    """Serve a whole row of taps at once, by transposing each input row.
+
+    The result's address is that of the first of the rows and columns.
+    """
+    cdef int64_t itemsize = job.x.itemsize, channel, row, line
+    cdef int64_t nbytes = (cols.stop - cols.start) * job.across.taps * itemsize
+    cdef Plane target = plane(NULL, job.out.stride[3], itemsize)
+    cdef Plane source = plane(NULL, itemsize, job.across.stride * itemsize)
+    for channel in range(channels):
+        for row in range(rows.stop - rows.start):
+            target.data = taps + channel * job.out.stride[1] + row * job.out.stride[4]
+            source.data = (<char*>image + channel * job.x.stride[1] + cols.start * source.col
+                           + input_at(&job.down, rows.start + row, i) * job.x.stride[2])
+            # The pieces are too short for the CPU to foresee, so fetch the next row of taps'.
+            for line in range(nbytes // LINE + 1):
+                prefetch(source.data, job.x.stride[2] + line * LINE)
+                if not job.streams:
+                    prefetch(taps + channel * job.out.stride[1], job.out.stride[2]
+                             + (row * job.out.stride[4] * job.across.taps) + line * LINE)
+            copy_plane(target, source, job.across.taps, cols.stop - cols.start, itemsize)
+
+
+cdef void unfold_block(const Unfold* job, const Block* block, char* result) noexcept nogil:
+    """Write the block, whose first element belongs at `result`."""
+    cdef const char* image = (job.x.data + block.n * job.x.stride[0]
+                              + block.run[CHANNELS].start * job.x.stride[1])
+    cdef int64_t count = block.run[CHANNELS].stop - block.run[CHANNELS].start, i, j, line
+    cdef int64_t area = job.down.outputs * job.across.outputs * job.x.itemsize
+    cdef int64_t share = count * area if area < LONG_ROW and not (job.patches or job.streams) else 0
+    cdef Run rows = block.run[ROWS], cols = block.run[COLS], inside_rows, inside_cols
+    cdef int64_t high = rows.stop - rows.start, wide = cols.stop - cols.start
+    cdef Run middle, center
+    cdef char* taps
+    cdef char* tap
+    for i in range(block.run[TAPS_DOWN].start, block.run[TAPS_DOWN].stop):
+        inside_rows = outputs_reading(&job.down, i, Run(0, job.down.length), rows)
+        middle = Run(inside_rows.start - rows.start, inside_rows.stop - rows.start)
+        taps = result + (i - block.run[TAPS_DOWN].start) * job.out.stride[2]
+        if job.patches:
+            copy_patches(job, taps + middle.start * job.out.stride[4], image, count, i,
+                         inside_rows, cols)
+            if middle.stop - middle.start == high:
+                continue
+        for j in range(block.run[TAPS_ACROSS].start, block.run[TAPS_ACROSS].stop):
+            inside_cols = outputs_reading(&job.across, j, Run(0, job.across.length), cols)
+            center = Run(inside_cols.start - cols.start, inside_cols.stop - cols.start)
+            tap = taps + (j - block.run[TAPS_ACROSS].start) * job.out.stride[3]
+            # Small planes are written out of order, so fetch the next block's, a share each tap.
+            for line in range(share // LINE):
+                prefetch(result, count * job.out.stride[1] + (i * job.across.taps + j) * share
+                         + line * LINE)
+            clear_box(job, tap, count, Run(0, middle.start), Run(0, wide))
+            if not job.patches and middle.start < middle.stop and center.start < center.stop:
+                copy_box(
+                    job, tap + middle.start * job.out.stride[4] + center.start * job.x.itemsize,
+                    image + input_at(&job.down, inside_rows.start, i) * job.x.stride[2]
+                    + input_at(&job.across, inside_cols.start, j) * job.x.stride[3],
+                    count, middle.stop - middle.start, center.stop - center.start)
+            clear_box(job, tap, count, middle, Run(0, center.start))
+            clear_box(job, tap, count, middle, Run(center.stop, wide))
+            clear_box(job, tap, count, Run(middle.stop, high), Run(0, wide))
+
+
+cdef inline char* corner_of(const Unfold* job, const Block* block) noexcept nogil:
+    cdef char* corner = job.out.data + block.n * job.out.stride[0]
+    cdef int axis
+    for axis in range(AXES):
+        corner += block.run[axis].start * job.out.stride[axis + 1]
+    return corner
+
+
+cdef void stream_block(const Unfold* job, Block block, int axis, Stream* pieces) noexcept nogil:
+    """Go through the block in the result's order, a piece at a time."""
+    cdef Run whole = block.run[axis]
+    cdef int64_t at = whole.start
+    while at < whole.stop:
+        block.run[axis] = Run(at, min(at + (job.piece if axis == job.piece_axis else 1),
+                                      whole.stop))
+        if axis < job.piece_axis:
+            stream_block(job, block, axis + 1, pieces)
+        else:
+            unfold_block(job, &block, start_piece(pieces, corner_of(job, &block)))
+            finish_piece(pieces, (block.run[axis].stop - at) * job.slice_bytes)
+        at = block.run[axis].stop
+
+
+cdef void unfold_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
+    cdef const Unfold* job = <const Unfold*>context
+    cdef Run blocks = run_of(task, job.blocks_per_task, job.total)
+    cdef int64_t index, rest
+    cdef Block block
+    cdef Stream pieces
+    open_stream(&pieces)
+    block.run[TAPS_DOWN], block.run[TAPS_ACROSS] = Run(0, job.down.taps), Run(0, job.across.taps)
+    for index in range(blocks.start, blocks.stop):
+        rest = index // job.blocks[2] // job.blocks[1]
+        block.n = rest // job.blocks[0]
+        block.run[CHANNELS] = run_of(rest % job.blocks[0], job.block[0], job.x.shape[1])
+        block.run[ROWS] = run_of(index // job.blocks[2] % job.blocks[1], job.block[1],
+                                 job.down.outputs)
+        block.run[COLS] = run_of(index % job.blocks[2], job.block[2], job.across.outputs)
+        if job.streams:
+            stream_block(job, block, CHANNELS, &pieces)
+        else:
+            unfold_block(job, &block, corner_of(job, &block))
+    if job.streams:
+        close_stream(&pieces)
+
+
+cdef bint choose_pieces(Unfold* job) noexcept:
+    """Cut the slowest axis whose slices fit a piece. Say whether blocks are made of such slices."""
+    cdef int axis
+    job.slice_bytes = job.x.itemsize
+    for axis in range(COLS, CHANNELS - 1, -1):
+        job.piece_axis, job.piece = axis, PIECE_BYTES // job.slice_bytes
+        if job.out.shape[axis + 1] > job.piece or axis == CHANNELS:
+            break
+        job.slice_bytes *= job.out.shape[axis + 1]
+    if job.channels_inner or (job.patches and job.piece_axis > TAPS_DOWN):
+        return False
+    return ((job.blocks[2] == 1 or job.piece_axis >= COLS)
+            and (job.blocks[1] == 1 or job.piece_axis >= ROWS))
+
+
+def unfold(cnp.ndarray x, cnp.ndarray out, down, across, bint streams, int threads):
+    """Fill out from x; see the Unfold structure. `streams` allows writing past the caches."""
+    cdef Unfold job
+    job.x, job.out = view_of(x), view_of(out)
+    job.down, job.across = window_of(down), window_of(across)
+    assert are_columns(&job.out, &job.down, &job.across) and job.out.itemsize == job.x.itemsize
+    assert job.x.shape[2] == job.down.length and job.x.shape[3] == job.across.length
+    cdef int64_t itemsize = job.x.itemsize, channels = job.x.shape[1]
+    cdef int64_t taps = job.down.taps * job.across.taps
+    cdef int64_t plane_bytes = job.down.outputs * job.across.outputs * itemsize
+
+    job.channels_inner = job.x.stride[1] == itemsize and job.x.stride[3] != itemsize
+    job.patches = (
+        job.x.stride[3] == itemsize and job.across.pad == 0 and job.across.dilation == 1
+        and job.across.stride > 2 and job.across.taps * itemsize >= PART
+        and job.across.outputs * itemsize >= PART)
+
+    job.block[0] = bounded(UNFOLD_BLOCK_BYTES // (plane_bytes * min(taps, 9)), 1, channels)
+    if job.channels_inner:
+        job.block[0] = bounded(LINE // itemsize, job.block[0], channels)
+    cdef int64_t room = max(1, UNFOLD_TASK_BYTES // (job.block[0] * itemsize))
+    if job.patches:
+        room = max(1, room // job.across.taps)
+    job.block[2] = even_share(job.across.outputs, room, 1)
+    job.block[1] = even_share(job.down.outputs, max(1, room // job.block[2]), 1)
+
+    job.blocks[0] = ceil_div(channels, job.block[0])
+    job.blocks[1] = ceil_div(job.down.outputs, job.block[1])
+    job.blocks[2] = ceil_div(job.across.outputs, job.block[2])
+    job.total = job.x.shape[0] * job.blocks[0] * job.blocks[1] * job.blocks[2]
+    job.blocks_per_task = per_task(
+        job.total,
+        UNFOLD_TASK_BYTES // (job.block[0] * job.block[1] * job.block[2] * taps * itemsize),
+        threads)
+    job.streams = streams and cnp.PyArray_IS_C_CONTIGUOUS(out) and choose_pieces(&job)
+    run_tasks(unfold_task, &job, ceil_div(job.total, job.blocks_per_task), threads, 0)

@@ -1,0 +1,6 @@
+from ..contracts import Array
+
+def pack(
+    arrays: tuple[Array, ...], out: Array, axis: int, streams: bool, threads: int
+) -> list[tuple[Array, int]]: ...
+def summarize(arrays: tuple[object, ...], axis: int, new_axis: bool) -> int | None: ...

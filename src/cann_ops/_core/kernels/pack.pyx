@@ -1,0 +1,268 @@
+"""pack: the result is a matrix, and each input is a strip of its columns.
+
+The matrix is cut into blocks. Within a block, which stays in the cache, each strip is copied in
+turn with moves of its own width. The loops over the inputs are here too, since there may be
+thousands.
+"""
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+
+from base.copies cimport PART, Plane, copy_plane, copy_rows, interleave_rows, moved, plane
+from base.numbers cimport Run, ceil_div, even_share, run_of
+from base.streams cimport (
+    PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece, stream_row
+)
+from base.tasks cimport Worker, per_task, run_tasks
+from base.views cimport may_overlap
+from simd.tuning cimport (
+    COPY_TASK_BYTES, PACK_BLOCK_BYTES, PACK_BLOCK_ROWS, PIECE_LINES, SMALL_ARRAY, TRANSPOSED_STRIPS,
+    WIDE_STRIP
+)
+from simd.vectors cimport BYTES, Line
+
+cdef struct Strip:
+    Plane source  # with NULL data if the caller is to copy it
+    int64_t start
+    int64_t stop
+
+cdef struct Pack:
+    Strip* strips
+    int64_t count
+    Plane out
+    int64_t rows
+    int64_t cols
+    int64_t itemsize
+    int64_t woven  # the common width in bytes of dense strips of one word each, or 0
+    bint streams
+    int64_t block_rows
+    int64_t block_cols
+    int64_t blocks
+    int64_t blocks_per_task
+
+
+cdef void transpose_block(const Pack* job, Plane target, Run rows, Run cols) noexcept nogil:
+    """Lay each strip's run in a row of a buffer, which is then transposed."""
+    cdef Line buffer[PIECE_LINES]
+    cdef int64_t high = rows.stop - rows.start, each = job.woven // job.itemsize, i
+    cdef int64_t first = cols.start // each, count = (cols.stop - cols.start) // each
+    cdef int64_t nbytes = high * job.woven
+    for i in range(count):
+        copy_rows(<char*>buffer + i * nbytes, 0,
+                  job.strips[first + i].source.data + rows.start * job.woven, 0, 1, nbytes)
+    copy_plane(plane(target.data, target.row, job.woven), plane(buffer, job.woven, nbytes), high,
+               count, job.woven)
+
+
+cdef void weave_block(const Pack* job, char* target, Run rows) noexcept nogil:
+    cdef char* sources[4]
+    cdef int64_t way, high = rows.stop - rows.start
+    for way in range(job.count):
+        sources[way] = job.strips[way].source.data + rows.start * job.woven
+    if job.woven == 1:
+        interleave_rows(<uint8_t*>target, sources, high, job.count)
+    elif job.woven == 2:
+        interleave_rows(<uint16_t*>target, sources, high, job.count)
+    elif job.woven == 4:
+        interleave_rows(<uint32_t*>target, sources, high, job.count)
+    else:
+        interleave_rows(<uint64_t*>target, sources, high, job.count)
+
+
+cdef inline void copy_strip(
+    const Pack* job, Plane target, Plane source, int64_t rows, int64_t cols
+) noexcept nogil:
+    cdef int64_t row, nbytes = cols * job.itemsize
+    if job.streams and nbytes > PACK_BLOCK_BYTES and source.col == job.itemsize:
+        for row in range(rows):
+            stream_row(target.data + row * target.row, source.data + row * source.row, nbytes)
+        return
+    copy_plane(target, source, rows, cols, job.itemsize)
+
+
+cdef void pack_block(const Pack* job, Plane target, Run rows, Run cols) noexcept nogil:
+    """The target is at the block's corner."""
+    cdef int64_t low = 0, high = job.count - 1, middle, start, stop
+    cdef const Strip* strip
+    if job.woven and job.count > 4:
+        transpose_block(job, target, rows, cols)
+        return
+    if job.woven and (rows.stop - rows.start) * job.woven >= BYTES:
+        weave_block(job, target.data, rows)
+        return
+    while low < high:
+        middle = (low + high) // 2
+        if job.strips[middle].stop <= cols.start:
+            low = middle + 1
+        else:
+            high = middle
+    strip = job.strips + low
+    while strip < job.strips + job.count and strip.start < cols.stop:
+        start, stop = max(strip.start, cols.start), min(strip.stop, cols.stop)
+        if strip.source.data != NULL:
+            copy_strip(job, moved(target, 0, start - cols.start),
+                       moved(strip.source, rows.start, start - strip.start),
+                       rows.stop - rows.start, stop - start)
+        strip += 1
+
+
+cdef void pack_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
+    cdef const Pack* job = <const Pack*>context
+    cdef Run blocks = run_of(task, job.blocks_per_task, job.blocks)
+    cdef int64_t index, across = ceil_div(job.cols, job.block_cols)
+    cdef Stream pieces
+    cdef int64_t nbytes
+    cdef Run rows, cols
+    cdef Plane target
+    open_stream(&pieces)
+    for index in range(blocks.start, blocks.stop):
+        rows = run_of(index // across, job.block_rows, job.rows)
+        cols = run_of(index % across, job.block_cols, job.cols)
+        target = moved(job.out, rows.start, cols.start)
+        nbytes = (rows.stop - rows.start) * job.out.row
+        if job.streams and across == 1 and nbytes <= PIECE_BYTES:
+            target.data = start_piece(&pieces, target.data)
+            pack_block(job, target, rows, cols)
+            finish_piece(&pieces, nbytes)
+        else:
+            pack_block(job, target, rows, cols)
+    if job.streams:
+        close_stream(&pieces)
+
+
+cdef bint merge_axes(cnp.ndarray array, int start, int stop, int64_t* stride) noexcept:
+    """Find the one stride that steps through these axes, if there is one."""
+    cdef int64_t count = 1
+    cdef int axis
+    stride[0] = cnp.PyArray_ITEMSIZE(array)
+    for axis in range(stop - 1, start - 1, -1):
+        if cnp.PyArray_DIM(array, axis) == 1:
+            continue
+        if count == 1:
+            stride[0] = cnp.PyArray_STRIDE(array, axis)
+        elif cnp.PyArray_STRIDE(array, axis) != count * stride[0]:
+            return False
+        count *= cnp.PyArray_DIM(array, axis)
+    return True
+
+
+cdef bint as_plane(cnp.ndarray array, int axis, Plane* result) noexcept:
+    result.data = cnp.PyArray_BYTES(array)
+    return (merge_axes(array, 0, axis, &result.row)
+            and merge_axes(array, axis, cnp.PyArray_NDIM(array), &result.col))
+
+
+cdef inline int64_t elements_from(cnp.ndarray array, int start) noexcept:
+    cdef int64_t count = 1
+    cdef int axis
+    for axis in range(start, cnp.PyArray_NDIM(array)):
+        count *= cnp.PyArray_DIM(array, axis)
+    return count
+
+
+cdef int64_t woven_width(const Pack* job) noexcept:
+    cdef int64_t i, width = job.strips[0].stop * job.itemsize
+    cdef const Strip* strip
+    if job.count < 2 or width not in (1, 2, 4, 8):
+        return 0
+    if job.count > 4 and min(job.count, job.rows) * width < PART:
+        return 0
+    for i in range(job.count):
+        strip = &job.strips[i]
+        if (strip.source.data == NULL or (strip.stop - strip.start) * job.itemsize != width
+                or strip.source.row != width or strip.source.col != job.itemsize):
+            return 0
+    return width
+
+
+cdef void choose_blocks(Pack* job, int threads) noexcept:
+    cdef bint wide = job.cols * job.itemsize >= job.count * WIDE_STRIP
+    cdef int64_t room = (COPY_TASK_BYTES if wide else PACK_BLOCK_BYTES) // job.itemsize
+    job.block_cols = even_share(job.cols, room if wide else room // min(job.rows, PACK_BLOCK_ROWS),
+                                1)
+    if job.woven and job.count > 4:
+        room = PIECE_BYTES // job.itemsize
+        job.block_cols = even_share(job.count, TRANSPOSED_STRIPS, 1) * (job.woven // job.itemsize)
+    job.block_rows = room // job.block_cols
+    job.blocks = ceil_div(job.rows, job.block_rows) * ceil_div(job.cols, job.block_cols)
+    job.blocks_per_task = per_task(job.blocks, COPY_TASK_BYTES // (room * job.itemsize), threads)
+
+
+def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
+    """Fill the dense, non-empty result; the axes before `axis` are the matrix's rows.
+
+    Returns (array, first column) for the large inputs that are no matrix of the result's type,
+    which the caller copies.
+    """
+    cdef Pack job
+    cdef Strip* strip
+    cdef cnp.ndarray array
+    cdef int64_t width, start = 0
+    cdef bint same_type
+    assert cnp.PyArray_IS_C_CONTIGUOUS(out) and cnp.PyArray_SIZE(out)
+    dtype = out.dtype
+    left, copies = [], []
+    job.itemsize, job.count = cnp.PyArray_ITEMSIZE(out), 0
+    job.cols = elements_from(out, axis)
+    job.rows = elements_from(out, 0) // job.cols
+    job.out = plane(cnp.PyArray_BYTES(out), job.cols * job.itemsize, job.itemsize)
+    job.strips = <Strip*>PyMem_Malloc(len(arrays) * sizeof(Strip))
+    if job.strips == NULL:
+        raise MemoryError
+    try:
+        for array in arrays:
+            width = elements_from(array, axis)
+            if width == 0:
+                continue
+            strip = &job.strips[job.count]
+            strip.start, strip.stop = start, start + width
+            same_type = cnp.PyArray_DESCR(array) == cnp.PyArray_DESCR(out) or array.dtype == dtype
+            if may_overlap(array, out) or (
+                job.rows * width * job.itemsize <= SMALL_ARRAY
+                and not (same_type and as_plane(array, axis, &strip.source))
+            ):
+                array, same_type = array.astype(dtype, order="C"), True
+                copies.append(array)
+            if not (same_type and as_plane(array, axis, &strip.source)):
+                strip.source.data = NULL
+                left.append((array, start))
+            start += width
+            job.count += 1
+        assert start == job.cols
+        job.woven, job.streams = woven_width(&job), streams
+        choose_blocks(&job, threads)
+        run_tasks(pack_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads, 0)
+    finally:
+        PyMem_Free(job.strips)
+    return left
+
+
+def summarize(tuple arrays, Py_ssize_t axis, bint new_axis):
+    """The total length along the axis, if all are plain arrays of one type that fit together.
+
+    Otherwise None: the plan then looks at each, and says what is wrong.
+    """
+    cdef cnp.ndarray first, array
+    cdef int64_t total = 0
+    cdef int rank, other
+    for item in arrays:
+        if not cnp.PyArray_CheckExact(item):
+            return None
+    first = arrays[0]
+    rank = cnp.PyArray_NDIM(first)
+    if axis < 0:
+        axis += rank
+    if not new_axis and not 0 <= axis < rank:
+        return None
+    for array in arrays:
+        if cnp.PyArray_NDIM(array) != rank or cnp.PyArray_DESCR(array) != cnp.PyArray_DESCR(first):
+            return None
+        for other in range(rank):
+            if ((new_axis or other != axis)
+                    and cnp.PyArray_DIM(array, other) != cnp.PyArray_DIM(first, other)):
+                return None
+        if not new_axis and cnp.PyArray_DIM(array, axis) >= (1LL << 62) - total:
+            return None
+        total += 1 if new_axis else cnp.PyArray_DIM(array, axis)
+    return total

@@ -1,0 +1,9 @@
+from typing import Literal
+
+from ..contracts import Array
+
+def copy(
+    target: Array, source: Array, change: Literal["nothing", "cast", "swap"], threads: int
+) -> None: ...
+def bytes_to_line(array: Array) -> int: ...
+def meets_any(out: Array, arrays: tuple[Array | None, ...]) -> bool: ...

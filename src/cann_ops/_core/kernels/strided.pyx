@@ -1,0 +1,206 @@
+"""The blocked copy between two strided arrays of one shape.
+
+Axes are sorted by the target's strides and merged where both arrays allow it. The target's fastest
+axis and the source's then span a plane, which is cut into blocks that fit the first-level cache.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
+
+from base.casts cimport read_block, write_block
+from base.copies cimport Plane, copy_plane, plane
+from base.numbers cimport bounded, ceil_div, magnitude
+from base.tasks cimport Worker, per_task, run_tasks
+from base.types cimport word
+from base.views cimport View, kind_of, may_overlap, view_of
+from simd.tuning cimport COPY_BLOCK_LINES, COPY_TASK_BYTES, FEWEST_ROWS, SHORT_RUN
+from simd.vectors cimport BYTES, LINE, Line, swap_bytes
+
+cdef enum:
+    ANY_RANK = 66  # NumPy's limit, and room for a plane
+
+cdef enum Change:
+    NOTHING, CAST, SWAP  # what happens to each element
+
+cdef struct Extent:
+    int64_t count
+    int64_t target  # strides
+    int64_t source
+
+cdef struct Copy:
+    View target  # only the address and the type
+    View source
+    Change change
+    int64_t itemsize
+    int rank
+    Extent axis[ANY_RANK]  # fastest first: 0 is a block's columns and 1 its rows
+    int64_t block[2]
+    int64_t blocks
+    int64_t blocks_per_task
+
+
+cdef void swap_words(word* words, int64_t count) noexcept nogil:
+    """In whole vectors, past the last word if need be."""
+    cdef int64_t i, width = BYTES // sizeof(word)
+    for i in range(ceil_div(count, width)):
+        swap_bytes(words + i * width)
+
+
+cdef void copy_block(const Copy* job, int64_t index) noexcept nogil:
+    cdef Plane target = plane(job.target.data, job.axis[1].target, job.axis[0].target)
+    cdef Plane source = plane(job.source.data, job.axis[1].source, job.axis[0].source)
+    cdef Line buffer[COPY_BLOCK_LINES]
+    cdef int64_t extent[2]
+    cdef int64_t count, at
+    cdef Plane staged
+    cdef int axis
+    for axis in range(job.rank):
+        count = job.axis[axis].count
+        if axis < 2:
+            count = ceil_div(count, job.block[axis])
+        index, at = index // count, index % count
+        if axis < 2:
+            at *= job.block[axis]
+            extent[axis] = min(job.block[axis], job.axis[axis].count - at)
+        target.data += at * job.axis[axis].target
+        source.data += at * job.axis[axis].source
+    if job.change == CAST:
+        staged = plane(buffer, 4 * extent[0], 4)
+        read_block(staged, False, source, &job.source, extent[1], extent[0])
+        write_block(staged, False, target, &job.target, extent[1], extent[0])
+    elif job.change == SWAP:
+        staged = plane(buffer, job.itemsize * extent[0], job.itemsize)
+        copy_plane(staged, source, extent[1], extent[0], job.itemsize)
+        if job.itemsize == 2:
+            swap_words(<uint16_t*>buffer, extent[0] * extent[1])
+        elif job.itemsize == 4:
+            swap_words(<uint32_t*>buffer, extent[0] * extent[1])
+        else:
+            swap_words(<uint64_t*>buffer, extent[0] * extent[1])
+        copy_plane(target, staged, extent[1], extent[0], job.itemsize)
+    else:
+        copy_plane(target, source, extent[1], extent[0], job.itemsize)
+
+
+cdef void copy_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
+    cdef const Copy* job = <const Copy*>context
+    cdef int64_t index, start = task * job.blocks_per_task
+    for index in range(start, min(start + job.blocks_per_task, job.blocks)):
+        copy_block(job, index)
+
+
+cdef void sort_axes(Copy* job, cnp.ndarray target, cnp.ndarray source) noexcept:
+    cdef Extent extent
+    cdef int axis, place
+    job.rank = 0
+    for axis in range(cnp.PyArray_NDIM(target)):
+        extent = Extent(cnp.PyArray_DIM(target, axis), cnp.PyArray_STRIDE(target, axis),
+                        cnp.PyArray_STRIDE(source, axis))
+        if extent.count == 1:
+            continue
+        if extent.target < 0:
+            job.target.data += (extent.count - 1) * extent.target
+            job.source.data += (extent.count - 1) * extent.source
+            extent.target, extent.source = -extent.target, -extent.source
+        place = job.rank
+        while place > 0 and job.axis[place - 1].target > extent.target:
+            job.axis[place] = job.axis[place - 1]
+            place -= 1
+        job.axis[place] = extent
+        job.rank += 1
+
+
+cdef void remove_axis(Copy* job, int axis) noexcept:
+    job.rank -= 1
+    for axis in range(axis, job.rank):
+        job.axis[axis] = job.axis[axis + 1]
+
+
+cdef int64_t row_cost(const Copy* job, int axis) noexcept:
+    """A block's rows should run along the source's fastest axis, unless that is very short."""
+    cdef int64_t stride = magnitude(job.axis[axis].source), count = job.axis[axis].count
+    cdef int64_t across = magnitude(job.axis[0].source)
+    if stride == 0 or stride >= across:
+        return 2 * across
+    return across if count < FEWEST_ROWS and count * stride != across else stride
+
+
+cdef void choose_plane(Copy* job) noexcept:
+    cdef Extent* inner
+    cdef int axis, fastest = 1
+    for axis in range(job.rank - 1, 0, -1):
+        inner = &job.axis[axis - 1]
+        if (job.axis[axis].target == inner.count * inner.target
+                and job.axis[axis].source == inner.count * inner.source):
+            inner.count *= job.axis[axis].count
+            remove_axis(job, axis)
+    inner = &job.axis[0]
+    if (job.rank > 2 and job.change == NOTHING and inner.target == inner.source == job.itemsize
+            and inner.count * job.itemsize <= SHORT_RUN):
+        job.itemsize *= inner.count
+        remove_axis(job, 0)
+    while job.rank < 2:
+        job.axis[job.rank] = Extent(1, 0, 0)
+        job.rank += 1
+    for axis in range(2, job.rank):
+        if row_cost(job, axis) < row_cost(job, fastest):
+            fastest = axis
+    job.axis[1], job.axis[fastest] = job.axis[fastest], job.axis[1]
+
+
+cdef void choose_blocks(Copy* job, int threads) noexcept:
+    cdef int64_t itemsize = 4 if job.change == CAST else job.itemsize
+    cdef int64_t room = max(1, COPY_BLOCK_LINES * LINE // itemsize), cols = job.axis[0].count
+    cdef int64_t rows = job.axis[1].count
+    cdef int axis
+    if rows > 1 and 0 < magnitude(job.axis[1].source) < magnitude(job.axis[0].source):
+        # A transposing block uses whole cache lines of both arrays.
+        job.block[0] = bounded(room // min(rows, max(4, 4 * LINE // itemsize)), 1, cols)
+    else:
+        if job.change == NOTHING:
+            room = max(1, COPY_TASK_BYTES // itemsize)
+        job.block[0] = min(room, cols)
+    job.block[1] = bounded(room // job.block[0], 1, rows)
+    job.blocks = ceil_div(cols, job.block[0]) * ceil_div(rows, job.block[1])
+    for axis in range(2, job.rank):
+        job.blocks *= job.axis[axis].count
+    job.blocks_per_task = per_task(
+        job.blocks, COPY_TASK_BYTES // (job.block[0] * job.block[1] * itemsize), threads)
+
+
+cdef View type_of(cnp.ndarray array) except *:
+    cdef View view = view_of(None)
+    view.data = cnp.PyArray_BYTES(array)
+    view.kind, view.itemsize = kind_of(array), cnp.PyArray_ITEMSIZE(array)
+    return view
+
+
+def copy(cnp.ndarray target not None, cnp.ndarray source not None, str change, int threads):
+    """Copy between non-empty arrays of one shape that do not overlap.
+
+    The change is "nothing", "swap" for the other byte order, or "cast", which goes by float32.
+    """
+    cdef Copy job
+    job.target, job.source = type_of(target), type_of(source)
+    job.change = CAST if change == "cast" else SWAP if change == "swap" else NOTHING
+    assert cnp.PyArray_SAMESHAPE(target, source) and cnp.PyArray_SIZE(target)
+    assert job.change == CAST or job.target.itemsize == job.source.itemsize
+    job.itemsize = job.target.itemsize
+    sort_axes(&job, target, source)
+    choose_plane(&job)
+    choose_blocks(&job, threads)
+    run_tasks(copy_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads, 0)
+
+
+def bytes_to_line(cnp.ndarray array):
+    """How far the array's first byte is from the start of the next cache line."""
+    return -<size_t>cnp.PyArray_DATA(array) % LINE
+
+
+def meets_any(cnp.ndarray out, tuple arrays):
+    """Whether out may overlap one of the arrays, some of which may be None."""
+    cdef cnp.ndarray array
+    for array in arrays:
+        if array is not None and may_overlap(out, array):
+            return True
+    return False

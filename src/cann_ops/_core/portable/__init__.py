@@ -1,1 +1,0 @@
-"""The kernels compiled for any CPU. Their stubs describe every level."""

@@ -1,6 +1,0 @@
-from ..arrays import Array
-
-def pack(
-    arrays: tuple[Array, ...], out: Array, axis: int, streams: bool, threads: int
-) -> list[tuple[Array, int]]: ...
-def summarize(arrays: tuple[object, ...], axis: int, new_axis: bool) -> int | None: ...

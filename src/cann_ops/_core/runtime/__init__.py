@@ -1,0 +1,1 @@
+"""What the machine offers: its CPU level and its threads."""

@@ -1,0 +1,41 @@
+"""What the CPU and the OpenMP runtime offer. Compiled once, for any CPU of its architecture."""
+
+cdef extern from "runtime/openmp.h":
+    enum:
+        MAX_THREADS
+    int openmp_version()
+    int openmp_max_threads()
+    void openmp_release_threads()
+    const char* library_path "openmp_library"()
+
+cdef extern from *:
+    """
+    #ifdef __x86_64__
+    #include <cpuid.h>
+    static bool cpu_runs_avx2() {
+        unsigned a, b, c, d;
+        // The builtin also checks that the operating system saves the wide registers.
+        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")
+            && __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+    }
+    #else
+    static bool cpu_runs_avx2() { return false; }
+    #endif
+    """
+    bint cpu_runs_avx2()
+
+THREAD_LIMIT = MAX_THREADS
+OPENMP_VERSION = openmp_version()
+RUNS_AVX2 = cpu_runs_avx2()
+
+
+def max_threads():
+    return openmp_max_threads()
+
+
+def openmp_library():
+    return <bytes>library_path()
+
+
+def release_threads():
+    openmp_release_threads()

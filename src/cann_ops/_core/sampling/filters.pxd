@@ -1,0 +1,60 @@
+# A filter says how many consecutive pixels (taps) a position reads along one axis, and their
+# weights. It knows nothing of edges, or of the other axes.
+
+from base.types cimport real
+from simd.vectors cimport Vec, floor, round_even
+
+cdef enum:
+    MAX_TAPS = 4
+
+cdef enum Curve:
+    HALF_UP, HALF_EVEN, LINEAR, KEYS
+
+cdef struct Filter:
+    Curve curve
+    int taps
+
+
+cdef inline Filter filter_named(str name) except *:
+    if name == "nearest":
+        return Filter(HALF_UP, 1)
+    if name == "nearest-even":
+        return Filter(HALF_EVEN, 1)
+    if name == "linear":
+        return Filter(LINEAR, 2)
+    if name == "keys":
+        return Filter(KEYS, 4)
+    raise ValueError(f"no filter is named {name!r}")
+
+
+cdef inline Vec[real] nearest_pixel(Curve curve, Vec[real] p) noexcept nogil:
+    return floor(p + Vec[real](0.5)) if curve == HALF_UP else round_even(p)
+
+
+cdef inline void linear(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noexcept nogil:
+    weights[0], weights[1] = Vec[real](1) - t, t
+    slopes[0], slopes[1] = Vec[real](-1), Vec[real](1)
+
+
+cdef inline void keys(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noexcept nogil:
+    """Keys' cubic with a = -0.75, at distances 1 + t, t, 1 - t and 2 - t."""
+    cdef Vec[real] one = Vec[real](1), a = Vec[real](-0.75), u = one - t
+    # Adding 0 turns a weight of -0 into +0.
+    weights[0] = a * t * u * u + Vec[real](0)
+    weights[1] = (Vec[real](1.25) * t - Vec[real](2.25)) * t * t + one
+    weights[2] = (Vec[real](1.25) * u - Vec[real](2.25)) * u * u + one
+    weights[3] = a * t * t * u + Vec[real](0)
+    slopes[0] = a * u * (u - t - t)
+    slopes[1] = (Vec[real](3.75) * t - Vec[real](4.5)) * t
+    slopes[2] = (Vec[real](4.5) - Vec[real](3.75) * u) * u
+    slopes[3] = a * t * (u + u - t)
+
+
+cdef inline void weigh_taps(
+    Curve curve, const int taps, Vec[real] t, Vec[real]* weights, Vec[real]* slopes
+) noexcept nogil:
+    """The weights, never -0, and their derivatives, for a position t past tap (taps - 1) // 2."""
+    if taps == 2:
+        linear(t, weights, slopes)
+    elif taps == 4 and curve == KEYS:
+        keys(t, weights, slopes)

@@ -1,0 +1,122 @@
+# Reading the corners of a vector of windows, and summing them by weight. See Note [Stencil].
+#
+# Arguments marked const are constants at every call, so inlining unrolls these loops and keeps the
+# corners in registers.
+
+from libc.stdint cimport int64_t
+
+from base.numbers cimport magnitude
+from base.types cimport stored
+from sampling.geometry cimport Geometry
+from sampling.stencil cimport Stencil
+from simd.vectors cimport (
+    Mask, Vec, fma, gather, gather_bytes, gather_pairs, keep, or_bits, same_bits
+)
+
+cdef enum Pairing:
+    # What lies next to a corner in memory, so that one load can fetch it too.
+    ALONE, LAST_AXIS, FIRST_AXIS, TWO_CHANNELS, THREE_CHANNELS, FOUR_CHANNELS
+
+cdef struct Reading:
+    # What the stages that turn a stencil into samples share.
+    const Geometry* geometry
+    const Stencil* stencil
+    const char* fill_bits  # the element that lies outside the input
+    double fill  # its value
+    bint skips_zero_weights  # whether a NaN at weight 0 is ignored
+    bint careful  # set once a NaN was met, since more will follow; see blend_corners
+    const Stencil* next_stencil  # with next_x, what is read next and so fetched meanwhile
+    const char* next_x
+
+
+cdef inline bint can_pair(const Geometry* g, int64_t itemsize, int paired_axis) noexcept nogil:
+    """Whether one load may fetch two taps of this axis or, for axis -1, two channels."""
+    cdef int a
+    # Bytes are loaded in fours, which the other corners must keep inside the array.
+    for a in range(g.dims if itemsize == 1 else 0):
+        if a != paired_axis and g.axis[a].stride < 2:
+            return False
+    return paired_axis < 0 or (g.axis[paired_axis].stride == itemsize
+                               and g.axis[paired_axis].length >= g.filter.taps)
+
+
+cdef inline Pairing pairing_of(const Geometry* g, int64_t itemsize) noexcept nogil:
+    if can_pair(g, itemsize, g.dims - 1):
+        return LAST_AXIS
+    return FIRST_AXIS if g.filter.taps == 2 and can_pair(g, itemsize, 0) else ALONE
+
+
+cdef inline int channels_of(Pairing pairing) noexcept nogil:
+    return max(1, <int>pairing - <int>TWO_CHANNELS + 2)
+
+
+cdef inline const stored* shifted(const stored* x, int64_t offset) noexcept nogil:
+    return <const stored*>(<const char*>x + offset)
+
+
+cdef inline void gather_corners(
+    const stored* x, const int64_t* step, const int64_t* offsets, Vec[stored]* values,
+    const int corners, const Pairing pairing
+) noexcept nogil:
+    """Lanes are points. Any further channel's corners follow this one's."""
+    # How far on in `values` the element belongs that a corner's load brings along.
+    cdef int partner = (1 if pairing == LAST_AXIS else corners // 2 if pairing == FIRST_AXIS
+                        else corners)
+    cdef int k
+    for k in range(corners):
+        if pairing == ALONE:
+            values[k] = gather(shifted(x, step[k]), offsets)
+        elif k & partner == 0 and sizeof(stored) == 1:
+            gather_bytes(shifted(x, step[k]), offsets, k > 0, values + k,
+                         max(channels_of(pairing), 2), partner)
+        elif k & partner == 0:
+            gather_pairs(shifted(x, step[k]), offsets, &values[k], &values[k + partner])
+
+
+cdef inline Mask[stored] is_read(Vec[stored] weight, Vec[stored] zero_too) noexcept nogil:
+    """False for a dropped tap; and for any of weight 0, if zero_too is -0."""
+    return ~same_bits(or_bits(weight, zero_too), Vec[stored](-0.0))
+
+
+cdef inline void blend_axis(
+    Vec[stored]* values, const int results, const int taps, const Vec[stored]* factors,
+    const Vec[stored]* weights, const bint careful, Vec[stored] zero_too
+) noexcept nogil:
+    cdef Vec[stored] total, value
+    cdef int k, tap
+    for k in range(results):
+        total = Vec[stored](0)
+        for tap in range(taps):
+            value = values[k * taps + tap]
+            if careful:
+                value = keep(is_read(weights[tap], zero_too), value)
+            total = fma(value, factors[tap], total)
+        values[k] = total
+
+
+cdef inline Vec[stored] blend_corners(
+    Vec[stored]* values, const Vec[stored]* factors, const Vec[stored]* weights, const int dims,
+    const int taps, const bint careful, Vec[stored] zero_too
+) noexcept nogil:
+    """Sum the corners times their factors, last axis first. The factors are usually the weights.
+
+    A dropped corner times its weight is 0 unless it is NaN or infinite, and then the result is NaN.
+    So callers first blend without care, and repeat with it only if they get a NaN.
+    """
+    if dims == 3:
+        blend_axis(values, taps * taps, taps, factors + 2 * taps, weights + 2 * taps, careful,
+                   zero_too)
+    blend_axis(values, taps, taps, factors + taps, weights + taps, careful, zero_too)
+    blend_axis(values, 1, taps, factors, weights, careful, zero_too)
+    return values[0]
+
+
+cdef inline bint is_scattered(const Geometry* g, const Stencil* stencil) noexcept nogil:
+    """Whether neighbouring points, by a sample of them, have windows far apart."""
+    cdef int64_t slowest = 0
+    cdef int i, far = 0
+    for i in range(g.dims):
+        slowest = max(slowest, magnitude(g.axis[i].stride))
+    for i in range(min(stencil.count - 1, 4)):
+        far += magnitude(stencil.offset[i + 1] - stencil.offset[i]) > 2 * slowest
+    return far >= 2

@@ -1,0 +1,75 @@
+# Each corner's own weight, multiplied out: for kernels that use it on many channels.
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+
+from base.types cimport real
+from sampling.gather cimport is_read
+from sampling.geometry cimport Geometry, corners_of
+from sampling.rows cimport Row, vectors_in
+from sampling.stencil cimport Stencil
+from simd.vectors cimport Mask, Vec, apart, keep, select
+
+cdef struct Products:
+    Row* partial  # not 0 where a point has a dropped corner
+    Row* corner  # a row for each; a dropped corner's product is -0, and no other
+
+
+cdef inline bint is_partial(Products products, int64_t point, int itemsize) noexcept nogil:
+    if itemsize == 8:
+        return (<const uint64_t*>products.partial)[point] != 0
+    return (<const uint32_t*>products.partial)[point] != 0
+
+
+cdef inline void multiply_weights(
+    const Stencil* stencil, const real* factors, Products products, const int dims, const int taps
+) noexcept nogil:
+    cdef Vec[real] zero = Vec[real](0), factor, weight, product
+    cdef Mask[real] read, whole
+    cdef int tap[3]
+    cdef int i, k, a
+    for i in range(vectors_in(factors, stencil.count)):
+        factor = Vec[real](1) if factors == NULL else (<const Vec[real]*>factors)[i]
+        whole, tap[0], tap[1], tap[2] = zero == zero, 0, 0, 0
+        for k in range(corners_of(dims, taps)):
+            product, read = factor, zero == zero
+            for a in range(dims - 1, -1, -1):
+                weight = (<const Vec[real]*>&stencil.weight[a * taps + tap[a]])[i]
+                product, read = product * weight, read & is_read(weight, zero)
+            (<Vec[real]*>&products.corner[k])[i] = select(read, product + zero, Vec[real](-0.0))
+            whole = whole & read
+            for a in range(dims - 1, -1, -1):  # count on to the next corner's taps
+                tap[a] = 0 if tap[a] == taps - 1 else tap[a] + 1
+                if tap[a]:
+                    break
+        (<Vec[real]*>products.partial)[i] = keep(~whole, Vec[real](1))
+
+
+cdef inline void weigh_as(
+    const Geometry* g, const Stencil* stencil, const real* factors, Products products
+) noexcept nogil:
+    cdef real* corner = <real*>products.corner
+    cdef real* partial = <real*>products.partial
+    cdef int i
+    if g.filter.taps > 2:
+        multiply_weights(stencil, factors, products, g.dims, g.filter.taps)
+    elif g.filter.taps == 2 and g.dims == 2:
+        multiply_weights(stencil, factors, products, 2, 2)
+    elif g.filter.taps == 2:
+        multiply_weights(stencil, factors, products, 3, 2)
+    else:
+        for i in range(stencil.count):
+            corner[i], partial[i] = 1, 0
+        for i in range(stencil.outside_count):
+            corner[stencil.outside[i]], partial[stencil.outside[i]] = -0.0, 1
+
+
+cdef inline Products weigh(
+    const Geometry* g, const Stencil* stencil, const Row* factors, Row* rows
+) noexcept nogil:
+    """Fill g.corners + 1 rows. Unless NULL, each point's factor goes into its products too."""
+    cdef Products products = Products(rows, rows + 1)
+    if g.double_weights:
+        apart(weigh_as[double])(g, stencil, <const double*>factors, products)
+    else:
+        apart(weigh_as[float])(g, stencil, <const float*>factors, products)
+    return products

@@ -1,0 +1,64 @@
+# Every number that a kernel was tuned by. None of them is needed for a right answer.
+#
+# Those that differ between CPU levels stand in the level's own header.
+
+
+cdef extern from "simd/level.h" namespace "simd::tuning":
+    enum:
+        MR  # rows of the matrix product's register tile
+        NR_VECTORS  # its columns, in vectors
+        MC  # pixels of a deformable task, at most TILE
+        KC  # depth of its panel
+        NC  # its output channels
+
+cdef enum:
+    TASKS_PER_THREAD = 8  # when a kernel is free to choose
+
+    # Copies and casts
+    LONG_ROW = 2048  # bytes from which aligning the stores pays
+    FETCH_AHEAD = 2048  # bytes
+    CAST_LINES = 128  # of a block that changes both layout and type
+    PIECE_LINES = 256  # of a result that are built at a time, to be streamed
+    COPY_TASK_BYTES = 262144
+    COPY_BLOCK_LINES = 256
+    FEWEST_ROWS = 4  # that repay a transposition
+    SHORT_RUN = 256  # bytes up to which a run that both arrays share counts as one element
+
+    # pack
+    PACK_BLOCK_BYTES = 4096  # when strips are narrow
+    PACK_BLOCK_ROWS = 16  # at least, so that a narrow strip repays its call
+    TRANSPOSED_STRIPS = 64  # in a block, at most
+    WIDE_STRIP = 512  # bytes
+    SMALL_ARRAY = 16384  # bytes up to which an awkward input is cheaper to copy first
+
+    # im2col and col2im
+    UNFOLD_TASK_BYTES = 131072
+    UNFOLD_BLOCK_BYTES = 24576  # of small planes that are taken through the taps together
+    FOLD_PIXELS = 4096  # in a block
+
+    # Sampling
+    TILE = 512  # points, at most
+    TILES_PER_TASK = 128  # of one channel
+    SWATH = 12  # tiles
+    SQUARE_TILE = 16  # columns, when the field is consecutive along the rows instead
+    STAGED_ROWS = 8  # channels staged at a time, when lanes are points
+    QUADS_BELOW = 16  # channels
+    POINTS_AHEAD = 4  # whose windows are fetched meanwhile
+
+    # Its gradients
+    GRADIENT_TILE = 256
+    GRADIENT_TILES_PER_TASK = 16
+    SCATTERED_PLANES = 4  # channels at a time; more would share too few sets of the cache
+    STRANDS = 4
+
+    # Deformable convolution
+    FEWEST_PIXELS = 24  # of a task, below which tasks are found by splitting channels instead
+    UNROLLED = 4  # vectors of channels
+    PIXELS_AHEAD = 6  # whose windows are fetched meanwhile
+
+    # Its gradients
+    GRADIENT_PIXELS = 96  # of a tile, at most TILE
+    GRADIENT_TILE_BYTES = 1048576  # at most, so tiles of very many channels have fewer pixels
+    TASK_COLUMNS = 96  # (tap, channel) pairs of the weights' gradient, if tasks are plenty
+    TASK_OUTPUTS = 256
+    BIAS_PIXELS = 128  # summed at a time, at most TILE

@@ -1,0 +1,106 @@
+# The primitives of this folder's headers, where each is described.
+#
+# Vec[S] and Real[S] are the vector and scalar in which elements of type S are computed.
+
+from libc.stdint cimport int64_t
+
+
+cdef extern from "simd/elements.h" namespace "simd" nogil:
+    enum:
+        BYTES
+        LINE
+
+    F apart[F](F function)
+
+    ctypedef struct half:
+        pass
+
+    ctypedef struct bfloat:
+        pass
+
+    ctypedef struct boolean:
+        pass
+
+    ctypedef struct Line:
+        pass
+
+    cdef cppclass Real[S]:
+        pass
+
+    cdef cppclass Mask[S]:
+        Mask operator&(Mask)
+        Mask operator|(Mask)
+        Mask operator^(Mask)
+        Mask operator~()
+
+    cdef cppclass Vec[S]:
+        Vec()
+        Vec(double value)
+        Vec operator+(Vec)
+        Vec operator-(Vec)
+        Vec operator*(Vec)
+        Vec operator/(Vec)
+        Vec operator-()
+        Mask[S] operator<(Vec)
+        Mask[S] operator>(Vec)
+        Mask[S] operator==(Vec)
+        Mask[S] operator!=(Vec)
+
+    cdef cppclass Strides[S]:
+        void set(int axis, int64_t stride)
+        void store_offsets(int64_t* target, const Vec[S]* indices, int dims)
+
+    int lanes[S](const S* array)
+    bint can_be_nan[S](const S* array)
+    Vec[S] count_from[S](Vec[S] start)
+    Vec[S] broadcast[S](const Real[S]* source)
+    Vec[S] load_real[S](const Real[S]* source)
+
+    Vec[S] fma[S](Vec[S] a, Vec[S] b, Vec[S] c)
+    Vec[S] floor[S](Vec[S] a)
+    Vec[S] round_even[S](Vec[S] a)
+    Vec[S] absolute[S](Vec[S] a)
+    Vec[S] clamp[S](Vec[S] a, Vec[S] low, Vec[S] high)
+    void add_lanes[S](Real[S]* total, Vec[S] a)
+
+    Vec[S] select[S](Mask[S] mask, Vec[S] yes, Vec[S] no)
+    Vec[S] keep[S](Mask[S] mask, Vec[S] a)
+    unsigned bitmask[S](Mask[S] mask)
+    bint all_within[S](Vec[S] a, Vec[S] stop)
+    Mask[S] same_bits[S](Vec[S] a, Vec[S] b)
+    Mask[S] lower_bits[S](Vec[S] a, Vec[S] b)
+    Vec[S] or_bits[S](Vec[S] a, Vec[S] b)
+
+    Vec[S] load[S](const S* source)
+    Vec[S] load_some[S](const S* source, int64_t count)
+    void store[S](S* target, Vec[S] a)
+    void store_some[S](S* target, Vec[S] a, int64_t count)
+    void store_real[S](Real[S]* target, Vec[S] a)
+    void store_reals[S](void* target, bint doubles, Vec[S] a)
+    void add_to_pair[R](R* sums, R first, R second, R value)
+    void prefetch(const void* base, int64_t offset)
+
+    Vec[S] gather[S](const S* base, const int64_t* at)
+    void gather_pairs[S](const S* base, const int64_t* at, Vec[S]* first, Vec[S]* second)
+    void gather_bytes[S](const S* base, const int64_t* at, bint backwards, Vec[S]* values,
+                         int count, int spacing)
+    Vec[S] gather_keys[S](const S* base, const int64_t* at)
+    Vec[S] broadcast_key[S](const S* source)
+    void store_keys[S](S* target, Vec[S] a, int64_t count)
+
+
+cdef extern from "simd/shuffles.h" namespace "simd" nogil:
+    void interleave[W](W* target, char** rows, int64_t at, int ways)
+    void deinterleave[W](W* target, int64_t pitch, const char* source, int ways, int rows)
+    void transpose[W](W* target, int64_t pitch, const char* source, int64_t source_pitch, int width)
+    void swap_bytes[W](W* words)
+    void stream(void* target, const void* source)
+    void finish_streams()
+    void move(void* target, const void* source, int size)
+
+
+cdef extern from "simd/quads.h" namespace "simd" nogil:
+    bint has_quads[S](const S* array)
+    Vec[S] gather_quads[S](const S* base, const int64_t* at, bint backwards)
+    Vec[S] spread_in_quads[S](Vec[S] a, int lane)
+    void transpose_quads[S](Vec[S]* vectors)
