@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,6 @@ MOST_NAPS = 50
 LONG_CALL = 0.1  # seconds from which warm caches no longer matter to a call
 # A peer this many times behind the leading one is not there through noise, and retires.
 FIRST_ROUND_REACH, REACH = 6, 2.5
-SLOW_PEER_SHARES = 15  # so does one that has used this many times its share of the race
 
 
 @dataclass(eq=False)
@@ -25,7 +25,6 @@ class Contender:
     reuses: bool = False  # whether it writes into memory that it has used before
     answer: Callable = lambda result: result  # makes arrays of a result, outside the timing
     best: float = math.inf
-    spent: float = 0
 
 
 class Race:
@@ -58,18 +57,26 @@ class Race:
         return min(self.peers, key=self.ratio, default=None)
 
     def run(self, rounds, turn, beside=()):
-        """Give each contender, and those `beside` the race, `rounds` turns of `turn` seconds."""
-        peers = self.peers
+        """Give each contender, and those `beside` the race, `rounds` turns of `turn` seconds.
+
+        Peers far behind the closest one sit rounds out. The peer that ends closest never has
+        fewer turns than we do, however long its call takes.
+        """
+        peers, turns = self.peers, Counter()
         for number in range(rounds):
             for contender in [*self.ours, *peers, *beside]:
                 take_turn(contender, turn)
+                turns[contender] += 1
             reach = REACH if number else FIRST_ROUND_REACH
             peers = [
                 peer
                 for peer in self.peers
                 if self.ratio(peer) <= reach * self.ratio(self.closest())
-                and peer.spent < SLOW_PEER_SHARES * rounds * turn
             ]
+        # A retired peer can come to lead, when our call that it meets improves less than the other.
+        if leader := self.closest():
+            for _ in range(rounds - turns[leader]):
+                take_turn(leader, turn)
 
 
 def agree(result, expected, tolerance, outliers):
@@ -111,7 +118,6 @@ def take_turn(contender, seconds):
         times.append(time.perf_counter() - start)
         total += times[-1]
     contender.best = min(contender.best, *times)
-    contender.spent += total
 
 
 def best_times(calls, rounds=5, turn=0.04):
