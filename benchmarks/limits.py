@@ -9,11 +9,11 @@ import numpy as np
 
 import cann_ops
 from benchmarks import cases, peers, report
-from benchmarks.floors import copy_floor
 from benchmarks.memory import extra_memory
 from benchmarks.report import figure, flagged, milliseconds
 from benchmarks.timing import Race, best_times
 from benchmarks.workloads import ARRAY_ROWS, MI, select
+from benchmarks.yardsticks import plain_copy
 
 TEN_TIMES = {
     "portrait-warp": {"shape": (1, 32, 40, 128, 128)},
@@ -62,7 +62,7 @@ def growth():
         for overrides in ({}, TEN_TIMES[name]):
             case = ARRAY_ROWS[name].make(**overrides)
             race = Race(case)
-            calls += [race.reusing.call, copy_floor(case, race.result, ALL_THREADS).call]
+            calls += [race.reusing.call, plain_copy(case, race.result, ALL_THREADS).call]
         small, small_copy, large, large_copy = best_times(calls, rounds=3)
         # A copy grows by more than ten times when its data no longer fits in the cache.
         ours, copy = large / small, large_copy / small_copy

@@ -11,36 +11,36 @@ from pathlib import Path
 import cann_ops
 from benchmarks import peers, report
 from benchmarks.cases import DeformConv, DeformStep
-from benchmarks.floors import copy_floor
 from benchmarks.report import figure, milliseconds
 from benchmarks.timing import Contender, Race
 from benchmarks.workloads import ARRAY_ROWS, ROWS, SECTIONS, select
+from benchmarks.yardsticks import plain_copy
 
 TURN = 0.04  # seconds
 
 
-def floor_of(row, case, race, libraries):
-    """Return the call that shows how fast the row could be, or None."""
+def yardstick_of(row, case, race, libraries):
+    """Return the row's twin, the plain convolution or a copy of as many bytes; None for a model."""
     if row.twin:
         return Contender(row.twin, Race(ROWS[row.twin].make()).reusing.call)
     if isinstance(case, DeformConv | DeformStep):
         return libraries["pytorch"].plain_convolution(case) if libraries else None
-    return None if row.needs_torch else copy_floor(case, race.result, cann_ops.get_num_threads())
+    return None if row.needs_torch else plain_copy(case, race.result, cann_ops.get_num_threads())
 
 
 def measure(row, libraries, rounds):
     """Race one row, and return its record. Times are in seconds."""
     case = row.make()
     race = Race(case, peers.contenders(libraries, case))
-    floor = floor_of(row, case, race, libraries)
-    race.run(rounds, TURN, beside=[floor] if floor else [])
+    yardstick = yardstick_of(row, case, race, libraries)
+    race.run(rounds, TURN, beside=[yardstick] if yardstick else [])
     return {
         "first": row.first,
         "tuned": row.tuned,
         "twin": row.twin,
         "ours": race.allocating.best,
         "ours_out": race.reusing.best if case.takes_out else None,
-        "floor": floor and {"name": floor.name, "time": floor.best},
+        "yardstick": yardstick and {"name": yardstick.name, "time": yardstick.best},
         "peers": [
             {"name": peer.name, "time": peer.best, "reuses": peer.reuses, "ratio": race.ratio(peer)}
             for peer in sorted(race.peers, key=race.ratio)
@@ -59,7 +59,10 @@ def our_times(record):
 
 def summary(record):
     """Put every time of a row on one line."""
-    parts = ["ours " + " / ".join(filter(None, our_times(record))) + " ms", timed(record["floor"])]
+    parts = [
+        "ours " + " / ".join(filter(None, our_times(record))) + " ms",
+        timed(record["yardstick"]),
+    ]
     parts += [f"{timed(peer)} (x{figure(peer['ratio'])})" for peer in record["peers"]]
     parts += [f"{name} DISAGREES" for name in record["disagreeing"]]
     return "; ".join(filter(None, parts))
@@ -67,7 +70,7 @@ def summary(record):
 
 def target(record):
     if record["twin"]:
-        return f"as {record['twin']}: takes {record['ours_out'] / record['floor']['time']:.2f}x"
+        return f"as {record['twin']}: takes {record['ours_out'] / record['yardstick']['time']:.2f}x"
     if not record["first"]:
         return ""
     ratio = record["peers"][0]["ratio"] if record["peers"] else float("inf")
@@ -85,11 +88,11 @@ def print_results(records):
             peer = next(iter(record["peers"]), None)
             rival = timed(peer) + ("†" if peer and peer["reuses"] else "")
             ratio = f"{peer['ratio']:.2f}" if peer else ""
-            floor = timed(record["floor"])
-            lines.append([name, *our_times(record), rival, floor, ratio, target(record)])
+            yardstick = timed(record["yardstick"])
+            lines.append([name, *our_times(record), rival, yardstick, ratio, target(record)])
     print(f"{report.machine()}. Best times, in milliseconds.")
     print("A peer marked † reuses its output and meets our `out=`; the others allocate.\n")
-    header = ["Row", "Ours", "Ours, `out=`", "Fastest peer", "Floor", "Ratio"]
+    header = ["Row", "Ours", "Ours, `out=`", "Fastest peer", "Yardstick", "Ratio"]
     report.print_table([*header, "Target (first / tuned)"], lines)
 
 

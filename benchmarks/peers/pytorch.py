@@ -112,7 +112,7 @@ def with_gradients(function):
 
 
 def plain_convolution(case):
-    """Return the floor of a deformable case: the same channels-last convolution, undeformed."""
+    """Return a deformable case's yardstick: the same convolution, channels last and undeformed."""
 
     def channels_last(array):
         return inputs.arrange(array, "channels-last")
