@@ -1,4 +1,4 @@
-"""Check memory, growth with size, fixed overheads, and the gain from threads."""
+"""Measure memory, growth with size, fixed overheads, and the gain from threads."""
 
 import argparse
 import subprocess
@@ -44,14 +44,19 @@ def each(names):
 
 
 def memory_cells(name, **overrides):
+    """Return the extra memory, its bound, and the target."""
     extra, allowed = extra_memory(name, **overrides)
-    return [flagged(f"{extra / MI:.1f}", extra <= allowed), f"{allowed / MI:.1f}"]
+    return f"{extra / MI:.1f}", f"{allowed / MI:.1f}", flagged("within the bound", extra <= allowed)
+
+
+def at_most(limit, value):
+    return flagged(f"at most {figure(limit)}x", value <= limit)
 
 
 def memory():
     """Memory that a call takes beyond its result"""
     lines = [[name, *memory_cells(name)] for name in each(ARRAY_ROWS)]
-    report.print_table(["Row", "Extra, MiB", "Bound, MiB"], lines)
+    return ["Row", "Extra, MiB", "Bound, MiB"], lines
 
 
 def growth():
@@ -66,9 +71,10 @@ def growth():
         small, small_copy, large, large_copy = best_times(calls, rounds=3)
         # A copy grows by more than ten times when its data no longer fits in the cache.
         ours, copy = large / small, large_copy / small_copy
-        verdict = flagged(f"{ours:.1f}x", ours <= NOISE * max(10, copy))
-        lines.append([name, verdict, f"{copy:.1f}x", *memory_cells(name, **TEN_TIMES[name])])
-    report.print_table(["Row", "Our time", "A copy's time", "Extra, MiB", "Bound, MiB"], lines)
+        extra, bound, memory_target = memory_cells(name, **TEN_TIMES[name])
+        target = f"{at_most(NOISE * max(10, copy), ours)}; {memory_target}"
+        lines.append([name, f"{ours:.1f}x", f"{copy:.1f}x", extra, bound, target])
+    return ["Row", "Our time", "A copy's time", "Extra, MiB", "Bound, MiB"], lines
 
 
 def tiny_calls():
@@ -95,21 +101,19 @@ def tiny_calls():
     }
     times = best_times(calls.values(), turn=0.01)
     lines = [
-        [name, figure(time * 1e6), flagged(f"{share:.2f}", share <= TINY_CALL_LIMIT)]
+        [name, figure(time * 1e6), f"{share:.2f}", at_most(TINY_CALL_LIMIT, share)]
         for name, time, share in zip(calls, times, np.divide(times, times[0]), strict=True)
     ]
-    report.print_table(
-        ["Call", "Microseconds", f"Times PyTorch's (at most {TINY_CALL_LIMIT})"], lines
-    )
+    return ["Call", "Microseconds", "Times PyTorch's"], lines
 
 
 def import_time():
     """Import time"""
     outputs = [subprocess.check_output([sys.executable, "-c", IMPORT_SCRIPT]) for _ in range(9)]
     numpy_time, ours = np.array([output.split() for output in outputs], float).min(axis=0)
-    share = flagged(f"{ours / numpy_time:.2f}", ours <= IMPORT_LIMIT * numpy_time)
-    header = ["NumPy, ms", "cann_ops adds, ms", f"Share (at most {IMPORT_LIMIT})"]
-    report.print_table(header, [[milliseconds(numpy_time), milliseconds(ours), share]])
+    share = ours / numpy_time
+    line = [milliseconds(numpy_time), milliseconds(ours), f"{share:.2f}"]
+    return ["NumPy, ms", "cann_ops adds, ms", "Share"], [[*line, at_most(IMPORT_LIMIT, share)]]
 
 
 def threads():
@@ -126,10 +130,11 @@ def threads():
             [partial(with_threads, n, call) for n in (1, ALL_THREADS)], rounds=3
         )
         lines.append([name, milliseconds(one), milliseconds(every), f"{one / every:.2f}"])
-    report.print_table(["Row", "One thread, ms", f"{ALL_THREADS} threads, ms", "Gain"], lines)
+    return ["Row", "One thread, ms", f"{ALL_THREADS} threads, ms", "Gain"], lines
 
 
 ALL_THREADS = cann_ops.get_num_threads()
+# Each returns a header and rows for `report.print_measured`. Its docstring is the table's title.
 CHECKS = {
     "memory": memory,
     "growth": growth,
@@ -142,11 +147,13 @@ CHECKS = {
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.limits", description=__doc__)
     parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of: {', '.join(CHECKS)}")
-    names = select(CHECKS, parser.parse_args().checks)
+    report.add_targets_option(parser)
+    arguments = parser.parse_args()
+    names = select(CHECKS, arguments.checks)
     print(f"{report.machine()}.\n")
     for name in names:
         print(f"### {CHECKS[name].__doc__}\n", flush=True)
-        CHECKS[name]()
+        report.print_measured(*CHECKS[name](), arguments.targets)
 
 
 if __name__ == "__main__":

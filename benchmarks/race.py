@@ -69,6 +69,7 @@ def summary(record):
 
 
 def target(record):
+    """Give the least acceptable ratio and the goal, or the row's time over its twin's."""
     if record["twin"]:
         return f"as {record['twin']}: takes {record['ours_out'] / record['yardstick']['time']:.2f}x"
     if not record["first"]:
@@ -78,7 +79,7 @@ def target(record):
     return " / ".join(report.flagged(f"{goal:g}", ratio >= goal) for goal in goals)
 
 
-def print_results(records):
+def print_results(records, targets):
     lines = []
     for section, rows in SECTIONS.items():
         names = [row.name for row in rows if row.name in records]
@@ -93,7 +94,7 @@ def print_results(records):
     print(f"{report.machine()}. Best times, in milliseconds.")
     print("A peer marked † reuses its output and meets our `out=`; the others allocate.\n")
     header = ["Row", "Ours", "Ours, `out=`", "Fastest peer", "Yardstick", "Ratio"]
-    report.print_table([*header, "Target (first / tuned)"], lines)
+    report.print_measured(header, lines, targets)
 
 
 def positive(text):
@@ -108,6 +109,7 @@ def parse_arguments():
     parser.add_argument("--threads", type=positive, default=cann_ops.get_num_threads(), metavar="N")
     parser.add_argument("--rounds", type=positive, default=5, metavar="N")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every contender's time")
+    report.add_targets_option(parser)
     exclusive = parser.add_mutually_exclusive_group()
     exclusive.add_argument("--ours-only", action="store_true", help="no peers and no model rows")
     exclusive.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios (svg, png)")
@@ -123,7 +125,7 @@ def main():
     for number, name in enumerate(names, 1):
         records[name] = measure(ROWS[name], libraries, arguments.rounds)
         report.progress(f"[{number}/{len(names)}] {name}: {summary(records[name])}")
-    print_results(records)
+    print_results(records, arguments.targets)
     if arguments.json:
         results = {"machine": report.machine(), "rows": records}
         arguments.json.write_text(json.dumps(results, indent=1) + "\n")

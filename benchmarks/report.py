@@ -21,6 +21,12 @@ def milliseconds(seconds):
     return figure(seconds * 1e3)
 
 
+def add_targets_option(parser):
+    parser.add_argument(
+        "--targets", action="store_true", help="add the developers' targets, with misses marked"
+    )
+
+
 def flagged(text, ok):
     return text if ok else f"**{text}** (missed)"
 
@@ -30,6 +36,13 @@ def print_table(header, rows):
         padded = [*cells, *[""] * (len(header) - len(cells))]
         print(f"| {' | '.join(padded)} |")
     print(flush=True)
+
+
+def print_measured(header, rows, targets):
+    """Print a table whose rows may end in one cell more, a target, which shows only if asked."""
+    if targets and any(len(cells) > len(header) for cells in rows):
+        header = [*header, "Target"]
+    print_table(header, [cells[: len(header)] for cells in rows])
 
 
 def cpu_name():
