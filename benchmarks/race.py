@@ -1,5 +1,6 @@
 """Race every peer that serves a row, and print the results as a Markdown table.
 
+A peer may take another layout or a wider type, converted beforehand, and its name then says so.
 Ours is timed both allocating and with out=. Each peer is set against its like, and a row's ratio
 is the lowest of these. A peer whose answer differs is not timed, and the exit status is then 1.
 """
@@ -31,7 +32,7 @@ def yardstick_of(row, case, race, libraries):
 def measure(row, libraries, rounds):
     """Race one row, and return its record. Times are in seconds."""
     case = row.make()
-    race = Race(case, peers.contenders(libraries, case))
+    race = Race(case, peers.contenders_in_any_form(libraries, case))
     yardstick = yardstick_of(row, case, race, libraries)
     race.run(rounds, TURN, beside=[yardstick] if yardstick else [])
     return {
@@ -92,7 +93,8 @@ def print_results(records, targets):
             yardstick = timed(record["yardstick"])
             lines.append([name, *our_times(record), rival, yardstick, ratio, target(record)])
     print(f"{report.machine()}. Best times, in milliseconds.")
-    print("A peer marked † reuses its output and meets our `out=`; the others allocate.\n")
+    print("A peer marked † reuses its output and meets our `out=`; the others allocate.")
+    print("A layout or type in brackets is one that the peer was given, converted beforehand.\n")
     header = ["Row", "Ours", "Ours, `out=`", "Fastest peer", "Yardstick", "Ratio"]
     report.print_measured(header, lines, targets)
 

@@ -1,7 +1,8 @@
 """Look for cliffs: vary one thing at a time, against PyTorch, torchvision and NumPy.
 
-Lists each point, from 100 microseconds up, at which a peer wins. A peer whose answer differs is not
-timed, and the exit status is then 1.
+Lists each point, from 100 microseconds up, at which a peer wins. Layout and type are among the
+things varied, so peers get the very arrays that we do. A peer whose answer differs is not timed,
+and the exit status is then 1.
 """
 
 import argparse

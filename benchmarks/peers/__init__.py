@@ -1,16 +1,19 @@
 """The libraries that we race, one module each.
 
 A module's `contenders(case)` yields each way in which that library does the case's job, and
-nothing for a job that it does not serve. Whatever can be prepared once is prepared outside the
-timed call, and every library gets as many threads as we have.
+nothing for a job, layout or type that it does not serve. Whatever can be prepared once is prepared
+outside the timed call, and every library gets as many threads as we have. A contender that takes
+another layout or type than the case's says so in its name.
 """
 
 import os
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
 
 import cann_ops
+from benchmarks.forms import forms
 
 ALL = (
     "pytorch",
@@ -33,7 +36,24 @@ def load(names):
 
 
 def contenders(libraries, case):
+    """Return the peers that take the case as it is given to us."""
     return [peer for library in libraries.values() for peer in library.contenders(case)]
+
+
+def contenders_in_any_form(libraries, case):
+    """Return the peers of every form of the case, each named for its form."""
+    return [
+        replace(peer, name=noted(peer.name, *notes))
+        for notes, form in forms(case)
+        for peer in contenders(libraries, form)
+    ]
+
+
+def noted(name, *notes):
+    """Put notes first in a name's brackets: "ncnn (blocked)" to "ncnn (float32, blocked)"."""
+    library, _, own = name.removesuffix(")").partition(" (")
+    inside = ", ".join(filter(None, [*notes, own]))
+    return f"{library} ({inside})" if inside else library
 
 
 def is_plain(array):

@@ -12,7 +12,7 @@ FUNCTIONS = {"float32": affiners.affine_transform, "uint8": affiners.affine_tran
 
 
 def contenders(case):
-    if not isinstance(case, cases.Warp) or len(case.shape) != 3:
+    if not isinstance(case, cases.Warp) or len(case.shape) != 3 or case.x.ndim != 3:
         return
     if case.matrix is None or case.labels:
         return

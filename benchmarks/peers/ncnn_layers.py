@@ -1,7 +1,8 @@
 """ncnn: a network of one layer in float32, run on one sample after another.
 
-Its memory pools are on, so it reuses its output. Whether packing channels into blocks pays depends
-on the shape, so it runs both ways.
+Its memory pools are on, so it reuses its output. Whether channels in blocks pay depends on the
+shape, so it runs both ways. "Blocked" operands are packed beforehand and the result stays packed,
+as they are between the layers of a network.
 """
 
 import tempfile
@@ -12,11 +13,13 @@ import numpy as np
 
 import cann_ops
 from benchmarks import cases
-from benchmarks.peers import is_plain
+from benchmarks.peers import is_plain, noted
 from benchmarks.timing import Contender
 
 MAGIC = 7767517
 FLOAT32_TAG = bytes(4)
+AS_STORED = 1  # the kind of extraction that leaves a matrix in its blocks
+SMALLEST_BLOCK = 4
 MODES = {"bilinear": 1, "nearest": 2, "bicubic": 3}
 PADDINGS = {"zeros": 1, "border": 2, "reflection": 3}
 # A pool must outlive every matrix that came from it.
@@ -30,8 +33,10 @@ def contenders(case):
     match case:
         case cases.GridSample() if is_plain(case.x):
             numbers = {0: MODES[case.mode], 1: PADDINGS[case.padding_mode], 2: case.align_corners}
-            yield from both_ways("GridSample", numbers, [case.x, case.grid])
-        case cases.DeformConv() if case.groups == case.offset_groups == 1:
+            yield from both_ways("ncnn", "GridSample", numbers, [case.x, case.grid])
+            planar = [case.x, np.ascontiguousarray(np.moveaxis(case.grid, -1, 1))]
+            yield from both_ways("ncnn (planar grid)", "GridSample", numbers | {3: 1}, planar)
+        case cases.DeformConv() if is_plain(case.x) and case.groups == case.offset_groups == 1:
             numbers = {
                 0: len(case.bias),
                 1: case.kernel,
@@ -41,7 +46,7 @@ def contenders(case):
             }
             weights = FLOAT32_TAG + case.weight.tobytes() + case.bias.tobytes()
             operands = [case.x, case.offset, case.mask]
-            yield from both_ways("DeformableConv2D", numbers, operands, weights)
+            yield from both_ways("ncnn", "DeformableConv2D", numbers, operands, weights)
         case cases.Im2col():
             yield single_layer("ncnn", "Unfold", window(case), [case.x])
         case cases.Col2im():
@@ -59,12 +64,13 @@ def window(case):
 
 
 def stacked(results):
-    return np.stack([result.numpy() for result in results])
+    return np.stack([np.array(ncnn.convert_packing(result, 1)) for result in results])
 
 
-def both_ways(*layer):
-    yield single_layer("ncnn", *layer, packing=True)
-    yield single_layer("ncnn (unpacked)", *layer)
+def both_ways(title, layer, numbers, operands, weights=b""):
+    yield single_layer(title, layer, numbers, operands, weights)
+    if operands[0].shape[1] % SMALLEST_BLOCK == 0:
+        yield single_layer(noted(title, "blocked"), layer, numbers, operands, weights, packing=True)
 
 
 def network(layer, numbers, names, weights, packing):
@@ -84,20 +90,27 @@ def network(layer, numbers, names, weights, packing):
     return net
 
 
+def infer(net, inputs):
+    result = ncnn.Mat()
+    with net.create_extractor() as extractor:
+        for name, matrix in inputs.items():
+            extractor.input(name, matrix)
+        extractor.extract("out", result, AS_STORED)  # the form that returns a matrix also copies it
+    return result
+
+
 def single_layer(title, layer, numbers, operands, weights=b"", packing=False):
     names = [f"input{position}" for position in range(len(operands))]
     net = network(layer, numbers, names, weights, packing)
-    # Clones have the alignment that ncnn expects.
+    # A layer that changes nothing still gets its input in the blocks that ncnn picks for this CPU.
+    identity = network("Noop", {}, ["x"], b"", packing)
+
+    def prepared(array):
+        # Clones have the alignment that ncnn expects, and hold no memory of the pools.
+        return infer(identity, {"x": ncnn.Mat(array).clone()}).clone()
+
     samples = [
-        [ncnn.Mat(item).clone() for item in sample] for sample in zip(*operands, strict=True)
+        dict(zip(names, map(prepared, sample), strict=True))
+        for sample in zip(*operands, strict=True)
     ]
-
-    def infer(sample):
-        result = ncnn.Mat()
-        with net.create_extractor() as extractor:
-            for name, matrix in zip(names, sample, strict=True):
-                extractor.input(name, matrix)
-            extractor.extract("out", result)  # the form that returns a matrix also copies it
-        return result
-
-    return Contender(title, lambda: [infer(sample) for sample in samples], True, stacked)
+    return Contender(title, lambda: [infer(net, sample) for sample in samples], True, stacked)

@@ -6,6 +6,7 @@ from onnx import helper, numpy_helper
 
 import cann_ops
 from benchmarks import cases
+from benchmarks.peers import is_plain
 from benchmarks.timing import Contender
 
 onnxruntime.disable_telemetry_events()
@@ -15,7 +16,7 @@ OPSETS = [helper.make_opsetid("", 22)]
 
 def contenders(case):
     match case:
-        case cases.GridSample() if case.x.itemsize >= 4 and not case.channels_last:
+        case cases.GridSample() if case.x.itemsize >= 4 and case.x.flags.c_contiguous:
             yield single_node(
                 "GridSample",
                 case.shape,
@@ -24,7 +25,7 @@ def contenders(case):
                 padding_mode=case.padding_mode,
                 align_corners=int(case.align_corners),
             )
-        case cases.DeformConv():
+        case cases.DeformConv() if is_plain(case.x):
             yield single_node(
                 "DeformConv",
                 case.shape,

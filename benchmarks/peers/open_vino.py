@@ -18,8 +18,10 @@ def contenders(case):
             yield compiled(
                 lambda x, grid: ops.grid_sample(x, grid, case.options), case.x, case.grid
             )
-        case cases.DeformConv():
+        case cases.DeformConv() if is_plain(case.x):
             yield compiled(deformable(case), case.x, case.offset, case.mask)
+        case cases.DeformConv() if is_plain(case.as_given(case.x)):
+            yield deformable_channels_last(case)
         case cases.Col2im():
             yield compiled(col2im(case), case.x)
         case cases.Pack():
@@ -46,6 +48,22 @@ def deformable(case):
     return build
 
 
+def deformable_channels_last(case):
+    """Its kernel reads and writes channels last, so the compiler drops these transposes.
+
+    That kernel takes the offsets and the mask as planes.
+    """
+
+    def build(x, offset, mask):
+        y = deformable(case)(ops.transpose(x, [0, 3, 1, 2]), offset, mask)
+        return ops.transpose(y, [0, 2, 3, 1])
+
+    planes = map(np.ascontiguousarray, (case.offset, case.mask))
+    peer = compiled(build, case.as_given(case.x), *planes)
+    peer.answer = case.channels_first
+    return peer
+
+
 def col2im(case):
     window = case.forward
     return lambda columns: ops.col2im(
@@ -70,4 +88,8 @@ def compiled(build, *operands):
     request = model.create_infer_request()
     for position, operand in enumerate(operands):
         request.set_input_tensor(position, openvino.Tensor(operand, shared_memory=True))
-    return Contender("OpenVINO", lambda: request.infer(share_outputs=True)[0], reuses=True)
+
+    def call(_kept=operands):  # the request shares their memory without owning it
+        return request.infer(share_outputs=True)[0]
+
+    return Contender("OpenVINO", call, reuses=True)

@@ -15,7 +15,7 @@ cv2.setNumThreads(cann_ops.get_num_threads())
 def contenders(case):
     match case:
         case cases.Warp() if len(case.shape) == 2:
-            yield warp(case)
+            yield from warps(case)
         case cases.Pack() if all(array.shape[1:] == (1,) for array in case.arrays):
             out = np.zeros(case.shape, case.x.dtype)
             planes = [array.reshape(1, -1) for array in case.arrays]
@@ -23,7 +23,7 @@ def contenders(case):
             yield Contender("OpenCV", merge, reuses=True, answer=lambda result: result[0])
 
 
-def warp(case):
+def warps(case):
     if case.displacement is None:
         transform = partial(
             cv2.warpAffine,
@@ -31,10 +31,16 @@ def warp(case):
             dsize=case.shape[::-1],
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         )
+        yield warp("OpenCV", transform, case)
     else:
         rows, columns = np.indices(case.shape, np.float32) + case.displacement
-        transform = partial(cv2.remap, map1=columns, map2=rows, interpolation=cv2.INTER_LINEAR)
+        remap = partial(cv2.remap, interpolation=cv2.INTER_LINEAR)
+        yield warp("OpenCV", partial(remap, map1=columns, map2=rows), case)
+        pairs = np.stack([columns, rows], axis=-1)
+        yield warp("OpenCV (interleaved map)", partial(remap, map1=pairs, map2=None), case)
 
+
+def warp(name, transform, case):
     def images(array):
         return [np.moveaxis(array, 0, -1)] if case.channels_last else array.reshape(-1, *case.shape)
 
@@ -46,4 +52,4 @@ def warp(case):
             transform(source, dst=destination)
         return out
 
-    return Contender("OpenCV", call, reuses=True)
+    return Contender(name, call, reuses=True)
