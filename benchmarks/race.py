@@ -99,17 +99,13 @@ def print_results(records, targets):
     report.print_measured(header, lines, targets)
 
 
-def positive(text):
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
-    return int(text)
-
-
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.race", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help="a name or a glob; default: all")
-    parser.add_argument("--threads", type=positive, default=cann_ops.get_num_threads(), metavar="N")
-    parser.add_argument("--rounds", type=positive, default=5, metavar="N")
+    parser.add_argument(
+        "--threads", type=report.positive, default=cann_ops.get_num_threads(), metavar="N"
+    )
+    parser.add_argument("--rounds", type=report.positive, default=5, metavar="N")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every contender's time")
     report.add_targets_option(parser)
     exclusive = parser.add_mutually_exclusive_group()

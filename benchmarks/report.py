@@ -1,5 +1,6 @@
-"""Text output shared by the commands. Progress goes to stderr, and Markdown to stdout."""
+"""The commands' shared options and output. Progress goes to stderr, and Markdown to stdout."""
 
+import argparse
 import platform
 import re
 import sys
@@ -19,6 +20,12 @@ def figure(number):
 
 def milliseconds(seconds):
     return figure(seconds * 1e3)
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
+    return int(text)
 
 
 def add_targets_option(parser):
