@@ -1,8 +1,8 @@
 """The compiled kernels, the choice of CPU level, and the thread policy."""
 
+from . import kernels
 from .arrays import bfloat16, check_writable, clear, copy_into, is_float, overlap
 from .contracts import Array, Shape
-from .runtime.levels import kernels
 from .runtime.threads import threads_for, using_threads
 from .scalars import integer
 

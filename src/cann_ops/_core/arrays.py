@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from . import kernels
 from .contracts import Array
-from .runtime.levels import kernels
 from .runtime.threads import threads_for
 
 _NUMPY_FLOATS = np.float32, np.float64, np.float16

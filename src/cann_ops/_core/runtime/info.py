@@ -2,8 +2,9 @@
 
 from typing import TypedDict
 
+from .. import kernels
 from . import machine
-from .levels import AVAILABLE, kernels
+from .levels import AVAILABLE
 from .threads import get_num_threads
 
 

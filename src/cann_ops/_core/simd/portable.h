@@ -32,6 +32,18 @@ SIMD_INLINE V min(V a, V b) { return a < b ? a : b; }
 template <class V>
 SIMD_INLINE V max(V a, V b) { return a > b ? a : b; }
 
+// A mask has a lane of all ones where the comparison holds.
+template <class V>
+SIMD_INLINE auto less(V a, V b) { return Ints<Element<V>>(a < b); }
+template <class V>
+SIMD_INLINE auto at_most(V a, V b) { return Ints<Element<V>>(a <= b); }
+template <class V>
+SIMD_INLINE auto equal(V a, V b) { return Ints<Element<V>>(a == b); }
+template <class V>
+SIMD_INLINE auto differ(V a, V b) { return Ints<Element<V>>(a != b); }
+
+template <class M, class V>
+SIMD_INLINE V keep(M mask, V v) { return V(mask & M(v)); }
 template <class M, class V>
 SIMD_INLINE V select(M mask, V yes, V no) { return V((mask & M(yes)) | (~mask & M(no))); }
 

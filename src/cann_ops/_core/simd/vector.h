@@ -10,11 +10,12 @@ namespace simd {
 
 template <class R>
 struct MaskOf {
-    Ints<R> v;
-    SIMD_INLINE MaskOf operator&(MaskOf b) const { return {v & b.v}; }
-    SIMD_INLINE MaskOf operator|(MaskOf b) const { return {v | b.v}; }
-    SIMD_INLINE MaskOf operator^(MaskOf b) const { return {v ^ b.v}; }
-    SIMD_INLINE MaskOf operator~() const { return {~v}; }
+    using Bits = decltype(cpu::less(Native<R>{}, Native<R>{}));
+    Bits v;
+    SIMD_INLINE MaskOf operator&(MaskOf b) const { return {Bits(v & b.v)}; }
+    SIMD_INLINE MaskOf operator|(MaskOf b) const { return {Bits(v | b.v)}; }
+    SIMD_INLINE MaskOf operator^(MaskOf b) const { return {Bits(v ^ b.v)}; }
+    SIMD_INLINE MaskOf operator~() const { return {Bits(~v)}; }
 };
 
 template <class R>
@@ -28,10 +29,10 @@ struct VecOf {
     SIMD_INLINE VecOf operator*(VecOf b) const { return {v * b.v}; }
     SIMD_INLINE VecOf operator/(VecOf b) const { return {v / b.v}; }
     SIMD_INLINE VecOf operator-() const { return {-v}; }
-    SIMD_INLINE MaskOf<R> operator<(VecOf b) const { return {Ints<R>(v < b.v)}; }
-    SIMD_INLINE MaskOf<R> operator>(VecOf b) const { return {Ints<R>(v > b.v)}; }
-    SIMD_INLINE MaskOf<R> operator==(VecOf b) const { return {Ints<R>(v == b.v)}; }
-    SIMD_INLINE MaskOf<R> operator!=(VecOf b) const { return {Ints<R>(v != b.v)}; }
+    SIMD_INLINE MaskOf<R> operator<(VecOf b) const { return {cpu::less(v, b.v)}; }
+    SIMD_INLINE MaskOf<R> operator>(VecOf b) const { return {cpu::less(b.v, v)}; }
+    SIMD_INLINE MaskOf<R> operator==(VecOf b) const { return {cpu::equal(v, b.v)}; }
+    SIMD_INLINE MaskOf<R> operator!=(VecOf b) const { return {cpu::differ(v, b.v)}; }
 };
 
 template <class S> using Vec = VecOf<Real<S>>;
@@ -81,9 +82,7 @@ SIMD_INLINE Vec<S> select(Mask<S> mask, Vec<S> yes, Vec<S> no) {
 
 // The value where the mask is set, else +0.
 template <class S>
-SIMD_INLINE Vec<S> keep(Mask<S> mask, Vec<S> a) {
-    return {Native<Real<S>>(mask.v & Ints<Real<S>>(a.v))};
-}
+SIMD_INLINE Vec<S> keep(Mask<S> mask, Vec<S> a) { return {cpu::keep(mask.v, a.v)}; }
 
 template <class S>
 SIMD_INLINE unsigned bitmask(Mask<S> mask) { return cpu::bitmask(mask.v); }
@@ -91,18 +90,17 @@ SIMD_INLINE unsigned bitmask(Mask<S> mask) { return cpu::bitmask(mask.v); }
 // Whether 0 <= a < stop in every lane. NaN is not.
 template <class S>
 SIMD_INLINE bool all_within(Vec<S> a, Vec<S> stop) {
-    using I = Ints<Real<S>>;
-    return cpu::bitmask(I(a.v < stop.v) & I(a.v >= 0)) == (1u << LANES<S>) - 1;
+    return bitmask<S>((a < stop) & Mask<S>{cpu::at_most(Native<Real<S>>{}, a.v)}) == (1u << LANES<S>) - 1;
 }
 
 // These three take the lanes as signed integers.
 template <class S>
 SIMD_INLINE Mask<S> same_bits(Vec<S> a, Vec<S> b) {
-    return {Ints<Real<S>>(a.v) == Ints<Real<S>>(b.v)};
+    return {cpu::equal(Ints<Real<S>>(a.v), Ints<Real<S>>(b.v))};
 }
 template <class S>
 SIMD_INLINE Mask<S> lower_bits(Vec<S> a, Vec<S> b) {
-    return {Ints<Real<S>>(a.v) < Ints<Real<S>>(b.v)};
+    return {cpu::less(Ints<Real<S>>(a.v), Ints<Real<S>>(b.v))};
 }
 template <class S>
 SIMD_INLINE Vec<S> or_bits(Vec<S> a, Vec<S> b) {

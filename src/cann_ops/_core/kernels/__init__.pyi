@@ -1,1 +1,0 @@
-"""Stubs for the kernels, which are compiled into one package for each CPU level."""
