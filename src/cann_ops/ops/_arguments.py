@@ -10,12 +10,14 @@ import numpy as np
 from .._core import Array, Shape, check_writable, is_float
 from .._core import integer as integer
 from ..tensor import Format, Tensor
+from ..tensor._foreign import read_array
 from ..tensor._formats import BLOCKED
+from ..tensor._messages import wrapping, wrong_type
 
 DType: TypeAlias = np.dtype[Any]
 Pair: TypeAlias = tuple[int, int]
 PairLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | Array
-Input: TypeAlias = Any  # whatever NumPy takes, or a Tensor
+Input: TypeAlias = Any  # whatever NumPy or DLPack takes, or a Tensor
 Result: TypeAlias = Any  # a Tensor or a NumPy array, as the arguments are
 Output: TypeAlias = Array | Tensor
 
@@ -42,12 +44,7 @@ def as_array(name: str, value: Input) -> Array:
         return value.numpy()
     if value is None:
         raise TypeError(f"{name} must be an array, got None")
-    try:
-        return np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a regular array: {error}") from error
-    except (TypeError, RuntimeError) as error:
-        raise TypeError(f"{name} must be something that NumPy can read: {error}") from error
+    return read_array(name, value)
 
 
 def as_real_array(name: str, value: Input, kinds: str = "biuf") -> Array:
@@ -167,7 +164,8 @@ def output(name: str, out: Output | None, shape: Shape, dtype: DType) -> Array:
     if out is None:
         return np.empty(shape, dtype)
     if not isinstance(out, np.ndarray | Tensor):
-        raise TypeError(f"{name} must be a NumPy array or a Tensor, got {type(out).__name__}")
+        advice = wrapping(out) if hasattr(out, "__dlpack__") else "pass numpy.empty(shape, dtype)"
+        raise wrong_type(name, "a numpy.ndarray or a cann_ops.Tensor", out, advice)
     array = as_array(name, out)
     check_shape(name, array.shape, shape)
     if array.dtype != dtype:

@@ -12,8 +12,12 @@ from cann_ops._core import Array, Shape, check_writable, copy_into, integer
 
 from ._cast import cast_into
 from ._convert import convert
+from ._dlpack import from_producer, to_capsule
+from ._foreign import read_array
 from ._formats import BLOCKED, Format, check_rank
 from ._header import Header, blocked_header, borrow, header_of
+from ._masks import warn_if_masked
+from ._messages import conversion, not_a_tensor, type_name, wrong_type
 from ._types import DataType, data_type, numpy_dtype
 from ._views import axes, integers, sizes, strides_for
 
@@ -84,7 +88,7 @@ class Tensor:
         >>> Tensor.from_numpy(np.zeros((2, 3)).T).strides
         (1, 3)
         """
-        view = np.asarray(array).view()
+        view = read_array("array", array).view()
         return _assemble(header_of(view, Format(format)), view)
 
     @staticmethod
@@ -94,7 +98,14 @@ class Tensor:
         >>> Tensor.from_dlpack(np.zeros(3)).dtype.name
         'DOUBLE'
         """
-        return Tensor.from_numpy(np.from_dlpack(source), format)
+        if not hasattr(source, "__dlpack__"):
+            raise wrong_type("source", "an object with __dlpack__", source, conversion(source))
+        warn_if_masked("source", source)
+        try:
+            array = from_producer(source)
+        except BufferError as error:
+            raise BufferError(f"source, a {type_name(source)}, is not readable: {error}") from error
+        return Tensor.from_numpy(array, format)
 
     @staticmethod
     def full(shape: Sequence[int], value: complex, dtype: int | DTypeLike) -> Tensor:
@@ -103,9 +114,10 @@ class Tensor:
         >>> Tensor.full((2,), 2.9, DataType.INT8).numpy().tolist()
         [2, 2]
         """
-        if np.ndim(value) != 0:
-            raise TypeError(f"value must be one number, got shape {np.shape(value)}")
-        element = Tensor.from_numpy(value).cast(dtype).numpy()
+        given = read_array("value", value)
+        if given.ndim != 0:
+            raise TypeError(f"value must be one number, got shape {given.shape}")
+        element = Tensor.from_numpy(given).cast(dtype).numpy()
         return Tensor.from_numpy(_copy(np.broadcast_to(element, sizes("shape", shape))))
 
     @property
@@ -247,7 +259,7 @@ class Tensor:
         Nothing is cast or broadcast, and the formats must agree unless `source` is ND.
         """
         if not isinstance(source, Tensor):
-            raise TypeError(f"source must be a Tensor, got {type(source).__name__}")
+            raise not_a_tensor("source", source)
         if source.dtype != self.dtype:
             raise TypeError(f"source must have type {self.dtype.name}, got {source.dtype.name}")
         shapes = self.view_shape, source.view_shape
@@ -268,7 +280,7 @@ class Tensor:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        return to_capsule(self.numpy(), **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.numpy().__dlpack_device__()

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ._messages import wrong_type
+
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
@@ -92,7 +94,11 @@ def data_type(dtype: int | DTypeLike) -> DataType:
         return DataType(int(dtype))
     if dtype is None:  # NumPy would read it as float64.
         raise TypeError("dtype must be a DataType or a NumPy dtype, got None")
-    resolved = np.dtype(dtype)
+    try:
+        resolved = np.dtype(dtype)
+    except TypeError as error:
+        advice = f"in place of {dtype!r}, pass one such as DataType.FLOAT or numpy.float32"
+        raise wrong_type("dtype", "a DataType or a NumPy dtype", dtype, advice) from error
     if resolved in _BY_NUMPY_DTYPE:
         return _BY_NUMPY_DTYPE[resolved]
     if resolved.isnative and resolved.name in _BY_ML_NAME:

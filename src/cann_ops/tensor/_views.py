@@ -10,6 +10,9 @@ import numpy as np
 
 from cann_ops._core import Array, Shape
 
+from ._masks import warn_if_masked
+from ._messages import conversion, wrong_type
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -69,11 +72,18 @@ def as_bytes(name: str, buffer: Any) -> NDArray[np.uint8]:
         # An array goes round the buffer protocol, which has no code for bfloat16.
         array = np.asarray(buffer if isinstance(buffer, np.ndarray) else memoryview(buffer))
     except TypeError:
-        raise TypeError(f"{name} must be a buffer, got {type(buffer).__name__}") from None
+        advice = (
+            "pass cann_ops.Tensor.from_dlpack(it).numpy(), which shares its memory"
+            if hasattr(buffer, "__dlpack__")
+            else conversion(buffer)
+        )
+        raise wrong_type(name, "a buffer", buffer, advice) from None
     if array.dtype.hasobject:
         raise TypeError(f"{name} must hold plain data, got Python objects")
     if not array.flags.c_contiguous:
         raise ValueError(f"{name} must be C-contiguous, got byte strides {array.strides}")
+    if array is not buffer:
+        warn_if_masked(name, buffer)
     return array.reshape(-1).view(np.uint8)
 
 

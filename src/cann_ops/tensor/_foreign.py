@@ -1,0 +1,65 @@
+"""Reading other libraries' objects as NumPy arrays."""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from cann_ops._core import Array
+
+from ._dlpack import from_producer
+from ._masks import warn_if_masked
+from ._messages import conversion, type_name, wrong_type
+
+_EXPECTED = "an array of numbers"
+
+
+def read_array(name: str, value: Any) -> Array:
+    """View or convert whatever NumPy or DLPack can read."""
+    if type(value) is np.ndarray:
+        return value
+    try:
+        array = _read(value)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} must be a regular array, got {type_name(value)}: {error}"
+        ) from error
+    except (TypeError, RuntimeError, BufferError) as error:
+        raise TypeError(
+            f"{name} must be something that NumPy or DLPack can read, got {type_name(value)} "
+            f"({error}); {conversion(value)}"
+        ) from error
+    if array.dtype.kind in "OSU" and not isinstance(value, np.ndarray):
+        raise _not_numbers(name, value, array)
+    if isinstance(value, list | tuple):
+        # The numbers are not looked at one by one: NumPy itself warns of a masked one.
+        warn_if_masked(name, value, array.ndim - 1)
+    elif type(array) is not np.ndarray:
+        warn_if_masked(name, array)
+    return array.view(np.ndarray)
+
+
+def _read(value: object) -> Array:
+    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+        try:
+            return np.asanyarray(value)
+        except TypeError:  # As PyTorch raises for bfloat16.
+            if not hasattr(value, "__dlpack__"):
+                raise
+    if hasattr(value, "__dlpack__"):
+        return from_producer(value)
+    if hasattr(value, "GetPixelID"):  # A SimpleITK image that lacks the array interface.
+        raise TypeError("NumPy would read this image as one flat row")
+    return np.asanyarray(value)
+
+
+def _not_numbers(name: str, value: object, array: Array) -> TypeError:
+    """The error for an object that NumPy could only read as text, or as Python objects."""
+    if not array.ndim or not array.size:
+        return wrong_type(name, _EXPECTED, value, conversion(value))
+    members = np.asarray(value, object).ravel()
+    member = next((item for item in members if not isinstance(item, Number)), members[0])
+    return TypeError(
+        f"{name} must be {_EXPECTED} of one fixed-size type, got {type_name(value)} "
+        f"holding {type_name(member)}; {conversion(member)}"
+    )
