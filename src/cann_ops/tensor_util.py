@@ -6,7 +6,10 @@ a null pointer.
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from cann_ops.tensor import DataType, Format, Tensor, combine_categories, promote_types
+from cann_ops.tensor._messages import not_a_tensor
 
 __all__ = [
     "combine_categories",
@@ -36,6 +39,7 @@ def get_all_dims(self: Tensor) -> tuple[int, ...]:
     >>> get_all_dims(Tensor.full((2, 3, 4), 0, DataType.FLOAT))
     (0, 1, 2)
     """
+    _check_tensors(self=self)
     return tuple(range(len(self.view_shape)))
 
 
@@ -62,6 +66,7 @@ def resize_from_1d(cdim: Tensor, input: Tensor, is_support_ncdhw: bool) -> Tenso
     >>> resize_from_1d(fill_scalar(20, 1), volume, False).storage_shape
     (1, 1, 2, 1, 1, 16)
     """
+    _check_tensors(cdim=cdim, input=input)
     values = cdim.contiguous().cast(DataType.FLOAT)
     if len(input.view_shape) != 5:
         return values.unsqueeze((0, 2, 3)).reformat(Format.NCHW)
@@ -85,6 +90,7 @@ def resize_to_1d(result: Tensor, output: Tensor, is_support_ncdhw: bool) -> Tens
     >>> resize_to_1d(mean, Tensor.full((2,), 0, DataType.FLOAT16), True).numpy().tolist()
     [0.5, 0.5]
     """
+    _check_tensors(result=result, output=output)
     if len(result.view_shape) >= 5 and not is_support_ncdhw:
         result = result.to_format(Format.NCDHW)
     units = (0, 2, 3, 4) if len(result.view_shape) == 5 else (0, 2, 3)
@@ -100,6 +106,7 @@ def resize_from_nd(input: Tensor) -> Tensor:
     >>> resize_from_nd(Tensor.full((2, 3), 0, DataType.FLOAT))
     Tensor(view_shape=(2, 3, 1, 1), dtype=FLOAT, format=NCHW)
     """
+    _check_tensors(input=input)
     shape = (*input.view_shape, 1, 1, 1, 1)[:4]
     return input.contiguous().reshape(shape).reformat(Format.NCHW)
 
@@ -113,6 +120,7 @@ def resize_to_nd(output: Tensor, input: Tensor) -> Tensor:
     >>> resize_to_nd(resize_from_nd(x), x)
     Tensor(view_shape=(2, 3, 4), dtype=FLOAT, format=NCL)
     """
+    _check_tensors(output=output, input=input)
     return output.contiguous().reshape(input.view_shape).reformat(input.view_format)
 
 
@@ -124,6 +132,7 @@ def resize_from_5d(input: Tensor) -> Tensor:
     >>> resize_from_5d(Tensor.full((2, 3, 4, 5, 6), 0, DataType.FLOAT)).view_shape
     (8, 3, 5, 6)
     """
+    _check_tensors(input=input)
     n, c, d, h, w = _volume_shape(input)
     return input.transpose(_SWAP_C_AND_D).reshape((n * d, c, h, w)).reformat(Format.NCHW)
 
@@ -137,6 +146,7 @@ def resize_to_5d(output: Tensor, input: Tensor) -> Tensor:
     >>> resize_to_5d(resize_from_5d(x), x)
     Tensor(view_shape=(2, 3, 4, 5, 6), dtype=FLOAT, format=NCDHW)
     """
+    _check_tensors(output=output, input=input)
     n, c, d, h, w = _volume_shape(input)
     slices = output.contiguous().reshape((n, d, c, h, w))
     return slices.transpose(_SWAP_C_AND_D).reformat(Format.NCDHW)
@@ -161,6 +171,9 @@ def fill_vector(dst_shape: Sequence[int], src: Tensor, value: float) -> Tensor:
     >>> fill_vector((2, 2), Tensor.full((1, 1), 0, DataType.FLOAT16), 0.5)
     Tensor(view_shape=(2, 2), dtype=FLOAT16, format=ND)
     """
+    # Only the type is read, and a NumPy dtype serves as well.
+    if not isinstance(getattr(src, "dtype", None), np.dtype):
+        _check_tensors(src=src)
     return Tensor.full(dst_shape, value, src.dtype)
 
 
@@ -178,8 +191,15 @@ def process_empty_tensor_with_value(src: Tensor, init_value: float) -> int:
     >>> process_empty_tensor_with_value(mean, 0), mean.numpy().tolist()
     (0, [0.0, 0.0])
     """
+    _check_tensors(src=src)
     src.copy_from(fill_vector(src.view_shape, src, init_value))
     return 0
+
+
+def _check_tensors(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, Tensor):
+            raise not_a_tensor(name, value)
 
 
 def _volume_shape(input: Tensor) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 from cann_ops._core import Array, check_writable
 from cann_ops.tensor import DataType
 from cann_ops.tensor._cast import cast_into
+from cann_ops.tensor._messages import wrong_type
 from cann_ops.tensor._types import numpy_dtype
 
 from . import _constants as c
@@ -153,7 +154,8 @@ def aclDestroyAclOpExecutor(executor: Executor | None) -> None:
 def _unspent(executor: object) -> tuple[Executor, Job]:
     require(c.ACLNN_ERR_INNER_NULLPTR, executor=executor)
     if not isinstance(executor, Executor):
-        raise TypeError(f"executor must come from phase 1, got {type(executor).__name__}")
+        advice = "pass the second value that a GetWorkspaceSize call returns"
+        raise wrong_type("executor", "an executor from phase 1", executor, advice)
     if executor.job is None:
         raise ValueError(
             "executor is spent or destroyed; to run one twice, call "

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from cann_ops._core import integer
 from cann_ops.ops import _pack
 from cann_ops.tensor import DataType, Format, Tensor, promote_types
+from cann_ops.tensor._messages import wrong_type
 from cann_ops.tensor._promotion import can_cast
 from cann_ops.tensor._tensor import MAX_RANK
 from cann_ops.tensor._types import INTEGERS, STORABLE, numpy_dtype
@@ -129,7 +130,7 @@ aclnnStack = phase_2("aclnnStack")
 def _named(tensors: Sequence[Tensor]) -> Tensors:
     """Return the members of an aclTensorList under the names that messages give them."""
     if not isinstance(tensors, Sequence):
-        raise TypeError(f"tensors must be a sequence of Tensors, got {type(tensors).__name__}")
+        raise wrong_type("tensors", "a sequence", tensors, "pass a list of cann_ops.Tensor")
     return {f"tensors[{i}]": live_tensor(f"tensors[{i}]", t) for i, t in enumerate(tensors)}
 
 

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from cann_ops._core import Array, Shape, integer
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._header import Header
+from cann_ops.tensor._messages import not_a_tensor
 from cann_ops.tensor._types import STORABLE, data_type
 from cann_ops.tensor._views import integers, strides_for
 
@@ -168,7 +169,7 @@ def live_tensor(name: str, tensor: object) -> Tensor:
     """Return an argument that is a tensor and has not been destroyed."""
     require(c.ACLNN_ERR_PARAM_NULLPTR, **{name: tensor})
     if not isinstance(tensor, Tensor):
-        raise TypeError(f"{name} must be a Tensor, got {type(tensor).__name__}")
+        raise not_a_tensor(name, tensor)
     if tensor in _destroyed:
         raise ValueError(f"{name} must be a live tensor, got one that was destroyed")
     return tensor

@@ -1,0 +1,182 @@
+"""Arguments that are not plain arrays: masked ones, DLPack producers, and other classes."""
+
+import re
+import warnings
+from pathlib import Path
+
+import ml_dtypes
+import nibabel
+import numpy as np
+import PIL.Image
+import pytest
+import scipy.sparse
+
+import cann_ops
+from cann_ops import DataType, Tensor, acl, tensor_util
+from tests.ops import calls
+from tests.support import assert_same_bits, run_python
+
+CALLS = calls.one_of_each()
+each_argument = pytest.mark.parametrize(
+    ("name", "argument"), [(name, array) for name in CALLS for array in CALLS[name].arrays]
+)
+
+
+def spelled(argument):
+    """A pattern for the start of a message about one of a call's arrays."""
+    return "^" + re.escape(re.sub(r"array(\d)", r"arrays[\1]", argument))
+
+
+def assert_same_results(actual, expected):
+    if not isinstance(expected, tuple):
+        actual, expected = [actual], [expected]
+    for one, other in zip(actual, expected, strict=True):
+        assert type(one) is np.ndarray
+        assert_same_bits(one, other)
+
+
+def masked(array):
+    return np.ma.array(array, mask=np.arange(array.size).reshape(array.shape) == 1)
+
+
+@each_argument
+def test_a_masked_input_warns_at_the_callers_line(name, argument):
+    call = CALLS[name]
+    with pytest.warns(UserWarning, match=rf"{spelled(argument)} .*ignored.*\.filled\(\)") as shown:
+        result = call.map(masked, [argument]).run()
+    assert [warning.filename for warning in shown] == [calls.__file__]
+    assert_same_results(result, call.run())
+
+
+class Variable:
+    """Gives a masked array when read, as a variable of a netCDF file does."""
+
+    def __array__(self, dtype=None, copy=None):
+        return masked(np.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("argument", "use"),
+    [
+        ("out", lambda m: cann_ops.pack([np.ones(2)], out=m)),
+        ("x[0][1]", lambda m: cann_ops.im2col([([1, 2], m)], 1)),
+        ("arrays[0]", lambda m: cann_ops.pack([Variable()])),
+        ("array", lambda m: Tensor.from_numpy(m)),
+        ("buffer", lambda m: Tensor(m, (2,), DataType.DOUBLE)),
+        ("value", lambda m: Tensor.full((2,), m[1], DataType.DOUBLE)),
+        ("source", lambda m: Tensor.from_dlpack(m)),
+        ("data", lambda m: acl.aclCreateTensor([2], acl.ACL_DOUBLE, None, 0, 2, [2], m)),
+    ],
+)
+def test_other_ways_in_for_a_mask(argument, use):
+    with pytest.warns(UserWarning, match=f"^{re.escape(argument)} has masked") as shown:
+        use(masked(np.ones(2)))
+    assert [(w.filename, w.lineno) for w in shown] == [(__file__, use.__code__.co_firstlineno)]
+
+
+@pytest.mark.parametrize("mask", [np.ma.nomask, False])
+def test_nothing_masked_gives_no_warning(mask):
+    with warnings.catch_warnings(action="error"):
+        assert cann_ops.pack([np.ma.array([1, 2], mask=mask)]).tolist() == [1, 2]
+
+
+def test_ordinary_calls_do_not_import_masked_arrays_or_pytorch():
+    program = """import sys, cann_ops
+cann_ops.im2col([[[1.0]]], 1)
+cann_ops.Tensor.from_dlpack(cann_ops.Tensor.full((2,), 1, cann_ops.DataType.BF16))
+print({"numpy.ma", "torch"} & set(sys.modules))"""
+    assert run_python("-c", program).strip() == "set()"
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self._tensor = Tensor.from_numpy(array)
+
+    def __dlpack__(self, **options):
+        return self._tensor.__dlpack__(**options)
+
+
+class OnlyLegacyDLPack(OnlyDLPack):
+    def __dlpack__(self, stream=None):
+        return super().__dlpack__()
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("producer", [OnlyDLPack, OnlyLegacyDLPack])
+def test_dlpack_alone_serves_for_every_input(name, dtype, producer):
+    call = CALLS[name].map(lambda array: array.astype(dtype))
+    assert_same_results(call.map(producer).run(), call.run())
+
+
+NIFTI = nibabel.Nifti1Image(np.ones((2, 2, 2), np.float32), np.eye(4))
+
+
+@each_argument
+def test_any_argument_of_the_wrong_class_is_named(name, argument):
+    pattern = rf"{spelled(argument)} .*got nibabel\.nifti1\.Nifti1Image; .*get_fdata"
+    with pytest.raises(TypeError, match=pattern):
+        CALLS[name].run(**{argument: NIFTI})
+
+
+# Stands in for the class of a package that the tests do not need.
+ItkImage = type("Image", (), {"__module__": "SimpleITK.SimpleITK", "GetPixelID": None})
+
+
+@pytest.mark.parametrize(
+    ("value", "pattern"),
+    [
+        (scipy.sparse.csr_array(np.eye(2)), r"scipy\.sparse\.\S*csr_array; .*toarray"),
+        (ItkImage(), r"SimpleITK\.SimpleITK\.Image.*GetArrayFromImage"),
+        ({"image": np.ones(2)}, "dict; .*values"),
+        ((row for row in np.eye(2)), "generator; .*list"),
+        ("scan.nii", "str; .*numpy.ndarray"),
+        (Path("scan.nii"), r"pathlib\.\S*Path; .*file"),
+        (b"ab", "bytes; .*frombuffer"),
+        ({1.0}, "set; .*numpy.ndarray"),
+        ([NIFTI], r"list holding nibabel\.nifti1\.Nifti1Image; .*get_fdata"),
+        ([2**70], "list holding int; .*64 bits"),
+        ([1.0, None], "list holding NoneType"),
+        ([1.0, "2"], "list holding str"),
+    ],
+)
+@pytest.mark.parametrize("use", [Tensor.from_numpy, lambda x: cann_ops.im2col(x, 1)])
+def test_a_message_names_the_class_and_what_to_pass(use, value, pattern):
+    with pytest.raises(TypeError, match=f"got {pattern}"):
+        use(value)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda image: cann_ops.pack([np.ones(2)], out=image),
+        lambda image: Tensor(image, (2,), DataType.UINT8),
+        lambda image: Tensor.full((2,), 0, DataType.UINT8).copy_from(image),
+        Tensor.from_dlpack,
+        tensor_util.get_all_dims,
+        tensor_util.resize_from_nd,
+        tensor_util.resize_from_5d,
+        lambda image: tensor_util.resize_from_1d(image, image, True),
+        lambda image: tensor_util.resize_to_1d(image, image, True),
+        lambda image: tensor_util.resize_to_nd(image, image),
+        lambda image: tensor_util.resize_to_5d(image, image),
+        lambda image: tensor_util.fill_vector([2], image, 0),
+        lambda image: tensor_util.process_empty_tensor_with_value(image, 0),
+    ],
+)
+def test_where_an_array_like_is_not_enough(use):
+    with pytest.raises(TypeError, match=r"got PIL\.Image\.Image; .*numpy"):
+        use(PIL.Image.new("L", (2, 2)))
+
+
+@pytest.mark.parametrize(
+    ("use", "advice"),
+    [
+        (acl.aclGetViewShape, "Tensor.from_numpy"),
+        (acl.aclDestroyAclOpExecutor, "GetWorkspaceSize"),
+        (lambda x: acl.aclnnCatGetWorkspaceSize(x, 0, tensor_util.fill_scalar(2, 0)), "a list"),
+    ],
+)
+def test_the_messages_of_acl(use, advice):
+    use(np.ones(2))
+    assert re.search(rf"got numpy\.ndarray; .*{advice}", acl.aclGetRecentErrMsg().splitlines()[0])
