@@ -8,9 +8,7 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 from torch.library import Library, get_kernel
 
-# Between two graphs of a compiled function, Dynamo would try to compile our plumbing too. This is
-# torch.compiler.disable, but it puts off the slow import of Dynamo until the first call.
-uncompiled = torch._disable_dynamo  # type: ignore[attr-defined]
+from cann_ops.torch._private import uncompiled
 
 
 def intercept(library: Library, operator: str, key: str, first: Callable[..., Any]) -> object:

@@ -1,0 +1,35 @@
+"""The private APIs of PyTorch that we use. Without any one of them, PyTorch's kernels run."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+_USED = {
+    "torch.library.Library._destroy": torch.library.Library,
+    "torch._disable_dynamo": torch,
+    "torch.autograd.forward_ad._current_level": torch.autograd.forward_ad,
+    "torch._C._are_functorch_transforms_active": torch._C,
+}
+MISSING = ", ".join(name for name, home in _USED.items() if not hasattr(home, name.split(".")[-1]))
+
+
+def falls_back() -> bool:
+    """Tell whether PyTorch's kernels must run, and if so warn the caller of a public function."""
+    if MISSING and not torch.compiler.is_compiling():
+        warnings.warn(
+            f"PyTorch {torch.__version__} lacks {MISSING}, which cann_ops.torch needs, so "
+            "PyTorch's own kernels run instead; upgrade cann_ops or use an older PyTorch",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return bool(MISSING)
+
+
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep Dynamo from compiling our plumbing between two graphs of a compiled function.
+
+    This is torch.compiler.disable, but it puts off the slow import of Dynamo until the first call.
+    """
+    return function if MISSING else torch._disable_dynamo(function)  # type: ignore[attr-defined]
