@@ -6,12 +6,15 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.modules.utils import _pair
 
-from cann_ops.torch import _operators
+from cann_ops.torch import _onnx, _private
 from cann_ops.torch._dispatch import has_tangent, refuse_tangents
 from cann_ops.torch._memory import FLOAT_TYPES
-from cann_ops.torch._results import Pair
+from cann_ops.torch._results import Pair, as_pair
+
+# Defining the operators takes the private APIs too.
+if not _private.MISSING:
+    from cann_ops.torch import _operators
 
 
 def _served(*tensors: Tensor | None) -> bool:
@@ -59,6 +62,10 @@ def grid_sample(
     >>> grid_sample(image, torch.zeros(1, 1, 1, 2), align_corners=False)
     tensor([[[[1.5000]]]])
     """
+    if _private.falls_back():
+        return functional.grid_sample(input, grid, mode, padding_mode, align_corners)
+    if _onnx.exporting():
+        return _onnx.grid_sample(input, grid, mode, padding_mode, align_corners)
     cubic_volume = mode == "bicubic" and input.dim() == 5
     if cubic_volume or not _served(input, grid) or _transformed(input, grid):
         return functional.grid_sample(input, grid, mode, padding_mode, align_corners)
@@ -94,10 +101,13 @@ def unfold(
     >>> unfold(torch.ones(1, 3, 4, 4), 2).shape
     torch.Size([1, 12, 9])
     """
-    run: Any = (
-        _operators.unfold if _served(input) and not _transformed(input) else functional.unfold
-    )
-    return cast(Tensor, run(input, *map(_pair, (kernel_size, dilation, padding, stride))))
+    run: Any = functional.unfold
+    if not _private.falls_back():
+        if _onnx.exporting():
+            run = _onnx.unfold
+        elif _served(input) and not _transformed(input):
+            run = _operators.unfold
+    return cast(Tensor, run(input, *map(as_pair, (kernel_size, dilation, padding, stride))))
 
 
 def fold(
@@ -128,9 +138,14 @@ def fold(
     >>> fold(torch.ones(2, 2), (1, 3), (1, 2))
     tensor([[[1., 2., 1.]]])
     """
-    run: Any = _operators.fold if _served(input) and not _transformed(input) else functional.fold
+    run: Any = functional.fold
+    if not _private.falls_back():
+        if _onnx.exporting():
+            run = _onnx.fold
+        elif _served(input) and not _transformed(input):
+            run = _operators.fold
     geometry = (output_size, kernel_size, dilation, padding, stride)
-    return cast(Tensor, run(input, *map(_pair, geometry)))
+    return cast(Tensor, run(input, *map(as_pair, geometry)))
 
 
 def deform_conv2d(
@@ -170,12 +185,15 @@ def deform_conv2d(
     tensor([[[[9.]]]])
     """
     tensors = (input, offset, weight, bias, mask)
-    geometry = (_pair(stride), _pair(padding), _pair(dilation))
-    if _served(*tensors):
-        return cast(Tensor, _operators.deform_conv2d(*tensors, *geometry))
+    geometry = (as_pair(stride), as_pair(padding), as_pair(dilation))
+    if not _private.falls_back():
+        if _onnx.exporting():
+            return _onnx.deform_conv2d(*tensors, *geometry)
+        if _served(*tensors):
+            return cast(Tensor, _operators.deform_conv2d(*tensors, *geometry))
+        refuse_tangents(*tensors)
 
     # Imported here because nothing else in this module needs torchvision to be installed.
     import torchvision
 
-    refuse_tangents(*tensors)
     return cast(Tensor, torchvision.ops.deform_conv2d(input, offset, weight, bias, *geometry, mask))

@@ -4,10 +4,9 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.utils import _pair
 
 from cann_ops.torch._functional import deform_conv2d
-from cann_ops.torch._results import Pair
+from cann_ops.torch._results import Pair, as_pair
 
 
 class DeformConv2d(nn.Module):
@@ -56,7 +55,7 @@ class DeformConv2d(nn.Module):
             )
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size, self.stride, self.padding, self.dilation = map(
-            _pair, (kernel_size, stride, padding, dilation)
+            as_pair, (kernel_size, stride, padding, dilation)
         )
         shape = (out_channels, in_channels // groups, *self.kernel_size)
         self.weight = nn.Parameter(torch.empty(shape))

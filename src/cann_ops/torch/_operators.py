@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.library import Library
 
-from cann_ops.torch import _derivatives, _kernels, _results
+from cann_ops.torch import _derivatives, _kernels, _onnx, _results
 from cann_ops.torch._dispatch import intercept, refuse_tangents
 
 _LIBRARY = Library("cann_ops", "DEF")
@@ -20,12 +20,19 @@ _DEFORM_CONV2D = (
 )
 
 
+def _before_autograd(standard: Callable[..., Any] | None, *args: Any) -> Any:
+    """Refuse tangents, and give way to the standard form when a graph is retraced for ONNX."""
+    refuse_tangents(*args)
+    return standard(*args) if standard and _onnx.exporting() else None
+
+
 def _define(
     kernel: Callable[..., Any],
     schema: str,
     result: Callable[..., Any],
     backward: Callable[..., Any],
     save: Callable[..., None] | None = None,
+    standard: Callable[..., Any] | None = None,
 ) -> Any:
     """Define an operator that has the name of its kernel, and return it."""
     name = f"cann_ops::{kernel.__name__}"
@@ -33,7 +40,7 @@ def _define(
     torch.library.register_kernel(name, "cpu", kernel, lib=_LIBRARY)
     torch.library.register_fake(name, result, lib=_LIBRARY)
     torch.library.register_autograd(name, backward, setup_context=save, lib=_LIBRARY)
-    intercept(_LIBRARY, name, "AutogradCPU", refuse_tangents)
+    intercept(_LIBRARY, name, "AutogradCPU", partial(_before_autograd, standard))
     return getattr(torch.ops.cann_ops, kernel.__name__).default
 
 
@@ -50,6 +57,7 @@ unfold = _define(
     _results.unfold,
     _derivatives.unfold,
     _derivatives.save_window,
+    _onnx.unfold,
 )
 fold = _define(
     _kernels.fold,
@@ -57,6 +65,7 @@ fold = _define(
     _results.fold,
     _derivatives.fold,
     _derivatives.save_window,
+    _onnx.fold,
 )
 grid_sample = _define(
     _kernels.grid_sample,
@@ -64,6 +73,7 @@ grid_sample = _define(
     _results.grid_sample,
     _derivatives.grid_sample,
     partial(_derivatives.save_inputs, 2),
+    _onnx.grid_sample,
 )
 deform_conv2d = _define(
     _kernels.deform_conv2d,
@@ -71,6 +81,7 @@ deform_conv2d = _define(
     _results.deform_conv2d,
     _derivatives.deform_conv2d,
     partial(_derivatives.save_inputs, 5),
+    _onnx.deform_conv2d,
 )
 _define_backward(_kernels.grid_sample_backward, _GRID_SAMPLE, 2)
 _define_backward(_kernels.deform_conv2d_backward, _DEFORM_CONV2D, 5)

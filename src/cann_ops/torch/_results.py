@@ -4,13 +4,17 @@ Results are contiguous, as PyTorch's and torchvision's are whatever the input's 
 checked here. Nonsense gets some harmless shape, so that the array function can say what is wrong.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 
 import torch
 from torch import Tensor
 
 Pair = Sequence[int]
+
+
+def as_pair(value: int | Pair) -> Pair:
+    return tuple(value) if isinstance(value, Iterable) else (value, value)
 
 
 def _empty(like: Tensor, *shape: int) -> Tensor:

@@ -1,0 +1,43 @@
+import pytest
+
+from tests.support import run_python
+
+pytestmark = pytest.mark.torch
+
+# PyTorch's own code uses these names, so each is put back once we have been imported.
+PROGRAM = """
+import warnings
+import torch, torchvision
+
+kept = {api}
+del {api}
+import cann_ops.torch
+{api} = kept
+
+from tests.torch.cases import CASES, assert_same, step
+
+cann_ops.im2col = cann_ops.col2im = cann_ops.grid_sample = cann_ops.deform_conv2d = None
+for name in "image", "unfold", "fold", "deform":
+    case = CASES[name]
+    expected = step(case.theirs, case.tensors())
+    with warnings.catch_warnings(record=True) as shown:
+        warnings.simplefilter("always")
+        assert_same(step(case.ours, case.tensors()), expected)
+        with cann_ops.torch.accelerate():
+            assert_same(step(case.theirs, case.tensors()), expected)
+    assert all("lacks {api}," in str(warning.message) for warning in shown)
+    print(*(warning.filename.split("/")[-1] for warning in shown))
+"""
+
+
+@pytest.mark.parametrize(
+    "api",
+    [
+        "torch.library.Library._destroy",
+        "torch._disable_dynamo",
+        "torch.autograd.forward_ad._current_level",
+        "torch._C._are_functorch_transforms_active",
+    ],
+)
+def test_without_one_pytorchs_kernels_run_with_a_warning(api):
+    assert run_python("-c", PROGRAM.format(api=api)).splitlines() == 4 * ["cases.py <string>"]
