@@ -14,8 +14,11 @@ class Rules(NamedTuple):
     filter: str  # a name in sampling/filters.pxd
     edge: str  # a name in sampling/edges.pxd
     double_positions: bool  # whether float32 would not do for them
-    votes: bool = False  # whether corners vote for their labels, rather than being blended
-    skips_zero_weights: bool = False  # whether a NaN at weight 0 is ignored
+    # As warp, a NaN at weight 0 is ignored, and linear weights are rounded to sum to exactly 1.
+    exact: bool = False
+    # If corners vote for their labels rather than being blended, the label that a tie goes to.
+    ties: Literal["smallest", "nearest"] | None = None
+    tails: tuple[Array, ...] = ()  # of a spline, for each axis; see sampling/slides.pxd
 
 
 class Source(NamedTuple):
@@ -24,10 +27,18 @@ class Source(NamedTuple):
     field: Array | None  # [N, axis, *points]
     # Pixels; or -1 to 1 between the outermost pixels' centres, or between their outer edges.
     units: Literal["pixels", "centres", "edges"] = "pixels"
-    # With an order, a point's index is mapped: axis j of the points is column order[j] of the
-    # matrix, which is k rows of k + 1 numbers, or None for the identity.
+    # With an order, a point's index is mapped: axis j of the points is column order[j] of a matrix.
     order: Shape | None = None
-    matrix: list[list[float]] | None = None
+    # Dense float64 [1 or N, k, k + 1], with one more row for a divisor; None is the identity.
+    matrices: Array | None = None
+
+
+class Table(NamedTuple):
+    """What each of an axis's results is summed from."""
+
+    index: Array  # int64 [n, taps], within the axis
+    weights: Array  # float64 [n, taps]; -0 marks a tap that must not be read
+    missing: Array  # float64 [n], the weight of the fill
 
 
 class Window(NamedTuple):

@@ -72,6 +72,14 @@ def number_type(name: str, dtype: DType) -> DType:
     return native_type(dtype)
 
 
+def optional_type(dtype: Any) -> DType | None:
+    """A `dtype` argument."""
+    try:
+        return None if dtype is None else np.dtype(dtype)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"dtype must be a NumPy data type, got {dtype!r}") from error
+
+
 def native_type(dtype: DType) -> DType:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 

@@ -1,32 +1,54 @@
 """The checks of warp."""
 
-import math
-import numbers
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._core import Array, Shape, is_float
-from .._core.contracts import Rules
 from . import _arguments as args
 from . import _sampling as sampling
 from ._arguments import DType
+from ._resampling import Method
 
-# Up to this size, an index plus a displacement is good to 1e-4 pixel in float32.
-_FLOAT32_SUMS = 2048
-_LARGEST = float(np.finfo(np.float64).max)
+MODES = {
+    "bilinear": Method("linear"),
+    "linear": Method("linear"),
+    "trilinear": Method("linear"),
+    "nearest": Method("nearest"),
+    "spline": Method("spline3"),
+    "bicubic": Method("keys"),
+    "vote": Method("linear", ties="nearest"),
+    "label": Method("linear", ties="smallest"),
+}
+PADDINGS = (*sampling.PADDINGS, "mirror", "wrap", "hard", "extent")
 
 
 class Plan(NamedTuple):
     shape: Shape
     dtype: DType
-    rules: Rules
+    method: Method
     dims: int
     leading: int  # channel axes before the spatial ones
+    channels: Shape  # the lengths of those, and of any after them
+    spatial: Shape
     points: Shape
-    channels_last: bool
-    maps_indices: bool  # rather than reading coordinates
+
+
+def result_type(x_dtype: DType, dtype: DType | None) -> DType:
+    def is_served(kind: DType) -> bool:
+        return is_float(kind) or kind.kind in "biu" or kind.type in (np.complex64, np.complex128)
+
+    kinds = "floats of up to 64 bits, integers or bools, or complex numbers"
+    if not is_served(x_dtype):
+        raise TypeError(f"x must hold {kinds}, got {x_dtype}")
+    if dtype is None:
+        return args.native_type(x_dtype)
+    if not is_served(dtype):
+        raise TypeError(f"dtype must be a type of {kinds}, got {dtype}")
+    if (dtype.kind == "c") != (x_dtype.kind == "c"):
+        raise TypeError(f"dtype must be complex exactly if x is, got {dtype} for {x_dtype}")
+    return args.native_type(dtype)
 
 
 def _count_dims(
@@ -37,17 +59,30 @@ def _count_dims(
         if not field or field[0] not in (2, 3):
             raise ValueError(f"{name} must have shape (2, ...) or (3, ...), got {field}")
         return field[0]
-    if matrix in ((3, 4), (4, 4)):
-        return 3
     if matrix == (3, 3) and spatial_axes != 2 and (output is None or len(output) != 2):
         raise ValueError(
             "matrix of shape (3, 3) is ambiguous here. For a 2-D transform of the last two "
-            "spatial axes, pass its first two rows, shape (2, 3). For a 3-D one, append the "
-            "translation as a column, shape (3, 4)"
+            "spatial axes, pass its first two rows, shape (2, 3), or give output_shape. For a 3-D "
+            "one, append the translation as a column, shape (3, 4)"
         )
-    if matrix in ((2, 3), (3, 3)):
-        return 2
-    raise ValueError(f"matrix must have shape (2, 3), (3, 3), (3, 4) or (4, 4), got {matrix}")
+    if matrix and len(matrix) <= 3 and matrix[-2:] in ((2, 3), (3, 3), (3, 4), (4, 4)):
+        return matrix[-1] - 1
+    raise ValueError(
+        f"matrix must have shape (2, 3), (3, 3), (3, 4) or (4, 4), or be a stack of such, got {matrix}"
+    )
+
+
+def _check_matrix(matrix: Shape, dims: int, channels: Shape) -> None:
+    if len(matrix) > 3 or matrix[-2:] not in ((dims, dims + 1), (dims + 1, dims + 1)):
+        raise ValueError(
+            f"matrix must have shape {dims, dims + 1} or {dims + 1, dims + 1} "
+            f"for a {dims}-D displacement, got {matrix}"
+        )
+    if len(matrix) == 3 and matrix[:1] != channels[:1]:
+        raise ValueError(
+            "a stack of matrices must have one for each index of x's first axis that is not "
+            f"spatial, got {matrix[0]} for {channels[0] if channels else 'no such axis'}"
+        )
 
 
 @lru_cache(maxsize=256)
@@ -56,24 +91,20 @@ def plan(
     x_dtype: DType,
     matrix: Shape | None,
     field: Shape | None,
-    field_dtype: DType | None,
     field_name: str,
     output_shape: Shape | None,
     mode: str,
     padding_mode: str,
     channels_last: bool,
+    dtype: DType | None,
 ) -> Plan:
     """The field is the displacement or the coordinates, as its name says."""
-    if not is_float(x_dtype) and x_dtype.kind not in "biu":
-        raise TypeError(f"x must hold floats of up to 64 bits, integers or bools, got {x_dtype}")
-    sampling.check_choice("mode", mode, ("bilinear", "nearest", "label"))
-    sampling.check_choice("padding_mode", padding_mode, sampling.PADDINGS)
+    dtype = result_type(x_dtype, dtype)
+    sampling.check_choice("mode", mode, MODES)
+    sampling.check_choice("padding_mode", padding_mode, PADDINGS)
+    if MODES[mode].ties and dtype.kind == "c":
+        raise TypeError(f"x must hold real labels for mode {mode!r}, got {x_dtype}")
     dims = _count_dims(len(x_shape) - channels_last, matrix, field, field_name, output_shape)
-    if matrix not in (None, (dims, dims + 1), (dims + 1, dims + 1)):
-        raise ValueError(
-            f"matrix must have shape {dims, dims + 1} or {dims + 1, dims + 1} "
-            f"for a {dims}-D displacement, got {matrix}"
-        )
     leading = len(x_shape) - channels_last - dims
     if leading < 0:
         raise ValueError(
@@ -81,6 +112,9 @@ def plan(
             f"{' with channels last' * channels_last}, got shape {x_shape}"
         )
     spatial = x_shape[leading : leading + dims]
+    channels = x_shape[:leading] + x_shape[leading + dims :]
+    if matrix is not None:
+        _check_matrix(matrix, dims, channels)
     sampling.check_spatial(spatial, x_shape)
 
     points = output_shape if output_shape is not None else spatial
@@ -97,55 +131,29 @@ def plan(
     if min(points, default=0) < 0:
         raise ValueError(f"output_shape must not be negative, got {output_shape}")
     shape = (*x_shape[:leading], *points, *x_shape[leading + dims :])
-    dtype = args.native_type(x_dtype)
     args.check_size(shape, dtype)
-
-    # Rounding a position, or reflecting it from afar, would show any bit lost in float32.
-    doubles = (
-        field_dtype is None
-        or matrix is not None
-        or mode != "bilinear"
-        or padding_mode == "reflection"
-        or sampling.needs_doubles(field_dtype, max(spatial))
-        or (field_name == "displacement" and max(*spatial, *points) > _FLOAT32_SUMS)
-    )
-    filter = "nearest" if mode == "nearest" else "linear"
-    rules = Rules(filter, padding_mode, doubles, votes=mode == "label", skips_zero_weights=True)
-    return Plan(
-        shape, dtype, rules, dims, leading, points, channels_last, field_name != "coordinates"
-    )
+    if (mode, padding_mode) == ("spline", "extent"):
+        padding_mode = "extent-mirror"
+    method = MODES[mode]._replace(edge=padding_mode)
+    return Plan(shape, dtype, method, dims, leading, channels, spatial, points)
 
 
-def affine_rows(matrix: Array, dims: int) -> list[list[float]]:
-    """The k rows of a matrix whose shape the plan accepted."""
-    rows: list[list[float]] = matrix.astype(np.float64, copy=False).tolist()
-    if len(rows) > dims:
+def matrix_stack(matrix: Array, plan: Plan) -> Array:
+    """[1 or n, k, k + 1]; with perspective, another row for a divisor, positive at the centre."""
+    dims = plan.dims
+    stack = np.array(matrix, np.float64, order="C", ndmin=3)
+    if stack.shape[1] == dims:
+        return stack
+    if stack[:, dims].tolist() == [[0] * dims + [1]] * len(stack):
+        return stack[:, :dims].copy()
+    with np.errstate(all="ignore"):
         # An inverse or a product of affine matrices may be a rounding away from exact.
-        expected = [0] * dims + [1]
-        if not all(abs(a - b) <= 1e-6 for a, b in zip(rows[dims], expected, strict=True)):
-            raise ValueError(f"matrix must have a last row of {expected}, got {rows[dims]}")
-    return rows[:dims]
-
-
-def fill_element(fill: Any, dtype: DType) -> Array | None:
-    """The fill as one element of x's type, or None for the default."""
-    if type(fill) is int and fill == 0:
-        return None
-    if isinstance(fill, np.generic | np.ndarray) and not fill.ndim:
-        fill = fill.item()
-    if not isinstance(fill, numbers.Real):
-        raise TypeError(f"fill must be a real number, got {fill!r}")
-    value: Any = fill
-    if is_float(dtype):
-        with np.errstate(over="ignore"):
-            finite = abs(value) < math.inf
-            element = np.array(
-                math.inf if finite and abs(value) > _LARGEST else float(value), dtype
-            )
-        if math.isfinite(element) == finite:
-            return element
-    else:
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        if low <= value <= high and value == int(value):
-            return np.array(int(value), dtype)
-    raise ValueError(f"fill must be a value that x's type, {dtype}, can hold, got {fill!r}")
+        errors = np.abs(stack[:, dims] - np.eye(dims + 1)[dims])
+        pixels = errors @ [*plan.points, 1] * max(plan.spatial)
+        if errors.max() <= 1e-6 and pixels.max() <= 1e-3:
+            return stack[:, :dims].copy()
+        centre = stack[:, dims] @ [*((length - 1) / 2 for length in plan.points), 1]
+        # A power of two rounds nothing.
+        scale = np.ldexp(np.where(centre < 0, -1.0, 1.0), 1 - np.frexp(centre)[1])
+        stack *= scale[:, None, None]
+    return stack

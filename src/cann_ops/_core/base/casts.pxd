@@ -7,14 +7,14 @@ from libc.string cimport memcpy
 from base.copies cimport Plane, copy_plane, flipped, moved, plane
 from base.numbers cimport ceil_div
 from base.types cimport (
-    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, INT8, UINT16, UINT32, UINT8,
-    Kind, inexact, stored
+    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, INT8, UINT16, UINT32, UINT64,
+    UINT8, Kind, stored
 )
 from base.views cimport View
 from simd.tuning cimport CAST_LINES
 from simd.vectors cimport (
-    LINE, Line, Real, Vec, apart, bfloat, boolean, half, lanes, load, load_real, load_some, store,
-    store_reals, store_some
+    LINE, Line, Real, Vec, apart, bfloat, boolean, can_be_nan, half, keep, lanes, load, load_real,
+    load_some, store, store_reals, store_some
 )
 
 
@@ -63,17 +63,21 @@ cdef inline void widen(
         widen_row(target, doubles, <const uint64_t*>source, count)
 
 
-cdef inline void narrow_row(inexact* target, const char* source, int64_t count) noexcept nogil:
-    """Round consecutive values of the type in which the target is computed."""
-    cdef const Real[inexact]* values = <const Real[inexact]*>source
-    cdef Vec[inexact] last = Vec[inexact](0)
+cdef inline Vec[stored] storable(const stored* target, Vec[stored] a) noexcept nogil:
+    return a if can_be_nan(target) else keep(a == a, a)
+
+
+cdef inline void narrow_row(stored* target, const char* source, int64_t count) noexcept nogil:
+    """Round consecutive values of the type in which the target is computed. No integer is NaN."""
+    cdef const Real[stored]* values = <const Real[stored]*>source
+    cdef Vec[stored] last = Vec[stored](0)
     cdef int64_t at = 0
     while at + lanes(target) <= count:
-        store(target + at, load_real(values + at))
+        store(target + at, storable(target, load_real(values + at)))
         at += lanes(target)
     if at < count:
-        memcpy(&last, values + at, (count - at) * sizeof(Real[inexact]))
-        store_some(target + at, last, count - at)
+        memcpy(&last, values + at, (count - at) * sizeof(Real[stored]))
+        store_some(target + at, storable(target, last), count - at)
 
 
 cdef inline void round_to_odd(float* target, const double* source, int64_t count) noexcept nogil:
@@ -91,18 +95,40 @@ cdef inline void round_to_odd(float* target, const double* source, int64_t count
 cdef inline void narrow(
     char* target, Kind kind, const char* source, bint doubles, int64_t count
 ) noexcept nogil:
-    """Convert at most CAST_LINES of doubles or floats to another float type."""
-    cdef Line floats[CAST_LINES]
+    """Convert doubles or floats, as many as CAST_LINES hold of doubles, with one rounding."""
+    cdef Line between[CAST_LINES]
+    cdef bint wide = kind in (INT32, INT64, UINT32, UINT64)
     if kind == FLOAT32 or kind == FLOAT64:
         apart(widen)(target, kind == FLOAT64, source, FLOAT64 if doubles else FLOAT32, count)
         return
-    if doubles:
-        round_to_odd(<float*>floats, <const double*>source, count)
-        source = <char*>floats
-    if kind == FLOAT16:
+    if doubles and not wide:
+        round_to_odd(<float*>between, <const double*>source, count)
+        source = <char*>between
+    elif wide and not doubles:
+        apart(widen)(<char*>between, True, source, FLOAT32, count)
+        source = <char*>between
+    if kind == UINT8:
+        narrow_row(<uint8_t*>target, source, count)
+    elif kind == FLOAT16:
         narrow_row(<half*>target, source, count)
-    else:
+    elif kind == BFLOAT16:
         narrow_row(<bfloat*>target, source, count)
+    elif kind == INT8:
+        narrow_row(<int8_t*>target, source, count)
+    elif kind == INT16:
+        narrow_row(<int16_t*>target, source, count)
+    elif kind == INT32:
+        narrow_row(<int32_t*>target, source, count)
+    elif kind == INT64:
+        narrow_row(<int64_t*>target, source, count)
+    elif kind == UINT16:
+        narrow_row(<uint16_t*>target, source, count)
+    elif kind == UINT32:
+        narrow_row(<uint32_t*>target, source, count)
+    elif kind == UINT64:
+        narrow_row(<uint64_t*>target, source, count)
+    else:
+        narrow_row(<boolean*>target, source, count)
 
 
 cdef inline void cast_block(
@@ -154,5 +180,5 @@ cdef inline void read_block(
 cdef inline void write_block(
     Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols
 ) noexcept nogil:
-    """The view must be of a float type."""
+    """Integers are rounded half away from zero, and saturate."""
     apart(cast_block)(reals, doubles, array, view, rows, cols, False)

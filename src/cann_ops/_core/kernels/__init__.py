@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         sample,
         sample_backward,
         strided,
+        taps,
     )
 
 level: str

@@ -1,196 +1,180 @@
 """grid_sample and warp, over one tile of output points at a time.
 
     Box --find_positions--> Positions --locate--> Stencil --sample_box--> the output
-           (the source)       (the edge rule and the filter)     (nearest, blend, wide or labels)
+           (the source)       (the edge rule and the filter)     (samples, then seams and fills)
 
 The stages meet in small buffers, so each is specialised on its own few choices only. The stencil
 serves all channels; see Note [Stencil] in sampling/stencil.pxd.
 """
 
 cimport numpy as cnp
-from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int64_t
 
-from base.casts cimport widen
 from base.copies cimport Plane, moved, plane
-from base.numbers cimport Run, ceil_div, run_of
+from base.numbers cimport Run, ceil_div, even_share, run_of
 from base.tasks cimport Worker, per_task, run_tasks
-from base.types cimport (
-    BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, INT8, UINT16, UINT32, UINT64, UINT8,
-    Kind, stored
-)
-from base.views cimport View, kind_of, same_shape, view_of
-from sampling.blend cimport blend_channels, blend_points, channel_pairing
-from sampling.edges cimport OPEN, Edge, edge_named
+from base.types cimport BFLOAT16, FLOAT16, FLOAT32, FLOAT64
+from base.views cimport View, view_of
+from sampling.edges cimport WRAP, edge_named
+from sampling.fills cimport fill_dropped, fill_missing, fill_run
 from sampling.filters cimport filter_named
-from sampling.gather cimport (
-    TWO_CHANNELS, Pairing, Reading, can_pair, channels_of, pairing_of, shifted
-)
-from sampling.geometry cimport Geometry, set_geometry
-from sampling.labels cimport vote_points
+from sampling.gather cimport ALONE, LAST_AXIS, Reading
+from sampling.geometry cimport Geometry, set_geometry, set_rules
+from sampling.lattice cimport Lattice, lattice_serves, locate_on_lattice
 from sampling.locate cimport locate
-from sampling.nearest cimport pick_channel, pick_pixels
-from sampling.sources cimport Positions, Source, find_positions, set_source
-from sampling.stencil cimport Stencil
-from sampling.tiles cimport (
-    WRITE_BITS, Box, Tiling, box_after, box_in, box_of, cut_tiles, is_one_run, merge_points,
-    point_view, transfer
+from sampling.maps cimport ACROSS, INSIDE, OUTSIDE, Place, place_of
+from sampling.rows cimport Row
+from sampling.samples cimport (
+    BLENDED, TO_NEAREST, TO_SMALLEST, Sampler, Ties, sample_any, sampler_of
 )
-from sampling.wide cimport blend_wide_channels, blend_wide_points
-from simd.tuning cimport QUADS_BELOW, STAGED_ROWS, TILE, TILES_PER_TASK
-from simd.vectors cimport BYTES, LINE, Line, apart, bfloat, boolean, can_be_nan, half
+from sampling.seams cimport Seam, copy_corners, find_seam, place_samples
+from sampling.sources cimport Positions, Source, find_positions, set_source
+from sampling.stencil cimport Stencil, begin_stencil
+from sampling.tiles cimport (
+    WRITE_BITS, WRITE_DOUBLES, WRITE_FLOATS, Box, Tiling, box_after, box_in, box_of, cut_tiles,
+    is_one_run, merge_points, point_view, transfer
+)
+from simd.tuning cimport CHANNELS_PER_TASK, CHANNEL_GROUP, STAGED_ROWS, SWATH, TILE, TILES_PER_TASK
+from simd.vectors cimport FUSES, LINE, Line, add_to_offsets, apart
 
 cdef struct Sample:
     Geometry geometry
     Source source
+    Sampler sampler
     Tiling tiling
     View x  # [N, C, *spatial]
     View out  # [N, C, P0, P1, P2]
-    bint votes
-    bint skips_zero_weights
-    bint channel_lanes
-    Pairing pairing  # when lanes are points; TWO_CHANNELS stands for as many as can be had
-    double fill
-    char fill_bits[8]
+    View fill  # [N, C], or absent for zeros
+    bint exact
+    bint picks  # whether each sample is one of the elements, rather than a sum
+    int64_t item_stride  # of x, if the rows of points are batch items; else 0
     int64_t tiles
     int64_t tiles_per_task
+    int64_t groups  # of channels, each of which is a task of its own
 
 cdef struct Room:
+    # A Seam follows, if the edge wraps.
     Positions positions
+    Lattice lattice
     Stencil stencils[2]
-    Line staging[2 * TILE]  # samples on their way to an output that is not consecutive
+    Row picked
+    Line staging[2 * TILE]  # samples on their way to an output of another type or layout
 
 
-cdef void sample_points(
-    const Sample* job, Reading* reading, const stored* x, char* target, int64_t pitch,
-    Pairing pairing
+cdef void mend_seams(
+    const Sample* job, const Reading* tile, const char* x, Run channels, Plane target,
+    int64_t itemsize, Seam* seam
 ) noexcept nogil:
-    """Lanes are points: write a row for each channel of the pairing, `pitch` bytes apart."""
-    cdef const Geometry* g = &job.geometry
-    if g.filter.taps == 1:
-        apart(pick_channel)(reading, <const char*>x, target, sizeof(stored))
-    elif can_be_nan(x) and g.filter.taps > 2:
-        apart(blend_wide_points[stored])(reading, x, <stored*>target, pairing)
-    elif job.votes and g.dims == 2:
-        vote_points(reading, x, <stored*>target, 2)
-    elif job.votes:
-        vote_points(reading, x, <stored*>target, 3)
-    elif g.dims == 2:
-        blend_points(reading, x, target, pitch, pairing, 2)
-    else:
-        blend_points(reading, x, target, pitch, pairing, 3)
-
-
-cdef void sample_channels(
-    const Sample* job, Reading* reading, const stored* x, char* target, int64_t pitch,
-    int64_t channels
-) noexcept nogil:
-    """Lanes are channels: write a row for each point, `pitch` bytes apart."""
-    cdef const Geometry* g = &job.geometry
-    if g.filter.taps == 1:
-        apart(pick_pixels)(reading, <const char*>x, target, pitch, channels, sizeof(stored))
-    elif can_be_nan(x) and g.filter.taps > 2:
-        apart(blend_wide_channels[stored])(reading, x, target, pitch, channels)
-    elif g.dims == 2:
-        blend_channels(reading, x, target, pitch, channels, 2)
-    else:
-        blend_channels(reading, x, target, pitch, channels, 3)
-
-
-cdef void sample_rows(
-    const Sample* job, Reading* reading, const stored* x, Run channels, Plane target
-) noexcept nogil:
-    """Take these channels through sample_points, each fetching the input of the one after."""
-    cdef const Stencil* next_stencil = reading.next_stencil
-    cdef const char* next_x = reading.next_x
-    cdef int64_t channel = channels.start, stride = job.x.stride[1]
-    cdef Pairing pairing = job.pairing
-    while channel < channels.stop:
-        if job.pairing == TWO_CHANNELS:
-            pairing = channel_pairing(&job.geometry, x, channels.stop - channel)
-        elif channel + 1 < job.x.shape[1]:
-            reading.next_stencil = reading.stencil
-            reading.next_x = <const char*>x + (channel + 1) * stride
-        sample_points(job, reading, shifted(x, channel * stride),
-                      moved(target, channel - channels.start, 0).data, target.row, pairing)
-        reading.next_stencil, reading.next_x = next_stencil, next_x
-        channel += channels_of(pairing)
-
-
-cdef void sample_typed(
-    const Sample* job, Reading* reading, const stored* x, Run channels, Plane target
-) noexcept nogil:
-    if job.channel_lanes:
-        sample_channels(job, reading, x + channels.start, target.data, target.col,
-                        channels.stop - channels.start)
-    else:
-        sample_rows(job, reading, x, channels, target)
+    cdef Sampler sampler = Sampler(job.x.kind, job.x.itemsize, 1, 0, job.sampler.ties, False,
+                                   LAST_AXIS if job.x.itemsize > 1 else ALONE)
+    cdef Reading reading = tile[0]
+    cdef int64_t channel
+    cdef int point = 0
+    reading.geometry, reading.next_x = &seam.geometry, <char*>seam.corners
+    reading.stencil = reading.next_stencil = &seam.stencil
+    while point < tile.stencil.count:
+        point = find_seam(seam, &job.geometry, tile.stencil, point, job.x.itemsize)
+        for channel in range(channels.start, channels.stop if seam.stencil.count else 0):
+            copy_corners(seam, x + channel * job.x.stride[1], job.x.itemsize)
+            apart(sample_any)(&sampler, &reading, <char*>seam.corners, NULL, Run(0, 1),
+                              plane(&seam.samples, 0, itemsize))
+            place_samples(seam, moved(target, channel - channels.start, 0), itemsize)
 
 
 cdef void sample_some(
-    const Sample* job, Reading* reading, const char* x, Run channels, Plane target
+    const Sample* job, Reading* reading, int64_t n, Run channels, Plane target, int64_t itemsize,
+    Room* room
 ) noexcept nogil:
     """Write these channels of one batch item to the target, which is [channel, point]."""
-    cdef Kind kind = job.x.kind
-    if kind == FLOAT32:
-        sample_typed(job, reading, <const float*>x, channels, target)
-    elif kind == FLOAT64:
-        sample_typed(job, reading, <const double*>x, channels, target)
-    elif kind == FLOAT16:
-        sample_typed(job, reading, <const half*>x, channels, target)
-    elif kind == BFLOAT16:
-        sample_typed(job, reading, <const bfloat*>x, channels, target)
-    elif kind == INT8:
-        sample_typed(job, reading, <const int8_t*>x, channels, target)
-    elif kind == INT16:
-        sample_typed(job, reading, <const int16_t*>x, channels, target)
-    elif kind == INT32:
-        sample_typed(job, reading, <const int32_t*>x, channels, target)
-    elif kind == INT64:
-        sample_typed(job, reading, <const int64_t*>x, channels, target)
-    elif kind == UINT8:
-        sample_typed(job, reading, <const uint8_t*>x, channels, target)
-    elif kind == UINT16:
-        sample_typed(job, reading, <const uint16_t*>x, channels, target)
-    elif kind == UINT32:
-        sample_typed(job, reading, <const uint32_t*>x, channels, target)
-    elif kind == UINT64:
-        sample_typed(job, reading, <const uint64_t*>x, channels, target)
-    else:
-        sample_typed(job, reading, <const boolean*>x, channels, target)
+    cdef const Geometry* g = &job.geometry
+    cdef const Stencil* stencil = reading.stencil
+    cdef const char* x = job.x.data + n * job.x.stride[0]
+    cdef const char* fill = job.fill.data
+    cdef int64_t count = channels.stop - channels.start
+    if fill != NULL:
+        fill += n * job.fill.stride[0] + channels.start * job.fill.itemsize
+    if stencil.is_empty:
+        fill_run(target, fill, count, stencil.count, itemsize)
+        return
+    apart(sample_any)(&job.sampler, reading, x, fill, channels, target)
+    if stencil.wraps:
+        mend_seams(job, reading, x, channels, target, itemsize, <Seam*>(room + 1))
+    if g.filter.taps == 1:
+        fill_dropped(stencil, target, fill, count, itemsize)
+    elif stencil.has_missing and not job.picks and g.double_weights:
+        fill_missing(g, stencil, target, <const double*>fill, count)
+    elif stencil.has_missing and not job.picks:
+        fill_missing(g, stencil, target, <const float*>fill, count)
+
+
+cdef bint writes_final_type(const Sample* job, const Stencil* stencil) noexcept nogil:
+    """Whether samples are made in the output's type, rather than in that of the computation."""
+    cdef const Geometry* g = &job.geometry
+    if job.out.kind == (FLOAT64 if g.double_weights else FLOAT32):
+        return True
+    if stencil.is_empty and job.fill.data == NULL:
+        return True
+    if job.out.kind != job.x.kind or job.picks:
+        return job.out.kind == job.x.kind
+    return g.filter.taps == 2 and not (stencil.has_missing or stencil.wraps) and (
+        job.sampler.channel_lanes or job.x.kind in (FLOAT16, BFLOAT16))
 
 
 cdef void sample_box(
-    const Sample* job, Reading* reading, const Box* box, Room* room
+    const Sample* job, Reading* reading, const Box* box, Run channels, Room* room
 ) noexcept nogil:
     """Samples go straight to the output if it is consecutive along the lanes, else by staging."""
     cdef const View* out = &job.out
-    cdef const char* x = job.x.data + box.n * job.x.stride[0]
-    cdef int64_t itemsize = out.itemsize, channels = out.shape[1], first = 0, count
+    cdef bint final = writes_final_type(job, reading.stencil), doubles = job.geometry.double_weights
+    cdef bint channel_lanes = job.sampler.channel_lanes or (
+        reading.stencil.is_empty and final and out.stride[1] == out.itemsize)
+    cdef int64_t itemsize = out.itemsize if final else 8 if doubles else 4
+    cdef int64_t first = channels.start, count
     cdef Plane staged
-    if is_one_run(out, box) and out.stride[1 if job.channel_lanes else 4] == itemsize:
-        sample_some(job, reading, x, Run(0, channels),
-                    plane(box_in(out, box, 0), out.stride[1], out.stride[4]))
+    reading.narrows = final and out.kind == job.x.kind
+    if final and is_one_run(out, box) and out.stride[1 if channel_lanes else 4] == itemsize:
+        sample_some(job, reading, box.n, channels,
+                    plane(box_in(out, box, first), out.stride[1], out.stride[4]), itemsize, room)
         return
-    while first < channels:
-        count = channels - first
-        if job.channel_lanes:
+    while first < channels.stop:
+        count = channels.stop - first
+        if channel_lanes:
             # A cache line of each point at a time; the last group takes the rest too.
             count = count if count * itemsize < 2 * LINE else LINE // itemsize
             staged = plane(room.staging, itemsize, count * itemsize)
         else:
             count = min(count, <int64_t>STAGED_ROWS)
             staged = plane(room.staging, TILE * itemsize + LINE, itemsize)
-        sample_some(job, reading, x, Run(first, first + count), staged)
-        transfer(WRITE_BITS, staged, out, box, first, count)
+        sample_some(job, reading, box.n, Run(first, first + count), staged, itemsize, room)
+        transfer(WRITE_BITS if final else WRITE_DOUBLES if doubles else WRITE_FLOATS, staged, out,
+                 box, first, count)
         first += count
 
 
 cdef void locate_box(
     const Sample* job, const Box* box, const Box* following, Room* room, Stencil* stencil
 ) noexcept nogil:
-    find_positions(&job.geometry, &job.source, box, following, &room.positions)
-    locate(&job.geometry, &room.positions, stencil, NULL)
+    cdef const Geometry* g = &job.geometry
+    cdef Positions* positions = &room.positions
+    cdef bint only_mapped = job.source.field.data == NULL
+    cdef int64_t row
+    find_positions(g, &job.source, box, following, positions)
+    cdef Place place = place_of(g, positions.map, box) if only_mapped else ACROSS
+    if positions.map == &positions.own_map:
+        room.lattice.map = NULL
+    # The fill of a vote is a label of the input's type, which the vote itself converts.
+    if place == OUTSIDE and (job.sampler.ties == BLENDED or job.x.kind == job.out.kind):
+        begin_stencil(stencil, positions.count, g.wants_missing)
+        stencil.is_empty = True
+    elif only_mapped and lattice_serves(g, positions.map, place):
+        locate_on_lattice(g, positions.map, box, place, &room.lattice, stencil)
+    else:
+        locate(g, positions, stencil, NULL)
+        stencil.has_missing &= place != INSIDE
+        stencil.wraps &= place != INSIDE
+    for row in range(box.rows if job.item_stride else 0):
+        add_to_offsets(stencil.offset + row * box.cols, box.cols,
+                       (box.start[1] + row) * job.item_stride)
 
 
 cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
@@ -199,14 +183,18 @@ cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcep
     """
     cdef const Sample* job = <const Sample*>context
     cdef Room* room = <Room*>worker.scratch
-    cdef Run tiles = run_of(task, job.tiles_per_task, job.tiles)
+    cdef int64_t group = task % job.groups, index
+    cdef Run channels = Run(job.x.shape[1] * group // job.groups,
+                            job.x.shape[1] * (group + 1) // job.groups)
+    cdef Run tiles = run_of(task // job.groups, job.tiles_per_task, job.tiles)
     cdef Box box, next_box = box_of(&job.tiling, tiles.start)
     cdef Box after_next = box_after(&job.tiling, next_box, tiles.start)
     cdef Stencil* next_stencil = &room.stencils[0]
     cdef Reading reading = Reading(
-        geometry=&job.geometry, stencil=NULL, fill_bits=&job.fill_bits[0], fill=job.fill,
-        skips_zero_weights=job.skips_zero_weights, careful=False, next_stencil=NULL, next_x=NULL)
-    cdef int64_t index
+        geometry=&job.geometry, stencil=NULL, exact=job.exact, narrows=False, picked=&room.picked,
+        careful=job.exact and not FUSES and job.x.kind in (FLOAT32, FLOAT64, FLOAT16, BFLOAT16),
+        next_stencil=NULL, next_x=NULL)
+    room.lattice.map = NULL
     locate_box(job, &next_box, &after_next, room, next_stencil)
     for index in range(tiles.start, tiles.stop):
         box, reading.stencil = next_box, next_stencil
@@ -214,59 +202,71 @@ cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcep
             next_box, after_next = after_next, box_after(&job.tiling, after_next, index + 1)
             next_stencil = &room.stencils[(index + 1 - tiles.start) % 2]
             locate_box(job, &next_box, &after_next, room, next_stencil)
-        reading.next_stencil = next_stencil
+        reading.next_stencil = reading.stencil if next_stencil.is_empty else next_stencil
         reading.next_x = job.x.data + next_box.n * job.x.stride[0]
-        sample_box(job, &reading, &box, room)
+        sample_box(job, &reading, &box, channels, room)
 
 
-cdef void choose_lanes(Sample* job) noexcept:
-    cdef const Geometry* g = &job.geometry
-    cdef const View* x = &job.x
-    cdef bint interleaved = x.stride[1] == x.itemsize and not job.votes
-    job.channel_lanes = interleaved and x.shape[1] >= BYTES // (8 if g.double_weights else 4)
-    job.pairing = pairing_of(g, x.itemsize)
-    if interleaved and g.filter.taps == 2 and can_pair(g, x.itemsize, -1):
-        job.pairing = TWO_CHANNELS
-        # Quads give rows of points, which spares an output of planes a transposition.
-        if (x.kind in (FLOAT32, FLOAT16, BFLOAT16) and x.shape[1] < QUADS_BELOW
-                and job.out.stride[1] != x.itemsize):
-            job.channel_lanes = False
+cdef void stack_items(Sample* job, View** views) noexcept:
+    """If batch items are too small to fill a tile, make them its rows."""
+    cdef int i
+    job.item_stride = 0
+    if (job.source.has_map or job.fill.stride[0] or job.geometry.axis[0].edge.fold == WRAP
+            or job.out.shape[2] * job.out.shape[3] > 1 or 2 * job.out.shape[4] > TILE):
+        return
+    job.item_stride = job.x.stride[0]
+    for i in range(2):
+        views[i].shape[3], views[i].stride[3] = job.out.shape[0], views[i].stride[0]
+    job.out.shape[0] = 1
+
+
+cdef void share_out(Sample* job, int threads) noexcept:
+    cdef int64_t channels = job.x.shape[1]
+    cdef int64_t most = ceil_div(TILES_PER_TASK * 8, channels * max(job.geometry.corners, 8))
+    job.tiles = job.out.shape[0] * job.tiling.tiles
+    job.tiles_per_task = per_task(job.tiles, most, threads)
+    job.groups = max(1, channels // max(per_task(channels * job.tiles, CHANNELS_PER_TASK, threads),
+                                        <int64_t>CHANNEL_GROUP))
 
 
 def sample(
     cnp.ndarray x not None, source, cnp.ndarray out not None, rules, int threads,
-    cnp.ndarray fill=None
+    cnp.ndarray fill=None, int widest=TILE, int swath=SWATH
 ):
-    """Fill out, [N, C, *points], with samples of x, [N, C, *spatial], of the same type.
+    """Fill out, [N, C, *points], with samples of x, [N, C, *spatial]. Neither is empty.
 
-    Neither is empty. contracts.py has Source and Rules. The fill is one element, or None for 0.
+    contracts.py has Source and Rules. The fill is [N, C] with consecutive channels, or None for 0.
+    It has x's type for votes, or if samples are copied as they are; else that of the computation.
     """
     cdef Sample job
     cdef Geometry* g = &job.geometry
-    cdef Edge edge = edge_named(rules.edge)
     cdef View* views[2]
-    job.x, job.out = view_of(x), point_view(out)
-    assert job.x.rank in (4, 5) and job.x.kind == job.out.kind
+    cdef Ties ties = (BLENDED if rules.ties is None else TO_NEAREST if rules.ties == "nearest"
+                      else TO_SMALLEST)
+    job.x, job.out, job.fill = view_of(x), point_view(out), view_of(fill)
+    assert job.x.rank in (4, 5)
     assert job.x.shape[0] == job.out.shape[0] and job.x.shape[1] == job.out.shape[1]
-    set_geometry(g, &job.x, job.x.rank - 2, filter_named(rules.filter), edge,
+    set_geometry(g, &job.x, job.x.rank - 2, filter_named(rules.filter), edge_named(rules.edge),
                  rules.double_positions)
-    set_source(&job.source, g, source)
-    assert job.source.field.data == NULL or same_shape(&job.source.field, &job.out, 2)
-    job.votes, job.skips_zero_weights = rules.votes, rules.skips_zero_weights
-
-    job.fill = 0
-    memset(job.fill_bits, 0, 8)
+    set_rules(g, rules)
+    set_source(&job.source, g, source, &job.out)
+    job.exact, job.picks = rules.exact, ties != BLENDED or g.filter.taps == 1
+    g.wants_missing = g.axis[0].drops and g.filter.taps > 1 and (job.picks or fill is not None)
+    assert ties == BLENDED or g.filter.taps == 2
     if fill is not None:
-        assert kind_of(fill) == job.x.kind
-        memcpy(job.fill_bits, cnp.PyArray_DATA(fill), job.x.itemsize)
-        apart(widen)(<char*>&job.fill, True, job.fill_bits, job.x.kind, 1)
-    g.wants_missing = edge.fold == OPEN and (job.votes or job.fill != 0)
+        assert job.fill.shape[0] == job.x.shape[0] and job.fill.shape[1] == job.x.shape[1]
+        assert job.fill.stride[1] == (job.fill.itemsize if job.x.shape[1] > 1 else 0)
+        assert job.fill.kind == (
+            job.x.kind if ties != BLENDED or (job.picks and job.x.kind == job.out.kind)
+            else FLOAT64 if g.double_weights else FLOAT32)
 
+    views[0], views[1] = &job.out, &job.source.field
     if not job.source.has_map:
-        views[0], views[1] = &job.out, &job.source.field
         merge_points(views, 2, TILE)
-    cut_tiles(&job.tiling, &job.source.field, &job.out, TILE)
-    choose_lanes(&job)
-    job.tiles = job.out.shape[0] * job.tiling.tiles
-    job.tiles_per_task = per_task(job.tiles, ceil_div(TILES_PER_TASK, job.x.shape[1]), threads)
-    run_tasks(sample_task, &job, ceil_div(job.tiles, job.tiles_per_task), threads, sizeof(Room))
+    stack_items(&job, views)
+    cut_tiles(&job.tiling, &job.source.field, &job.out, TILE, widest)
+    job.tiling.swath = even_share(job.tiling.tiles_down, swath, 1)
+    job.sampler = sampler_of(g, &job.x, &job.out, ties)
+    share_out(&job, threads)
+    run_tasks(sample_task, &job, ceil_div(job.tiles, job.tiles_per_task) * job.groups, threads,
+              sizeof(Room) + (sizeof(Seam) if g.axis[0].edge.fold == WRAP else 0))

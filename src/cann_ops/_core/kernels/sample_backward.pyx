@@ -8,7 +8,7 @@ from base.numbers cimport Run, ceil_div, run_of
 from base.tasks cimport Worker, per_task, run_tasks
 from base.views cimport View, same_shape, view_of
 from sampling.edges cimport edge_named
-from sampling.filters cimport filter_named
+from sampling.filters cimport SPLINE, filter_named
 from sampling.geometry cimport Geometry, set_geometry
 from sampling.gradients cimport Dotting, add_dots, blend_dots, clear_dots
 from sampling.locate cimport locate
@@ -165,14 +165,13 @@ cdef int64_t set_job(
     assert job.x.rank in (4, 5) and job.x.shape[1] == job.grad_output.shape[1]
     set_geometry(g, &job.x, job.x.rank - 2, filter_named(rules.filter), edge_named(rules.edge),
                  rules.double_positions)
-    set_source(&job.source, g, source)
-    assert not job.source.has_map and same_shape(&job.source.field, &job.grad_output, 2)
-    assert g.corners in (1, 4) or g.corners % 8 == 0
+    set_source(&job.source, g, source, &job.grad_output)
+    assert not job.source.has_map and g.corners in (1, 4, 8, 16) and g.filter.curve != SPLINE
     job.itemsize = 8 if g.double_weights else 4
     job.channel_lanes = job.x.stride[1] == job.x.itemsize and job.x.shape[1] * job.itemsize >= BYTES
     views[0], views[1], views[2] = &job.grad_output, &job.source.field, &job.grad_grid
     merge_points(views, 2 if grad_grid is None else 3, GRADIENT_TILE)
-    cut_tiles(&job.tiling, &job.source.field, &job.grad_output, GRADIENT_TILE)
+    cut_tiles(&job.tiling, &job.source.field, &job.grad_output, GRADIENT_TILE, GRADIENT_TILE)
     job.tiles = job.x.shape[0] * job.tiling.tiles
     job.tiles_per_task = per_task(job.tiles, ceil_div(GRADIENT_TILES_PER_TASK, job.x.shape[1]),
                                   threads)

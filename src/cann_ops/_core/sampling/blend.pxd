@@ -4,19 +4,19 @@
 # four consecutive channels of each point share a load. All do the same operations in the same
 # order, so the choice never changes a bit.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from base.types cimport stored
 from sampling.gather cimport (
     ALONE, FIRST_AXIS, FOUR_CHANNELS, LAST_AXIS, THREE_CHANNELS, TWO_CHANNELS, Pairing, Reading,
-    blend_corners, channels_of, gather_corners, is_scattered, shifted
+    blend_corners, channels_of, gather_corners, is_common, is_scattered, shifted
 )
 from sampling.geometry cimport Geometry, corners_of
 from sampling.stencil cimport Stencil
 from simd.tuning cimport POINTS_AHEAD
 from simd.vectors cimport (
-    Mask, Real, Vec, bitmask, broadcast, can_be_nan, fma, gather_quads, lanes, load, load_real,
-    prefetch, select, spread_in_quads, store, store_some, transpose_quads
+    Mask, Real, Vec, bitmask, broadcast, can_be_nan, gather_quads, lanes, load, load_real, prefetch,
+    spread_in_quads, store, store_real, store_some, store_some_real, transpose_quads
 )
 
 
@@ -38,6 +38,8 @@ cdef inline Pairing channel_pairing(
     const Geometry* g, const stored* x, int64_t left
 ) noexcept nogil:
     """Take as many of the consecutive channels that are left as one load can fetch."""
+    if not is_common(x):
+        return ALONE
     if loads_quads(x) and left >= 4:
         return FOUR_CHANNELS
     if loads_quads(x) and left == 3 and has_last_corner(g, sizeof(stored)):
@@ -45,12 +47,6 @@ cdef inline Pairing channel_pairing(
     if sizeof(stored) == 1 and left not in (1, 2, 4):
         return THREE_CHANNELS
     return TWO_CHANNELS if left > 1 else ALONE
-
-
-cdef inline Vec[stored] with_fill(
-    Vec[stored] value, Vec[stored] fill, Vec[stored] missing
-) noexcept nogil:
-    return select(missing > Vec[stored](0), fma(fill, missing, value), value)
 
 
 cdef inline void blend_quads(
@@ -86,11 +82,12 @@ cdef inline bint blend_point_lanes(
     cdef int64_t at = 0, count = stencil.count
     cdef const int64_t* next_offset = &reading.next_stencil.offset[0]
     cdef const char* next_x = reading.next_x
-    cdef bint fills = reading.geometry.wants_missing
+    cdef bint narrows = sizeof(stored) == 2 and can_be_nan(x) and reading.narrows
+    cdef char* row
     cdef int64_t step[8]
     cdef Vec[stored] values[3 * 8]
     cdef Vec[stored] weights[6]
-    cdef Vec[stored] zero_too = Vec[stored](-0.0 if reading.skips_zero_weights else 0.0)
+    cdef Vec[stored] zero_too = Vec[stored](-0.0 if reading.exact else 0.0)
     cdef Vec[stored] result
     cdef Mask[stored] not_numbers = zero_too != zero_too
     for k in range(corners):
@@ -111,10 +108,11 @@ cdef inline bint blend_point_lanes(
             result = values[channel] if in_quads else blend_corners(
                 values + channel * corners, weights, weights, dims, 2, careful, zero_too)
             not_numbers = not_numbers | (result != result)
-            if fills:
-                result = with_fill(result, Vec[stored](reading.fill),
-                                   load_real(<const Real[stored]*>&stencil.missing + at))
-            store_some(<stored*>(target + channel * pitch) + at, result, count - at)
+            row = target + channel * pitch
+            if narrows:
+                store_some(<stored*>row + at, result, count - at)
+            else:
+                store_some_real(<Real[stored]*>row + at, result, count - at)
         at += width
     return can_be_nan(x) and bitmask(not_numbers)
 
@@ -127,7 +125,7 @@ cdef inline bint blend_channel_lanes(
     cdef const Stencil* stencil = reading.stencil
     cdef int corners = corners_of(dims, 2), width = lanes(x), k
     cdef int64_t point, at, last = channels - width, count = stencil.count
-    cdef bint fills = reading.geometry.wants_missing
+    cdef bint narrows = reading.narrows
     cdef bint scattered = is_scattered(reading.geometry, stencil)
     cdef const stored* pixel
     cdef const int64_t* next_offset = &reading.next_stencil.offset[0]
@@ -135,7 +133,7 @@ cdef inline bint blend_channel_lanes(
     cdef int64_t step[8]
     cdef Vec[stored] values[8]
     cdef Vec[stored] weights[6]
-    cdef Vec[stored] zero_too = Vec[stored](-0.0 if reading.skips_zero_weights else 0.0)
+    cdef Vec[stored] zero_too = Vec[stored](-0.0 if reading.exact else 0.0)
     cdef Vec[stored] result
     cdef Mask[stored] not_numbers = zero_too != zero_too
     for k in range(corners):
@@ -154,10 +152,10 @@ cdef inline bint blend_channel_lanes(
                 values[k] = load(shifted(pixel + at, step[k]))
             result = blend_corners(values, weights, weights, dims, 2, careful, zero_too)
             not_numbers = not_numbers | (result != result)
-            if fills:
-                result = with_fill(result, Vec[stored](reading.fill),
-                                   broadcast(<const Real[stored]*>&stencil.missing + point))
-            store(<stored*>target + at, result)
+            if narrows:
+                store(<stored*>target + at, result)
+            else:
+                store_real(<Real[stored]*>target + at, result)
             if at == last:
                 break
             at = min(at + width, last)  # the last vector overlaps the one before
@@ -171,11 +169,11 @@ cdef inline bint blend_paired(
 ) noexcept nogil:
     if pairing == LAST_AXIS:
         return blend_point_lanes(reading, x, target, pitch, dims, LAST_AXIS, False)
-    if pairing == FIRST_AXIS:
+    if is_common(x) and pairing == FIRST_AXIS:
         return blend_point_lanes(reading, x, target, pitch, dims, FIRST_AXIS, False)
-    if pairing == TWO_CHANNELS:
+    if is_common(x) and pairing == TWO_CHANNELS:
         return blend_point_lanes(reading, x, target, pitch, dims, TWO_CHANNELS, False)
-    if (loads_quads(x) or sizeof(stored) == 1) and pairing == THREE_CHANNELS:
+    if (loads_quads(x) or stored is uint8_t) and pairing == THREE_CHANNELS:
         return blend_point_lanes(reading, x, target, pitch, dims, THREE_CHANNELS, False)
     if loads_quads(x) and pairing == FOUR_CHANNELS:
         return blend_point_lanes(reading, x, target, pitch, dims, FOUR_CHANNELS, False)

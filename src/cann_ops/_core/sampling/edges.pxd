@@ -2,48 +2,90 @@
 #
 #     zeros        0 0 | a b c | 0 0        reflection   b a | a b c | c b
 #     border       a a | a b c | c c        mirror       c b | a b c | b a
+#     wrap         b c | a b c | a b
 #
-# With one or two taps, folding the position gives the same as folding each tap, and is cheaper.
+# A rule may also have a domain, which is applied to the position before any fold:
+#
+#     CENTRES      beyond the outermost pixels' centres, the point is dropped
+#     PIXELS       the same, beyond their outer edges
+#     LOOP         the first centre and the last are one place
 
+from libc.math cimport NAN
 from libc.stdint cimport int64_t
 
 from base.types cimport real
 from simd.vectors cimport Mask, Vec, absolute, clamp, floor, keep, select
 
 cdef enum Fold:
-    OPEN, CLAMP, REFLECT
+    OPEN, CLAMP, REFLECT, WRAP
+
+cdef enum Domain:
+    EVERYWHERE, CENTRES, PIXELS, LOOP
 
 cdef struct Edge:
     Fold fold
     double margin  # from the outermost pixels' centres to where the fold lies
+    Domain domain
 
 cdef struct Axis:
     int64_t length
     int64_t stride
     Edge edge
+    bint cuts  # whether the domain drops points
+    bint drops  # whether anything is dropped, by that or by an open fold
+    bint folds_taps  # or else the position, which is cheaper where it gives the same
     double span  # from one fold to the other
     double period  # after which a position's taps repeat, or else 0
     double low  # without a period, positions beyond these have the same taps as these
     double high
+    const double* tails  # or NULL; see follow_tails in slides.pxd
+    int64_t tail_length
 
 
 cdef inline Edge edge_named(str name) except *:
     if name == "zeros":
-        return Edge(OPEN, 0)
+        return Edge(OPEN, 0, EVERYWHERE)
     if name == "border":
-        return Edge(CLAMP, 0)
+        return Edge(CLAMP, 0, EVERYWHERE)
     if name == "reflection":
-        return Edge(REFLECT, 0.5)
+        return Edge(REFLECT, 0.5, EVERYWHERE)
     if name == "mirror":
-        return Edge(REFLECT, 0)
+        return Edge(REFLECT, 0, EVERYWHERE)
+    if name == "wrap":
+        return Edge(WRAP, 0.5, EVERYWHERE)
+    if name == "hard":
+        return Edge(REFLECT, 0, CENTRES)
+    if name == "extent":
+        return Edge(CLAMP, 0, PIXELS)
+    if name == "extent-mirror":
+        return Edge(REFLECT, 0, PIXELS)
+    if name == "loop":
+        return Edge(REFLECT, 0, LOOP)
     raise ValueError(f"no edge rule is named {name!r}")
 
 
 cdef inline Axis axis_of(int64_t length, int64_t stride, Edge edge, int taps) noexcept nogil:
     cdef double span = length - 1 + 2 * edge.margin
-    cdef double period = 2 * span if taps > 2 and edge.fold == REFLECT else 0
-    cdef int reach = taps + 1 if taps > 2 or edge.fold == OPEN else 0
-    return Axis(length, stride, edge, span, period, -reach, length - 1 + reach)
+    cdef bint cuts = edge.domain in (CENTRES, PIXELS), drops = cuts or edge.fold == OPEN
+    cdef bint folds_taps = taps > 2 or (taps == 2 and edge.fold == WRAP)
+    cdef double period = 2 * span if edge.fold == REFLECT else span if edge.fold == WRAP else 0
+    cdef int reach = taps + 1 if folds_taps or drops else 0
+    return Axis(length=length, stride=stride, edge=edge, cuts=cuts, drops=drops,
+                folds_taps=folds_taps, span=span, period=period if folds_taps else 0, low=-reach,
+                high=length - 1 + reach, tails=NULL, tail_length=0)
+
+
+cdef inline Vec[real] confined(const Axis* axis, Vec[real] p) noexcept nogil:
+    """Apply the domain. A point that is dropped becomes NaN."""
+    cdef Vec[real] zero = Vec[real](0), last = Vec[real](axis.length - 1), margin = Vec[real](0.5)
+    if axis.edge.domain == CENTRES:
+        return select((p < zero) | (p > last), Vec[real](NAN), p)
+    if axis.edge.domain == PIXELS:
+        return select(~(p < -margin) & (p < last + margin), p, Vec[real](NAN))
+    if axis.edge.domain == LOOP:
+        return select(p < zero, p + (floor(-p / last) + Vec[real](1)) * last,
+                      select(p > last, p - floor(p / last) * last, p))
+    return p
 
 
 cdef inline Vec[real] reflect(const Axis* axis, Vec[real] p, Vec[real]* slope) noexcept nogil:
@@ -58,11 +100,14 @@ cdef inline Vec[real] reflect(const Axis* axis, Vec[real] p, Vec[real]* slope) n
 
 
 cdef inline Vec[real] folded(const Axis* axis, Vec[real] p, Vec[real]* slope) noexcept nogil:
-    """Apply the edge rule, and turn the slope where it turns the axis. NaN is folded to 0."""
+    """Apply the fold, and turn the slope where it turns the axis. NaN is folded to 0."""
+    cdef Vec[real] span = Vec[real](axis.span)
     if axis.edge.fold == OPEN:
         return p
     if axis.edge.fold == REFLECT:
         p = reflect(axis, p, slope)
+    elif axis.edge.fold == WRAP:
+        p = p - floor((p + Vec[real](axis.edge.margin)) / span) * span
     return clamp(p, Vec[real](0), Vec[real](axis.length - 1))
 
 

@@ -2,13 +2,13 @@
 # weights. It knows nothing of edges, or of the other axes.
 
 from base.types cimport real
-from simd.vectors cimport Vec, floor, round_even
+from simd.vectors cimport Vec, floor, fma, round_even
 
 cdef enum:
-    MAX_TAPS = 4
+    MAX_TAPS = 6
 
 cdef enum Curve:
-    HALF_UP, HALF_EVEN, LINEAR, KEYS
+    HALF_UP, HALF_EVEN, LINEAR, KEYS, SPLINE
 
 cdef struct Filter:
     Curve curve
@@ -24,6 +24,8 @@ cdef inline Filter filter_named(str name) except *:
         return Filter(LINEAR, 2)
     if name == "keys":
         return Filter(KEYS, 4)
+    if name in ("spline2", "spline3", "spline4", "spline5"):
+        return Filter(SPLINE, int(name[6]) + 1)
     raise ValueError(f"no filter is named {name!r}")
 
 
@@ -50,11 +52,35 @@ cdef inline void keys(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noexce
     slopes[3] = a * t * (u + u - t)
 
 
+cdef inline void spline(Vec[real] t, Vec[real]* weights, const int taps) noexcept nogil:
+    """The B-spline of degree taps - 1, by the recurrence of Cox and de Boor."""
+    cdef Vec[real] carried, weight
+    cdef int degree, k, factorial = 1
+    for degree in range(2, taps):
+        factorial *= degree
+    weights[0] = Vec[real](1.0 / factorial)
+    for degree in range(1, taps):
+        carried = Vec[real](0)
+        for k in range(degree):
+            weight = weights[k]
+            weights[k] = fma(Vec[real](k + 1) - t, weight, carried)
+            carried = (t + Vec[real](degree - k - 1)) * weight
+        weights[degree] = carried
+
+
 cdef inline void weigh_taps(
     Curve curve, const int taps, Vec[real] t, Vec[real]* weights, Vec[real]* slopes
 ) noexcept nogil:
-    """The weights, never -0, and their derivatives, for a position t past tap (taps - 1) // 2."""
+    """The weights, never -0, and for the filters that have gradients their derivatives.
+
+    t runs from 0 to 1 while a position keeps its taps.
+    """
+    cdef int tap
     if taps == 2:
         linear(t, weights, slopes)
     elif taps == 4 and curve == KEYS:
         keys(t, weights, slopes)
+    else:
+        spline(t, weights, taps)  # the nearest pixel is that of degree 0
+        for tap in range(taps):
+            slopes[tap] = Vec[real](0)

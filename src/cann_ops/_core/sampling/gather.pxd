@@ -3,14 +3,16 @@
 # Arguments marked const are constants at every call, so inlining unrolls these loops and keeps the
 # corners in registers.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from base.numbers cimport magnitude
 from base.types cimport stored
 from sampling.geometry cimport Geometry
+from sampling.rows cimport Row
 from sampling.stencil cimport Stencil
 from simd.vectors cimport (
-    Mask, Vec, fma, gather, gather_bytes, gather_pairs, keep, or_bits, same_bits
+    FUSES, Mask, Vec, can_be_nan, fma, gather, gather_bytes, gather_pairs, keep, or_bits, same_bits,
+    select
 )
 
 cdef enum Pairing:
@@ -21,12 +23,17 @@ cdef struct Reading:
     # What the stages that turn a stencil into samples share.
     const Geometry* geometry
     const Stencil* stencil
-    const char* fill_bits  # the element that lies outside the input
-    double fill  # its value
-    bint skips_zero_weights  # whether a NaN at weight 0 is ignored
+    bint exact  # see Rules in contracts.py
+    bint narrows  # whether to write the input's own type, rather than that of the computation
+    Row* picked  # elements of the input's type, on their way to that of the computation
     bint careful  # set once a NaN was met, since more will follow; see blend_corners
     const Stencil* next_stencil  # with next_x, what is read next and so fetched meanwhile
     const char* next_x
+
+
+cdef inline bint is_common(const stored* x) noexcept nogil:
+    """Whether images come in this type. The others have fewer loops compiled for them."""
+    return can_be_nan(x) or sizeof(stored) == 2 or stored is uint8_t
 
 
 cdef inline bint can_pair(const Geometry* g, int64_t itemsize, int paired_axis) noexcept nogil:
@@ -83,6 +90,7 @@ cdef inline void blend_axis(
     const Vec[stored]* weights, const bint careful, Vec[stored] zero_too
 ) noexcept nogil:
     cdef Vec[stored] total, value
+    cdef Mask[stored] flat
     cdef int k, tap
     for k in range(results):
         total = Vec[stored](0)
@@ -91,6 +99,10 @@ cdef inline void blend_axis(
             if careful:
                 value = keep(is_read(weights[tap], zero_too), value)
             total = fma(value, factors[tap], total)
+        if not FUSES and taps == 2 and (careful or not can_be_nan(<const stored*>NULL)):
+            # With a fused multiply and add, weights that sum to 1 keep equal values by themselves.
+            flat = (values[2 * k] == value) & same_bits(zero_too, Vec[stored](-0.0))
+            total = select(flat, value * (factors[0] + factors[1]), total)
         values[k] = total
 
 

@@ -1,16 +1,19 @@
 # What a call settles before its first point: the filter, the edge rule, the input's axes and the
 # precision. Every stage reads it, and none changes it.
 
+cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from base.numbers cimport magnitude
-from base.types cimport FLOAT32
-from base.views cimport View
+from base.types cimport FLOAT32, FLOAT64
+from base.views cimport View, kind_of
 from sampling.edges cimport Axis, Edge, axis_of
-from sampling.filters cimport MAX_TAPS, Filter
+from sampling.filters cimport MAX_TAPS, SPLINE, Filter
+from sampling.slides cimport TAIL_WIDTH
 
 cdef enum:
     MAX_CORNERS = MAX_TAPS * MAX_TAPS * MAX_TAPS
+    FLOAT_ROUNDER = 1 << 29  # a double this large has the last bit of a float32 that is 1
 
 cdef struct Geometry:
     Filter filter
@@ -18,25 +21,28 @@ cdef struct Geometry:
     int corners  # of a window: taps ** dims
     bint double_positions
     bint double_weights
+    bint fits_floats  # whether float32 holds every index, and int32 every offset
+    double rounder  # adding it rounds a linear weight so that 1 minus that is exact; or else 0
     bint wants_missing  # whether the stencil is to say how much weight fell outside
     Axis axis[3]  # in array order
     int64_t step[MAX_CORNERS]  # bytes from a window's first corner to each, last axis fastest
 
 
 cdef inline int corners_of(const int dims, const int taps) noexcept nogil:
-    return taps * taps * (taps if dims == 3 else 1)
+    return taps * (taps if dims > 1 else 1) * (taps if dims > 2 else 1)
 
 
 cdef inline void set_geometry(
     Geometry* g, const View* x, int dims, Filter filter, Edge edge, bint double_positions
 ) noexcept nogil:
     """The spatial axes of x start at its third."""
-    cdef int64_t extent = 0
+    cdef int64_t extent = 0, longest = 0
     cdef int a, corner, rest
     g.filter, g.dims, g.corners = filter, dims, corners_of(dims, filter.taps)
     for a in range(dims):
         g.axis[a] = axis_of(x.shape[a + 2], x.stride[a + 2], edge, filter.taps)
         extent += g.axis[a].length * magnitude(g.axis[a].stride)
+        longest = max(longest, g.axis[a].length)
     for corner in range(g.corners):
         g.step[corner], rest = 0, corner
         for a in range(dims - 1, -1, -1):
@@ -45,4 +51,22 @@ cdef inline void set_geometry(
             rest //= filter.taps
     g.double_weights, g.wants_missing = x.itemsize >= 4 and x.kind != FLOAT32, False
     # Offsets are summed in integers as wide as the positions.
-    g.double_positions = g.double_weights or double_positions or extent >> 31 != 0
+    g.double_positions = (g.double_weights or double_positions or extent >> 31 != 0
+                          or filter.curve == SPLINE)
+    g.fits_floats, g.rounder = extent >> 31 == 0 and longest >> 23 == 0, 0
+
+
+cdef inline int set_rules(Geometry* g, object rules) except -1:
+    """What only warp asks for, from the Rules of contracts.py. They must outlive the geometry."""
+    cdef cnp.ndarray tails
+    cdef Axis* axis
+    cdef int a
+    if rules.exact:
+        g.rounder = FLOAT_ROUNDER if g.double_positions and not g.double_weights else 1
+    for a in range(g.dims if rules.tails else 0):
+        tails, axis = rules.tails[a], &g.axis[a]
+        assert kind_of(tails) == FLOAT64 and cnp.PyArray_ISCARRAY_RO(tails) and g.filter.taps > 2
+        assert cnp.PyArray_NDIM(tails) == 2 and cnp.PyArray_DIM(tails, 1) == TAIL_WIDTH
+        axis.tails, axis.tail_length = <const double*>cnp.PyArray_DATA(tails), len(tails)
+        axis.low, axis.high = axis.low - axis.tail_length, axis.high + axis.tail_length
+    return 0

@@ -11,7 +11,7 @@ from base.types cimport FLOAT16, FLOAT32, FLOAT64, Kind, inexact, real
 from sampling.gather cimport (
     ALONE, LAST_AXIS, Pairing, blend_corners, gather_corners, pairing_of, shifted
 )
-from sampling.geometry cimport MAX_CORNERS, Geometry, corners_of
+from sampling.geometry cimport Geometry, corners_of
 from sampling.rows cimport Row, vectors_in
 from sampling.stencil cimport MAX_WEIGHTS, Derivatives, Stencil
 from simd.vectors cimport (
@@ -135,7 +135,7 @@ cdef inline void blend_dot_rows(
     const Dotting* d, const Derivatives* derivatives, int axis, real* row, const int dims,
     const int taps
 ) noexcept nogil:
-    cdef Vec[real] values[MAX_CORNERS]
+    cdef Vec[real] values[16]  # a volume's linear window, or an image's cubic one
     cdef Vec[real] weights[MAX_WEIGHTS]
     cdef Vec[real] factors[MAX_WEIGHTS]
     cdef Vec[real] zero = Vec[real](0), result, gain

@@ -1,54 +1,78 @@
-# Samples from a stencil of one tap: each is a copy of an element's bits.
+# Samples from a stencil of one tap: each is a copy of an element's bits, or of a whole pixel's.
 
-from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.stdint cimport int64_t
 
 from base.copies cimport copy_rows
-from base.types cimport word
 from sampling.gather cimport Reading
-from sampling.stencil cimport Stencil
-from simd.vectors cimport move, prefetch
+from simd.vectors cimport apart, move, prefetch
 
 
-cdef inline void pick_points(const Reading* reading, const word* x, word* target) noexcept nogil:
-    cdef const Stencil* stencil = reading.stencil
-    cdef const int64_t* next_offset = &reading.next_stencil.offset[0]
-    cdef const char* next_x = reading.next_x
-    cdef int64_t point, count = stencil.count, at = 0
+cdef inline void move_element(
+    char* target, const char* source, int64_t nbytes, const int unit, const bint exact
+) noexcept nogil:
+    """Copy one unit, or else up to two with moves that overlap."""
+    move(target, source, unit)
+    if not exact:
+        move(target + nbytes - unit, source + nbytes - unit, unit)
+
+
+cdef inline void pick_units(
+    char* target, int64_t pitch, const char* x, const int64_t* offsets, int64_t count,
+    int64_t nbytes, const char* next_x, const int64_t* next_offsets, const int unit,
+    const bint exact
+) noexcept nogil:
+    cdef int64_t at = 0, k
     while at + 4 <= count:
-        prefetch(next_x, next_offset[at])
-        prefetch(next_x, next_offset[at + 2])
-        for point in range(at, at + 4):
-            move(target + point, <const char*>x + stencil.offset[point], sizeof(word))
-        at += 4
-    for point in range(at, count):
-        move(target + point, <const char*>x + stencil.offset[point], sizeof(word))
-    for point in range(stencil.outside_count):
-        move(target + stencil.outside[point], reading.fill_bits, sizeof(word))
+        prefetch(next_x, next_offsets[at])
+        prefetch(next_x, next_offsets[at + 2])
+        for k in range(4):
+            move_element(target + k * pitch, x + offsets[at + k], nbytes, unit, exact)
+        at, target = at + 4, target + 4 * pitch
+    for k in range(count - at):
+        move_element(target + k * pitch, x + offsets[at + k], nbytes, unit, exact)
 
 
-cdef inline void pick_channel(
-    const Reading* reading, const char* x, char* target, int64_t itemsize
+cdef inline void pick_sized(
+    char* target, int64_t pitch, const char* x, const int64_t* offsets, int64_t count,
+    int64_t nbytes, const char* next_x, const int64_t* next_offsets, const int unit
 ) noexcept nogil:
-    """Write one channel's row of points."""
-    if itemsize == 4:
-        pick_points(reading, <const uint32_t*>x, <uint32_t*>target)
-    elif itemsize == 8:
-        pick_points(reading, <const uint64_t*>x, <uint64_t*>target)
-    elif itemsize == 2:
-        pick_points(reading, <const uint16_t*>x, <uint16_t*>target)
+    if pitch == unit and nbytes == unit:
+        pick_units(target, unit, x, offsets, count, unit, next_x, next_offsets, unit, True)
     else:
-        pick_points(reading, <const uint8_t*>x, <uint8_t*>target)
+        pick_units(target, pitch, x, offsets, count, nbytes, next_x, next_offsets, unit, False)
 
 
-cdef inline void pick_pixels(
-    const Reading* reading, const char* x, char* target, int64_t pitch, int64_t channels,
-    int64_t itemsize
+cdef inline void pick_any(
+    char* target, int64_t pitch, const char* x, const int64_t* offsets, int64_t count,
+    int64_t nbytes, const char* next_x, const int64_t* next_offsets
 ) noexcept nogil:
-    """Copy each point's consecutive channels."""
-    cdef const Stencil* stencil = reading.stencil
-    cdef int64_t point
-    for point in range(stencil.count):
-        copy_rows(target + point * pitch, 0, x + stencil.offset[point], 0, 1, channels * itemsize)
-    for point in range(stencil.outside_count):
-        copy_rows(target + stencil.outside[point] * pitch, itemsize, reading.fill_bits, 0, channels,
-                  itemsize)
+    cdef int64_t at
+    if nbytes > 32:
+        for at in range(count):
+            copy_rows(target + at * pitch, 0, x + offsets[at], 0, 1, nbytes)
+    elif nbytes >= 16:
+        pick_sized(target, pitch, x, offsets, count, nbytes, next_x, next_offsets, 16)
+    elif nbytes >= 8:
+        pick_sized(target, pitch, x, offsets, count, nbytes, next_x, next_offsets, 8)
+    elif nbytes >= 4:
+        pick_sized(target, pitch, x, offsets, count, nbytes, next_x, next_offsets, 4)
+    elif nbytes >= 2:
+        pick_sized(target, pitch, x, offsets, count, nbytes, next_x, next_offsets, 2)
+    else:
+        pick_sized(target, pitch, x, offsets, count, nbytes, next_x, next_offsets, 1)
+
+
+cdef inline void pick_elements(
+    char* target, int64_t pitch, const char* x, const int64_t* offsets, int64_t count,
+    int64_t nbytes, const char* next_x, const int64_t* next_offsets
+) noexcept nogil:
+    """Copy `nbytes` from each offset, and meanwhile fetch what is read next."""
+    apart(pick_any)(target, pitch, x, offsets, count, nbytes, next_x, next_offsets)
+
+
+cdef inline void pick_points(
+    const Reading* reading, const char* x, char* target, int64_t pitch, int64_t nbytes
+) noexcept nogil:
+    """What a dropped point gets is left to fills.pxd."""
+    pick_elements(target, pitch, x, &reading.stencil.offset[0], reading.stencil.count, nbytes,
+                  reading.next_x, &reading.next_stencil.offset[0])

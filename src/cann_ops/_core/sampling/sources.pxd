@@ -1,23 +1,26 @@
 # A source gives the positions of a box of points, in the input's pixels. It is one of:
 #
 #     a field, scaled          grid_sample's grid, or warp's coordinates
-#     a map of the index       warp's matrix
+#     a map of the index       warp's matrix: see maps.pxd
 #     the map plus a field     warp's displacement; with a matrix too, the field goes through that
 #
 # A field is scaled with unfused operations in PyTorch's order, so that ties fall alike.
 
 cimport numpy as cnp
+from libc.math cimport NAN
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from base.copies cimport Plane, moved, plane
-from base.numbers cimport ceil_div, magnitude
+from base.numbers cimport magnitude
 from base.types cimport FLOAT32, FLOAT64, real
-from base.views cimport View
-from sampling.geometry cimport Geometry
+from base.views cimport View, same_shape, view_of
+from sampling.edges cimport EVERYWHERE
+from sampling.geometry cimport FLOAT_ROUNDER, Geometry
+from sampling.maps cimport Map, Term, row_origin, set_map, snapped
 from sampling.rows cimport Row, rows_plane
 from sampling.tiles cimport READ_DOUBLES, READ_FLOATS, Box, box_in, is_one_run, point_view, transfer
-from simd.vectors cimport BYTES, Vec, apart, count_from, lanes, load, store
+from simd.vectors cimport BYTES, Vec, apart, count_from, lanes, load, select, store
 
 cdef struct Scaling:
     double add  # position = (field + add) * scale - shift
@@ -28,9 +31,11 @@ cdef struct Source:
     View field  # [N, axis, P0, P1, P2], or absent
     Scaling scaling[3]
     bint has_map
-    bint mixes  # whether the field goes through the matrix
-    double map[3][4]  # from a point's (P0, P1, P2, 1) to each axis's position
-    double mix[3][3]  # from the field's components to each axis's position
+    View matrices  # [N, row, column], or absent for the identity
+    int order[3]  # the column of each axis of the points
+    int64_t shape[3]  # of the points
+    Map map  # of the first matrix
+    bint snaps  # see Note [Exact positions] in maps.pxd
 
 cdef struct Positions:
     # A recipe for one tile's positions, so that the next stage can make them in registers.
@@ -39,22 +44,36 @@ cdef struct Positions:
     Row copied[3]
     Row written[3]
     Scaling scaling[3]
-    const Source* mapped  # NULL unless its map is to be added to the field, at the box's points
+    const Map* map  # NULL unless it is yet to be applied, at the box's points
+    Map own_map  # if each batch item has its own
+    bint has_matrix  # through which a field goes too
+    bint snaps
+    Row scale  # 1 over the map's divisor
     Box box
     const char* upcoming[3]  # the next tile's field, to be fetched meanwhile
     int64_t upcoming_itemsize
 
 
-cdef inline int set_source(Source* source, const Geometry* g, object given) except -1:
-    """From the Source of contracts.py."""
-    cdef cnp.ndarray field = given.field
-    cdef list matrix = given.matrix
+cdef inline void map_item(
+    Map* map, const Geometry* g, const Source* source, int64_t n
+) noexcept nogil:
+    cdef const View* matrices = &source.matrices
+    set_map(map, g, <const double*>(matrices.data + n * matrices.stride[0]),
+            matrices.shape[1] > g.dims, &source.order[0], &source.shape[0])
+
+
+cdef inline int set_source(
+    Source* source, const Geometry* g, object given, const View* points
+) except -1:
+    """From the Source of contracts.py, for the points of this view."""
+    cdef cnp.ndarray field = given.field, matrices = given.matrices
     cdef tuple order = given.order
     cdef str units = given.units
-    cdef int a, j
-    source.field, source.has_map = point_view(field), order is not None
-    source.mixes = matrix is not None and field is not None
+    cdef int a
+    source.field, source.matrices = point_view(field), view_of(matrices)
+    source.has_map = order is not None
     assert source.has_map if field is None else source.field.shape[1] == g.dims
+    assert field is None or same_shape(&source.field, points, 2)
     for a in range(g.dims):
         if units == "centres":
             source.scaling[a] = Scaling(1, (g.axis[a].length - 1) / 2.0, 0)
@@ -62,12 +81,17 @@ cdef inline int set_source(Source* source, const Geometry* g, object given) exce
             source.scaling[a] = Scaling(1, g.axis[a].length / 2.0, 0.5)
         else:
             source.scaling[a] = Scaling(0, 1, 0)
-    for a in range(g.dims if source.has_map else 0):
-        for j in range(g.dims):
-            source.mix[a][j] = (a == j) if matrix is None else <double>matrix[a][j]
-        source.map[a][0], source.map[a][3] = 0, 0 if matrix is None else matrix[a][g.dims]
-        for j in range(g.dims):
-            source.map[a][3 - g.dims + j] = source.mix[a][<int>order[j]]
+    if matrices is not None:
+        assert source.has_map and g.double_positions and source.matrices.kind == FLOAT64
+        assert cnp.PyArray_ISCARRAY_RO(matrices) and source.matrices.shape[0] in (1, points.shape[0])
+        assert source.matrices.shape[2] == g.dims + 1 and source.matrices.shape[1] - g.dims in (0, 1)
+    # Rounding the weights to float32 does as much, unless a domain looks at the position first.
+    source.snaps = matrices is not None and (
+        g.rounder != FLOAT_ROUNDER or g.filter.taps != 2 or g.axis[0].edge.domain != EVERYWHERE)
+    if source.has_map:
+        for a in range(3):
+            source.shape[a], source.order[a] = points.shape[a + 2], order[a] if a < g.dims else 0
+        map_item(&source.map, g, source, 0)
     return 0
 
 
@@ -75,16 +99,10 @@ cdef inline Vec[real] in_pixels(const Scaling* s, Vec[real] value) noexcept nogi
     return (value + Vec[real](s.add)) * Vec[real](s.scale) - Vec[real](s.shift)
 
 
-cdef inline double row_origin(const Positions* positions, int a, int64_t row) noexcept nogil:
-    """What the map gives for column 0 of one of the box's rows."""
-    cdef const double* map = &positions.mapped.map[a][0]
-    return map[0] * positions.box.start[0] + map[1] * (positions.box.start[1] + row) + map[3]
-
-
 cdef inline void use_written(Positions* positions, int dims) noexcept nogil:
     """From now on the positions are what the written rows hold."""
     cdef int a
-    positions.mapped = NULL
+    positions.map = NULL
     for a in range(dims):
         positions.field[a] = <const char*>&positions.written[a]
         positions.scaling[a] = Scaling(0, 1, 0)
@@ -93,34 +111,41 @@ cdef inline void use_written(Positions* positions, int dims) noexcept nogil:
 cdef inline void write_mapped(
     const Positions* positions, int dims, int a, real* row
 ) noexcept nogil:
-    """Each position comes from its own index, so none drifts."""
-    cdef const Source* source = positions.mapped
-    cdef Vec[real] slope = Vec[real](source.map[a][2]), origin, p
-    cdef Vec[real] first = count_from(Vec[real](positions.box.start[2]))
-    cdef int64_t width = lanes(row), cols = positions.box.cols, i, j, at
-    cdef const real* field = <const real*>positions.field[a]
-    cdef bint mixes = source.mixes
+    """Axis `dims` is the divisor, of which the reciprocal is written: NaN beyond the horizon."""
+    cdef Term term = positions.map.term[a]
+    cdef Vec[real] slope = Vec[real](term.slope[2]), rounder = Vec[real](term.rounder)
+    cdef Vec[real] origin, column, p
+    cdef int64_t width = lanes(row), cols = positions.box.cols, i, at
+    cdef bint displaced = positions.field[0] != NULL, mixes = displaced and positions.has_matrix
+    cdef bint divides = positions.map.divides, snaps = positions.snaps
     cdef int component
     for i in range(positions.box.rows):
-        origin = Vec[real](row_origin(positions, a, i))
-        for j in range(ceil_div(cols, width)):
-            at = i * cols + j * width
-            p = (first + Vec[real](j * width)) * slope + origin
+        origin = Vec[real](row_origin(&term, &positions.box, i))
+        column, at = count_from(Vec[real](positions.box.start[2])), i * cols
+        while at < (i + 1) * cols:
+            p = ((column * slope + rounder) - rounder) + origin
             if mixes:
                 for component in range(dims):
                     p = p + (load(<const real*>positions.field[component] + at)
-                             * Vec[real](source.mix[a][component]))
-            elif field != NULL:
-                p = p + load(field + at)
-            store(row + at, p)
+                             * Vec[real](term.mix[component]))
+            elif displaced:
+                p = p + load(<const real*>positions.field[a] + at)
+            if a == dims:
+                p = select(p > Vec[real](0), Vec[real](1) / p, Vec[real](NAN))
+            elif divides:
+                p = p * load(<const real*>&positions.scale + at)
+            store(row + at, snapped(p) if snaps and a < dims else p)
+            column, at = column + Vec[real](width), at + width
     store(row + positions.count, Vec[real](0))
 
 
 cdef inline void apply_map(const Geometry* g, Positions* positions) noexcept nogil:
     """Write out positions that have a map, for a stage that reads only a field."""
     cdef int a
-    if positions.mapped == NULL:
+    if positions.map == NULL:
         return
+    if positions.map.divides:
+        apart(write_mapped[double])(positions, g.dims, g.dims, <double*>&positions.scale)
     for a in range(g.dims):
         if g.double_positions:
             apart(write_mapped[double])(positions, g.dims, a, <double*>&positions.written[a])
@@ -159,11 +184,13 @@ cdef inline void find_positions(
 ) noexcept nogil:
     cdef int a
     positions.count, positions.box, positions.upcoming_itemsize = box.rows * box.cols, box[0], 0
-    positions.mapped = source if source.has_map else <const Source*>NULL
+    positions.map = &source.map if source.has_map else <const Map*>NULL
+    positions.has_matrix, positions.snaps = source.matrices.data != NULL, source.snaps
+    if source.matrices.shape[0] > 1:
+        map_item(&positions.own_map, g, source, box.n)
+        positions.map = &positions.own_map
     for a in range(g.dims):
         positions.field[a], positions.upcoming[a] = <const char*>NULL, <const char*>positions
         positions.scaling[a] = source.scaling[a]
     if source.field.data != NULL:
         read_field(g, &source.field, box, following, positions)
-    if source.mixes:
-        apply_map(g, positions)

@@ -68,15 +68,16 @@ cdef inline void merge_points(View** views, int count, int64_t tile) noexcept:
 
 
 cdef inline void cut_tiles(
-    Tiling* tiling, const View* field, const View* like, int64_t tile
+    Tiling* tiling, const View* field, const View* like, int64_t tile, int64_t widest
 ) noexcept:
-    """Cut the points of `like` into tiles of at most `tile`."""
-    cdef int64_t most = tile
+    """Cut the points of `like` into tiles of at most `tile`. Both bounds are whole vectors."""
+    cdef int64_t most = widest
     cdef int axis
     for axis in range(3):
         tiling.shape[axis] = like.shape[axis + 2]
     if 0 < magnitude(field.stride[3]) < magnitude(field.stride[4]):
-        most = max(<int64_t>SQUARE_TILE, tile // tiling.shape[1] // SQUARE_TILE * SQUARE_TILE)
+        most = SQUARE_TILE
+    most = max(most, tile // tiling.shape[1] // SQUARE_TILE * SQUARE_TILE)
     tiling.cols = min(tiling.shape[2], even_share(tiling.shape[2], most, SQUARE_TILE))
     tiling.rows = min(tiling.shape[1], tile // tiling.cols)
     tiling.tiles_across = ceil_div(tiling.shape[2], tiling.cols)

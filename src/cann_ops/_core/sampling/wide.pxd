@@ -9,12 +9,12 @@ from libc.stdint cimport int64_t
 from base.numbers cimport ceil_div
 from base.types cimport stored
 from sampling.filters cimport MAX_TAPS
-from sampling.gather cimport LAST_AXIS, Pairing, Reading, is_read, shifted
+from sampling.gather cimport LAST_AXIS, Pairing, Reading, is_common, is_read, shifted
 from sampling.geometry cimport Geometry
 from sampling.rows cimport Row
 from simd.vectors cimport (
     Real, Vec, apart, bitmask, broadcast, can_be_nan, fma, gather, gather_quads, has_quads, keep,
-    lanes, load, load_real, prefetch, spread_in_quads, store, store_some, transpose_quads
+    lanes, load, load_real, prefetch, spread_in_quads, store_real, store_some_real, transpose_quads
 )
 
 cdef enum Lanes:
@@ -35,7 +35,7 @@ cdef inline Vec[stored] add_tap(
 ) noexcept nogil:
     """With care unless that is NULL: see blend_corners."""
     if careful != NULL:
-        value = keep(is_read(weight, Vec[stored](-0.0 if careful.skips_zero_weights else 0.0)),
+        value = keep(is_read(weight, Vec[stored](-0.0 if careful.exact else 0.0)),
                      value)
     return fma(value, weight, total)
 
@@ -99,7 +99,7 @@ cdef inline Vec[stored] wide_sample(
     const Reading* reading, const stored* x, int64_t point, const Lanes kind
 ) noexcept nogil:
     cdef Vec[stored] result
-    if reading.geometry.filter.taps == 4:
+    if is_common(x) and reading.geometry.filter.taps == 4:
         result = sum_window(reading, x, point, 4, kind, NULL)
         if not (can_be_nan(x) and bitmask(result != result)):
             return result
@@ -107,7 +107,7 @@ cdef inline Vec[stored] wide_sample(
 
 
 cdef inline void blend_wide_points(
-    const Reading* reading, const stored* x, stored* target, Pairing pairing
+    const Reading* reading, const stored* x, char* target, Pairing pairing
 ) noexcept nogil:
     """Write one channel's row of points."""
     cdef const Geometry* g = reading.geometry
@@ -122,7 +122,7 @@ cdef inline void blend_wide_points(
             result = wide_sample(reading, x, at, QUADS)
         else:
             result = wide_sample(reading, x, at, POINTS)
-        store_some(target + at, result, count - at)
+        store_some_real(<Real[stored]*>target + at, result, count - at)
         at += lanes(x)
 
 
@@ -136,5 +136,5 @@ cdef inline void blend_wide_channels(
         prefetch(reading.next_x + g.step[g.corners - 1], reading.next_stencil.offset[point])
         for i in range(ceil_div(channels, lanes(x))):
             at = min(i * lanes(x), channels - lanes(x))  # the last vector overlaps the one before
-            store(<stored*>(target + point * pitch) + at,
-                  wide_sample(reading, x + at, point, CHANNELS))
+            store_real(<Real[stored]*>(target + point * pitch) + at,
+                       wide_sample(reading, x + at, point, CHANNELS))

@@ -40,7 +40,7 @@ SIMD_INLINE Bits<S> narrow(Vec<S> a) {
         const I quiet = I(bits >> 16) | 0x40;
         return cpu::convert(cpu::select(I(a.v != a.v), quiet, rounded), cpu::As<Bits<S>>{});
     } else if constexpr (IS_BOOLEAN<S>) {
-        return narrow<uint8_t>(a);
+        return narrow<uint8_t>({cpu::min(filled<V>(R(1)), a.v)});
     } else {
         using Limits = std::numeric_limits<S>;
         // Just under a half, so that the sum itself cannot round up to the next integer.
@@ -97,6 +97,9 @@ SIMD_INLINE void write_some(S* to, Bits<S> bits, int64_t count) {
 // At most count lanes.
 template <class S>
 SIMD_INLINE void store_some(S* to, Vec<S> a, int64_t count) { write_some(to, narrow<S>(a), count); }
+
+template <class S>
+SIMD_INLINE void store_some_real(Real<S>* to, Vec<S> a, int64_t count) { store_some(to, a, count); }
 
 template <class S>
 SIMD_INLINE Bits<S> gather_bits(const S* base, const int64_t* at) {

@@ -39,6 +39,8 @@ cdef enum:
     # Sampling
     TILE = 512  # points, at most
     TILES_PER_TASK = 128  # of one channel
+    CHANNELS_PER_TASK = 1024
+    CHANNEL_GROUP = 64  # the fewest that a tile is shared out by
     SWATH = 12  # tiles
     SQUARE_TILE = 16  # columns, when the field is consecutive along the rows instead
     STAGED_ROWS = 8  # channels staged at a time, when lanes are points

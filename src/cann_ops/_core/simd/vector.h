@@ -8,6 +8,12 @@
 
 namespace simd {
 
+#if defined(__FMA__) || defined(__aarch64__)
+constexpr bool FUSES = true;  // whether fma rounds only once
+#else
+constexpr bool FUSES = false;
+#endif
+
 template <class R>
 struct MaskOf {
     using Bits = decltype(cpu::less(Native<R>{}, Native<R>{}));

@@ -2,13 +2,14 @@
 #
 # Vec[S] and Real[S] are the vector and scalar in which elements of type S are computed.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 
 cdef extern from "simd/elements.h" namespace "simd" nogil:
     enum:
         BYTES
         LINE
+        FUSES
 
     F apart[F](F function)
 
@@ -76,6 +77,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     void store[S](S* target, Vec[S] a)
     void store_some[S](S* target, Vec[S] a, int64_t count)
     void store_real[S](Real[S]* target, Vec[S] a)
+    void store_some_real[S](Real[S]* target, Vec[S] a, int64_t count)
     void store_reals[S](void* target, bint doubles, Vec[S] a)
     void add_to_pair[R](R* sums, R first, R second, R value)
     void prefetch(const void* base, int64_t offset)
@@ -87,6 +89,23 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     Vec[S] gather_keys[S](const S* base, const int64_t* at)
     Vec[S] broadcast_key[S](const S* source)
     void store_keys[S](S* target, Vec[S] a, int64_t count)
+
+
+cdef extern from "simd/words.h" namespace "simd" nogil:
+    cdef cppclass Words:
+        Words()
+        Words(int64_t value)
+        Words operator+(Words)
+        Words operator&(Words)
+        Words operator|(Words)
+        Words operator>>(int)
+
+    Words load_words(const uint32_t* source)
+    Words top_bits(Words a)
+    Vec[float] as_floats(Words bits)
+    Vec[float] to_floats(Words a)
+    void store_wide(int64_t* target, Words a)
+    void add_to_offsets(int64_t* offsets, int64_t count, int64_t nbytes)
 
 
 cdef extern from "simd/shuffles.h" namespace "simd" nogil:

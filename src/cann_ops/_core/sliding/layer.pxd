@@ -15,7 +15,7 @@ from base.copies cimport Plane, moved, plane
 from base.numbers cimport Run, ceil_div
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact, real
 from base.views cimport View, view_of
-from sampling.edges cimport OPEN, Edge
+from sampling.edges cimport edge_named
 from sampling.filters cimport LINEAR, Filter
 from sampling.gather cimport ALONE, LAST_AXIS, Pairing, pairing_of
 from sampling.geometry cimport Geometry, set_geometry
@@ -70,7 +70,7 @@ cdef inline int set_layer(Layer* layer, cnp.ndarray x, object taps) except -1:
     cdef int64_t groups = taps.groups, outputs = taps.outputs
     layer.down, layer.across = window_of(taps.down), window_of(taps.across)
     layer.x, layer.offset, layer.mask = view_of(x), view_of(taps.offset), view_of(taps.mask)
-    set_geometry(&layer.geometry, &layer.x, 2, Filter(LINEAR, 2), Edge(OPEN, 0),
+    set_geometry(&layer.geometry, &layer.x, 2, Filter(LINEAR, 2), edge_named("zeros"),
                  taps.double_positions)
     layer.itemsize = 8 if layer.x.kind == FLOAT64 else 4
     layer.taps = layer.down.taps * layer.across.taps

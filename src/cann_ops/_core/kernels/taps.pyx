@@ -1,0 +1,80 @@
+"""The taps of positions along one axis, as a table for the separable kernel.
+
+They come from the sampler's own stages, so the two agree on every filter and edge rule.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from base.numbers cimport Run, ceil_div, run_of
+from base.tasks cimport Worker, run_tasks
+from base.types cimport FLOAT64
+from base.views cimport View, kind_of, view_of
+from sampling.edges cimport WRAP, Axis, edge_named
+from sampling.filters cimport filter_named
+from sampling.geometry cimport FLOAT_ROUNDER, Geometry, set_geometry, set_rules
+from sampling.rows cimport Row
+from sampling.seams cimport start_of
+from sampling.sources cimport Positions, use_written
+from sampling.stencil cimport Stencil, place_taps
+from simd.tuning cimport TILE
+
+cdef struct Tabulate:
+    Geometry geometry
+    const double* positions
+    int64_t count
+    int64_t* index
+    double* weights
+    double* missing
+
+cdef struct Room:
+    Positions positions
+    Stencil stencil
+
+
+cdef void tabulate_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
+    cdef const Tabulate* job = <const Tabulate*>context
+    cdef const Axis* axis = &job.geometry.axis[0]
+    cdef Room* room = <Room*>worker.scratch
+    cdef Run run = run_of(task, TILE, job.count)
+    cdef int taps = job.geometry.filter.taps, count = run.stop - run.start, i, tap
+    cdef int64_t at, index
+    memset(&room.positions.written[0], 0, sizeof(Row))
+    memcpy(&room.positions.written[0], job.positions + run.start, count * sizeof(double))
+    room.positions.count, room.positions.upcoming_itemsize = count, 0
+    room.positions.upcoming[0] = <const char*>room
+    use_written(&room.positions, 1)
+    place_taps(&job.geometry, &room.positions, 0, &room.stencil, NULL, <double*>NULL, taps)
+    memcpy(job.missing + run.start, &room.stencil.lost[0], count * sizeof(double))
+    for i in range(count):
+        for tap in range(taps):
+            at, index = (run.start + i) * taps + tap, start_of(&job.geometry, &room.stencil, 0, i)
+            job.index[at] = ((index + tap) % axis.length if axis.edge.fold == WRAP
+                             else min(index + tap, axis.length - 1))
+            job.weights[at] = (<const double*>&room.stencil.weight[tap])[i]
+
+
+def tabulate(cnp.ndarray positions not None, int64_t length, rules, bint float_weights):
+    """Give the index, weights and missing of a Table, for dense float64 positions."""
+    cdef Tabulate job
+    cdef Geometry* g = &job.geometry
+    cdef View line = view_of(None)
+    assert kind_of(positions) == FLOAT64 and cnp.PyArray_ISCARRAY_RO(positions) and length > 0
+    line.kind, line.itemsize, line.shape[2] = FLOAT64, 8, length
+    set_geometry(g, &line, 1, filter_named(rules.filter), edge_named(rules.edge), True)
+    set_rules(g, rules)
+    g.wants_missing = True
+    if float_weights:
+        g.rounder = FLOAT_ROUNDER
+
+    cdef cnp.npy_intp shape[2]
+    shape[0], shape[1] = cnp.PyArray_SIZE(positions), g.filter.taps
+    index = cnp.PyArray_EMPTY(2, shape, cnp.NPY_INT64, 0)
+    weights = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
+    missing = cnp.PyArray_EMPTY(1, shape, cnp.NPY_FLOAT64, 0)
+    job.positions, job.count = <const double*>cnp.PyArray_DATA(positions), shape[0]
+    job.index = <int64_t*>cnp.PyArray_DATA(index)
+    job.weights, job.missing = <double*>cnp.PyArray_DATA(weights), <double*>cnp.PyArray_DATA(missing)
+    run_tasks(tabulate_task, &job, ceil_div(job.count, TILE), 1, sizeof(Room))
+    return index, weights, missing

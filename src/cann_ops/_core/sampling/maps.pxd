@@ -1,0 +1,127 @@
+# A matrix as a map from the index of a point, (P0, P1, P2), to its position.
+#
+# Note [Exact positions]
+#
+# A position is a sum of terms, one for each axis of the points, and those axes come in the order of
+# the output's memory. So that this order cannot show, each term is first rounded to a grid on which
+# all their sums are exact. A position within SNAP of a whole or half pixel is then that value, since
+# a rounding error must not decide a tie, or whether a point is outside.
+#
+# Where float32 weights will do, the grid is 2^-FRACTION_BITS pixel, and lattice.pxd can add the
+# terms as integers. Positions then lie half a step off that grid, so that no later rounding of
+# them is a tie, and both ways agree to the bit.
+
+from libc.math cimport fabs, ilogb, ldexp
+from libc.stdint cimport int64_t
+
+from base.types cimport real
+from sampling.geometry cimport Geometry
+from sampling.tiles cimport Box
+from simd.vectors cimport Vec, absolute, select
+
+cdef extern from *:
+    """
+    constexpr double SNAP = 1.25e-9, LATTICE_STEP = 0x1p-31, LATTICE_REACH = 0x1p20;
+    """
+    const double SNAP
+    const double LATTICE_STEP  # 2^-FRACTION_BITS
+    const double LATTICE_REACH  # of positions that leave a double room for it
+
+cdef enum:
+    FRACTION_BITS = 31
+
+cdef struct Term:
+    # One axis's position, or the divisor of them all.
+    double slope[3]  # by P0, P1 and P2
+    double constant
+    double rounder  # adding this rounds a number to the grid
+    double mix[3]  # by each component of a displacement
+
+cdef struct Map:
+    Term term[4]  # each axis's, and then any divisor's
+    bint divides
+    bint on_lattice
+
+cdef enum Place:
+    ACROSS, INSIDE, OUTSIDE
+
+
+cdef inline double rounded(const Term* term, double value) noexcept nogil:
+    return (value + term.rounder) - term.rounder
+
+
+cdef inline double along(const Term* term, int axis, int64_t index) noexcept nogil:
+    return rounded(term, term.slope[axis] * index)
+
+
+cdef inline double row_origin(const Term* term, const Box* box, int64_t row) noexcept nogil:
+    """The position at column 0 of one of the box's rows."""
+    return along(term, 0, box.start[0]) + along(term, 1, box.start[1] + row) + term.constant
+
+
+cdef inline Vec[real] snapped(Vec[real] p) noexcept nogil:
+    """For doubles."""
+    cdef Vec[real] rounder = Vec[real](3.0 * (<int64_t>1 << 50)), near = (p + rounder) - rounder
+    return select(absolute(p - near) < Vec[real](SNAP), near, p)
+
+
+cdef inline void set_map(
+    Map* map, const Geometry* g, const double* matrix, bint divides, const int* order,
+    const int64_t* shape
+) noexcept nogil:
+    """The matrix is dense, or NULL for the identity. Axis j of the points is its column order[j]."""
+    cdef int dims = g.dims, a, j
+    cdef double reach[4]
+    cdef Term* term
+    map.divides = divides
+    map.on_lattice = (matrix != NULL and not divides and g.filter.taps <= 2
+                      and (g.filter.taps == 1 or not g.double_weights))
+    for a in range(dims + divides):
+        term = &map.term[a]
+        term.constant, term.slope[0] = 0 if matrix == NULL else matrix[a * (dims + 1) + dims], 0
+        for j in range(dims):
+            term.mix[j] = (a == j) if matrix == NULL else matrix[a * (dims + 1) + j]
+        for j in range(dims):
+            term.slope[3 - dims + j] = term.mix[order[j]]
+        reach[a] = fabs(term.constant)
+        for j in range(3):
+            reach[a] = max(fabs(term.slope[j]) * shape[j], reach[a])
+        reach[a] = 4 * reach[a] if term.constant - term.constant == 0 else LATTICE_REACH
+        for j in range(dims):
+            reach[a] += term.mix[j] - term.mix[j]  # NaN unless it is finite
+        map.on_lattice &= reach[a] < LATTICE_REACH
+    for a in range(dims + divides):
+        term = &map.term[a]
+        if map.on_lattice:
+            term.rounder = 3 * LATTICE_REACH
+        else:
+            # A grid for far larger positions would be too coarse for the small ones among them.
+            term.rounder = (ldexp(6, ilogb(reach[a]))
+                            if matrix != NULL and 0 < reach[a] < LATTICE_REACH else 0)
+        term.constant = rounded(term, term.constant) + map.on_lattice * LATTICE_STEP / 2
+
+
+cdef inline double at_corner(const Term* term, const Box* box, int corner) noexcept nogil:
+    return (row_origin(term, box, box.rows - 1 if corner & 2 else 0)
+            + along(term, 2, box.start[2] + (box.cols - 1 if corner & 1 else 0)))
+
+
+cdef inline Place place_of(const Geometry* g, const Map* map, const Box* box) noexcept nogil:
+    """Whether no point of the box meets an edge, or all are dropped. Its corners bound them."""
+    cdef double margin = (g.filter.taps - 1) // 2, scale = 1, p
+    cdef unsigned beyond = 63, sides  # a bit for each end of each axis
+    cdef bint inside = True
+    cdef int corner, a
+    for corner in range(4):
+        if map.divides:
+            scale = 1 / at_corner(&map.term[g.dims], box, corner)
+            if not 0 < scale < LATTICE_REACH:
+                return ACROSS
+        sides = 0
+        for a in range(g.dims):
+            p = at_corner(&map.term[a], box, corner) * scale
+            # The last pixel is left out, since a position may yet be rounded up to it.
+            inside &= margin <= p <= g.axis[a].length - 1.001 - margin
+            sides |= ((p < g.axis[a].low) + 2 * (p > g.axis[a].high)) << 2 * a
+        beyond &= sides
+    return INSIDE if inside else OUTSIDE if beyond and g.axis[0].drops else ACROSS

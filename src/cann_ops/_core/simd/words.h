@@ -1,0 +1,40 @@
+// Vectors of whole numbers, for fixed-point positions and for offsets.
+#pragma once
+
+#include "vector.h"
+
+namespace simd {
+
+// 32-bit lanes, as many as a Vec<float> has, whose sums wrap round.
+struct Words {
+    Native<uint32_t> v;
+    Words() = default;
+    SIMD_INLINE Words(Native<uint32_t> lanes) : v(lanes) {}
+    SIMD_INLINE explicit Words(int64_t value) : v(filled<Native<uint32_t>>(uint32_t(value))) {}
+    SIMD_INLINE Words operator+(Words b) const { return {v + b.v}; }
+    SIMD_INLINE Words operator&(Words b) const { return {v & b.v}; }
+    SIMD_INLINE Words operator|(Words b) const { return {v | b.v}; }
+    SIMD_INLINE Words operator>>(int bits) const { return {v >> bits}; }
+};
+
+SIMD_INLINE Words load_words(const uint32_t* from) { return {read<Native<uint32_t>>(from)}; }
+
+// All ones where the top bit is set.
+SIMD_INLINE Words top_bits(Words a) { return {Native<uint32_t>(Ints<float>(a.v) >> 31)}; }
+
+SIMD_INLINE Vec<float> as_floats(Words bits) { return {Floats(bits.v)}; }
+
+// These two take the lanes as signed.
+SIMD_INLINE Vec<float> to_floats(Words a) {
+    return {__builtin_convertvector(Ints<float>(a.v), Floats)};
+}
+SIMD_INLINE void store_wide(int64_t* to, Words a) { cpu::store_wide(to, Ints<float>(a.v)); }
+
+SIMD_INLINE void add_to_offsets(int64_t* offsets, int64_t count, int64_t bytes) {
+    int64_t at = 0;
+    for (; at + LANES<double> <= count; at += LANES<double>)
+        write(offsets + at, read<Native<int64_t>>(offsets + at) + bytes);
+    for (; at < count; at++) offsets[at] += bytes;
+}
+
+}  // namespace simd

@@ -1,0 +1,183 @@
+"""Resampling at positions in pixels: the way from checked arguments to the fastest kernel."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .._core import Array, copy_into
+from .._core.contracts import Rules
+from . import _sampler, _shortcuts, _splines
+from . import _sampling as sampling
+from ._arguments import DType
+from ._fills import holds
+from ._memory import deliver, native, readable, stand_in
+from ._repacking import MANY_CHANNELS
+
+# Up to this size, an index plus a displacement is good to 1e-4 pixel in float32.
+_FLOAT32_SUMS = 2048
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Method(NamedTuple):
+    filter: str  # as in Rules
+    edge: str = "zeros"
+    ties: Literal["smallest", "nearest"] | None = None
+    prefilters: bool = True  # or else a spline takes x as its coefficients
+
+
+def computed_in(dtype: DType) -> DType:
+    return _FLOAT32 if dtype.itemsize <= 2 or dtype == _FLOAT32 else _FLOAT64
+
+
+def planes(array: Array, leading: int) -> Array:
+    """View complex numbers as a last channel axis of their two parts."""
+    return np.moveaxis(array[..., None].view(array.real.dtype), -1, leading)
+
+
+def resample(
+    x: Array,
+    out: Array,
+    dims: int,
+    method: Method,
+    matrices: Array | None = None,
+    field: Array | None = None,
+    displaces: bool = False,
+    fill: Array | None = None,
+) -> None:
+    """Fill out, [*channels, *points], from x, [*channels, *spatial] with two or three spatial axes.
+
+    Both are real or both complex, of any strides; out is native, and may overlap the others.
+    The field is [dims, *points]: coordinates, unless it displaces. The matrices are dense float64
+    [n, dims, dims + 1], with another row for a divisor; n is 1, or the first channel axis's length.
+    The fill broadcasts over the channels. Unless it is blended, out's type must hold it.
+    """
+    if not out.size:
+        return
+    leading = x.ndim - dims
+    many_axes = out.ndim - leading > 3
+    written = target = stand_in(out, x, field, usable=not many_axes or out.flags.c_contiguous)
+    x = native(x)
+    if field is not None:
+        field = readable(field)
+        if many_axes:
+            field, target = field.reshape(dims, -1), target.reshape(*x.shape[:leading], -1)
+    if x.dtype.kind == "c":
+        x, target = planes(x, leading), planes(target, leading)
+        fill = None if fill is None else np.stack([fill.real, fill.imag], -1)
+    if field is None and matrices is not None and matrices.shape[:2] == (1, dims):
+        _resample_affine(x, target, method, matrices, fill)
+    else:
+        _resample_anywhere(x, target, dims, method, matrices, field, displaces, fill)
+    deliver(out, written)
+
+
+def _resample_affine(
+    x: Array, out: Array, method: Method, matrices: Array, fill: Array | None
+) -> None:
+    """Take whatever shortcut one matrix allows."""
+    dims = matrices.shape[1]
+    rows, points = matrices[0].tolist(), out.shape[-dims:]
+    interpolates = method.prefilters or not method.filter.startswith("spline")
+    whole = [_shortcuts.whole_row(row, points) if interpolates else None for row in rows]
+    if all(whole):
+        # Copying gives the same result, and keeps every bit.
+        if _shortcuts.copy_aligned(x, out, whole, method.edge, fill):  # type: ignore[arg-type]
+            return
+        method, matrices = Method("nearest", method.edge), np.array([whole], np.float64)
+        if fill is not None and not all(holds(out.dtype, value) for value in fill.flat):
+            fill = _shortcuts.rounded(fill, out.dtype)
+    elif dims == 3 and (flat := _shortcuts.without_still_axis(x, out, rows, whole)):
+        _resample_affine(*flat[:2], method, flat[2], None if fill is None else fill[..., None])
+        return
+    _resample_anywhere(x, out, dims, method, matrices, None, False, fill)
+
+
+def _prefiltered(
+    x: Array, dims: int, method: Method, dtype: DType, fill: Array | None
+) -> tuple[Array, tuple[Array, ...]]:
+    """A spline's coefficients, and their tails for each axis."""
+    order, axes, channels = int(method.filter[-1]), range(-dims, 0), x.shape[:-dims]
+    edge = method.edge if method.edge in _splines.EDGES else "mirror"
+    outside = np.zeros(()) if fill is None or edge != "zeros" else fill
+    strides = [abs(stride) for stride, length in zip(x.strides, x.shape, strict=True) if length > 1]
+    pixel = min(strides[-sum(length > 1 for length in x.shape[-dims:]) :], default=0)
+    if outside.min() != outside.max():
+        result, outside = np.empty(x.shape, dtype), np.broadcast_to(outside, channels)
+        for index in np.ndindex(channels):
+            _splines.prefilter(x[index], result[index], axes, order, edge, float(outside[index]))
+    elif min(strides, default=0) < pixel < MANY_CHANNELS * x.itemsize:
+        # A few channels are sampled faster as planes.
+        result = np.empty(x.shape, dtype)
+        _splines.prefilter(x, result, axes, order, edge, float(outside.min()))
+    else:
+        result = _splines.coefficients(x, axes, order, edge, dtype, float(outside.min()))
+    if edge not in ("zeros", "border"):
+        return result, ()
+    return result, tuple(_splines.tails(order, edge, length) for length in x.shape[-dims:])
+
+
+def _needs_doubles(
+    x: Array, dims: int, method: Method, matrices: Array | None, field: Array | None, adds: bool
+) -> bool:
+    """Rounding a position, or folding it from afar, would show any bit lost in float32."""
+    longest = max(x.shape[-dims:])
+    return (
+        field is None
+        or matrices is not None
+        or method.filter != "linear"
+        or method.ties is not None
+        or method.edge not in ("zeros", "border")
+        or sampling.needs_doubles(field.dtype, longest)
+        or (adds and max(longest, *field.shape) > _FLOAT32_SUMS)
+    )
+
+
+def _resample_anywhere(
+    x: Array,
+    out: Array,
+    dims: int,
+    method: Method,
+    matrices: Array | None,
+    field: Array | None,
+    displaces: bool,
+    fill: Array | None,
+) -> None:
+    picks = method.filter == "nearest" or method.ties is not None
+    real = _FLOAT64 if out.dtype == _FLOAT64 and not picks else computed_in(x.dtype)
+    tails: tuple[Array, ...] = ()
+    if method.filter.startswith("spline") and method.prefilters:
+        if method.edge == "zeros" and fill is not None and not np.isfinite(fill).all():
+            method = method._replace(edge="hard")
+        x, tails = _prefiltered(x, dims, method, real, fill)
+    elif real != computed_in(x.dtype) or (picks and not _can_pick(x, out, method, fill)):
+        real, given = _FLOAT64, x
+        x = np.empty_like(given, real)
+        copy_into(x, given)
+    if fill is not None:
+        as_is = method.ties is not None or (picks and x.dtype == out.dtype)
+        fill = fill.astype(x.dtype if as_is else real, copy=False)
+
+    is_wide = method.filter not in ("nearest", "linear")
+    if is_wide and x.strides[-dims] == x.itemsize != x.strides[-1]:
+        # Wide filters load several taps of the last axis at once, so that should be consecutive.
+        x = x.swapaxes(-dims, -1)
+        if field is not None and not displaces:
+            field = field[::-1]
+        else:
+            rows = [*range(dims)][::-1]
+            matrices = np.eye(dims, dims + 1)[None] if matrices is None else matrices
+            matrices = matrices.take(rows + [dims] * (matrices.shape[1] - dims), 1)
+        tails = tails[::-1]
+    doubles = _needs_doubles(x, dims, method, matrices, field, displaces)
+    rules = Rules(method.filter, method.edge, doubles, True, method.ties, tails)
+    _sampler.sample(x, out, dims, rules, matrices, field, displaces, fill)
+
+
+def _can_pick(x: Array, out: Array, method: Method, fill: Array | None) -> bool:
+    """Whether the fill survives the types that it passes through, when the result has another."""
+    if fill is None or x.dtype == out.dtype:
+        return True
+    between = x.dtype if method.ties else computed_in(x.dtype)
+    with np.errstate(all="ignore"):
+        passed = fill.astype(between).astype(np.float64)
+    return np.array_equal(passed, fill.astype(np.float64), equal_nan=True)
