@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         deform_backward,
         im2col,
         pack,
+        prefilter,
         sample,
         sample_backward,
         strided,

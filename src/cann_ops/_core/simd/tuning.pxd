@@ -51,6 +51,11 @@ cdef enum:
     SCATTERED_PLANES = 4  # channels at a time; more would share too few sets of the cache
     STRANDS = 4
 
+    # The spline prefilter
+    STRIP_VECTORS = 4  # recursions side by side, which hide each other's latency
+    STRIPS_AHEAD = 2  # whose elements are fetched meanwhile
+    PREFILTER_TASK = 262144  # elements
+
     # Deformable convolution
     FEWEST_PIXELS = 24  # of a task, below which tasks are found by splitting channels instead
     UNROLLED = 4  # vectors of channels

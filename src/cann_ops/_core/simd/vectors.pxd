@@ -99,6 +99,11 @@ cdef extern from "simd/shuffles.h" namespace "simd" nogil:
     void move(void* target, const void* source, int size)
 
 
+cdef extern from "simd/denormals.h" namespace "simd" nogil:
+    size_t flush_denormals()
+    void restore_denormals(size_t state)
+
+
 cdef extern from "simd/quads.h" namespace "simd" nogil:
     bint has_quads[S](const S* array)
     Vec[S] gather_quads[S](const S* base, const int64_t* at, bint backwards)

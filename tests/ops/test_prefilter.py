@@ -1,0 +1,154 @@
+"""The B-spline prefilter, and the coefficients beyond an axis's ends."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from cann_ops._core.layouts import LONGEST_LINE
+from cann_ops.ops._splines import coefficients, prefilter, tails
+from tests import support
+from tests.core.test_guard_pages import guarded
+from tests.reference import _prefilter as reference
+
+pytestmark = pytest.mark.usefixtures("level")
+
+ORDERS = [2, 3, 4, 5]
+EDGES = ["mirror", "reflection", "wrap", "border", "zeros"]
+
+
+def check(out, x, axes, order, edge, fill=0.0):
+    exact = reference.prefilter(x, axes, order, edge, fill)
+    scale = max(support.largest(exact), support.largest(x), abs(fill))
+    support.assert_close(out, exact, 30 * support.epsilon(out.dtype) * scale * max(len(axes), 1))
+
+
+@pytest.mark.parametrize("edge", EDGES)
+@pytest.mark.parametrize("order", ORDERS)
+def test_every_length_is_exact(order, edge):
+    rng = np.random.default_rng(0)
+    for length in 1, 2, 3, 4, 5, 13, 47, 48, 49, 98, 150:
+        for dtype in np.float32, np.float64:
+            x = support.random(rng, (3, length), dtype)
+            check(coefficients(x, [1], order, edge, dtype, 2.5), x, [1], order, edge, 2.5)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize(
+    ("edge", "mode"), [("mirror", "mirror"), ("reflection", "reflect"), ("wrap", "grid-wrap")]
+)
+def test_scipy_agrees_on_long_axes(order, edge, mode):
+    x = support.random(np.random.default_rng(0), (50, 60), np.float64)
+    expected = ndimage.spline_filter(x, order, mode=mode)
+    np.testing.assert_allclose(coefficients(x, [0, 1], order, edge, x.dtype), expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_two_equal_samples_stay(order):
+    result = coefficients(np.full(2, 1e8), [0], order, "reflection", np.float64)
+    np.testing.assert_allclose(result, 1e8, rtol=1e-14)
+
+
+@given(data=st.data())
+def test_any_layout_type_and_thread_count(threads, data):
+    rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+    lengths = st.sampled_from([1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 65])
+    shape = data.draw(st.lists(lengths, min_size=1, max_size=4).filter(lambda s: np.prod(s) < 2e4))
+    axes = data.draw(st.lists(st.integers(0, len(shape) - 1), unique=True, min_size=1))
+    rules = axes, data.draw(st.sampled_from(ORDERS)), data.draw(st.sampled_from(EDGES)), -1.5
+    x = support.random(rng, shape, data.draw(st.sampled_from(support.REALS)))
+    empty = support.poisoned(shape, data.draw(st.sampled_from(support.FLOATS[2:])))
+    placed = support.LAYOUTS[data.draw(st.sampled_from(list(support.LAYOUTS)))](x)
+    layout = support.WRITABLE_LAYOUTS[data.draw(st.sampled_from(list(support.WRITABLE_LAYOUTS)))]
+    outs = layout(empty), layout(empty)
+    for count, out in zip([1, 3], outs, strict=True):
+        threads(count)
+        prefilter(placed, out, *rules)
+    check(outs[0], x, *rules)
+    support.assert_same_bits(*outs)
+    support.assert_nothing_written_around(outs[0])
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize(
+    "shape", [(1,), (3, 2), (33, 31), (9, 33, 64), (9, 30, 35, 3), (70, 4, 4), (2,) * 9]
+)
+def test_in_place_and_beside_a_guard_page(shape, at_end):
+    axes = range(len(shape))
+    for dtype in np.uint8, np.float32:
+        x = support.random(np.random.default_rng(0), shape, dtype)
+        out = guarded(np.zeros(shape, np.float32), at_end, axes)
+        prefilter(guarded(x, at_end, axes), out, axes[:3], 3, "mirror")
+        check(out, x, axes[:3], 3, "mirror")
+    out[...] = x
+    prefilter(out, out, axes[:3], 3, "mirror")
+    check(out, x, axes[:3], 3, "mirror")
+
+
+def test_an_overlapping_input_is_read_first():
+    x = support.random(np.random.default_rng(0), (40, 50))
+    copy, out = support.overlapping(x, x.shape, x.dtype, shift=7)
+    prefilter(copy, out, [0, 1], 3, "wrap")
+    check(out, x, [0, 1], 3, "wrap")
+
+
+@pytest.mark.parametrize("edge", EDGES)
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((LONGEST_LINE,), 0), ((LONGEST_LINE + 1,), 0), ((2**18 + 20,), 0), ((13000, 3, 9), 0)],
+)
+def test_very_long_lines(shape, axis, edge):
+    x = support.random(np.random.default_rng(0), shape, np.float64)
+    check(coefficients(x, [axis], 5, edge, x.dtype, 3.0), x, [axis], 5, edge, 3.0)
+
+
+def test_many_very_long_lines_need_little_memory():
+    x = np.tile(support.random(np.random.default_rng(0), 13000), (300, 1))
+    line = x[0].copy()
+    tracemalloc.start()
+    prefilter(x, x, [1], 3, "mirror")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 << 20 and (x == x[0]).all()
+    check(x[0], line, [0], 3, "mirror")
+
+
+@pytest.mark.parametrize("length", [300, 20000])
+def test_a_nan_spreads_along_its_line_only(length):
+    x = np.ones((3, length), np.float32)
+    x[1, 150] = np.nan
+    result = coefficients(x, [1], 3, "mirror", x.dtype)
+    assert np.isnan(result[1]).all() and np.isfinite(result[::2]).all()
+
+
+def test_tails_are_flushed_and_the_caller_keeps_its_denormals():
+    x = np.zeros(200, np.float32)
+    x[0] = 1
+    tiny = np.finfo(np.float32).tiny
+    result = abs(coefficients(x, [0], 3, "zeros", x.dtype))
+    assert tiny / np.float32(4) > 0
+    assert result[60] > 0 and not ((result > 0) & (result < tiny)).any()
+
+
+def test_coefficients_keep_the_order_and_avoid_aliasing_pitches():
+    x = np.ones((256, 16, 4), np.int16, order="F")
+    first, second, third = coefficients(x, [0, 1, 2], 3, "mirror", np.float32).strides
+    assert first == 4 and second < third and second % 512 and third % 512
+
+
+@pytest.mark.parametrize("edge", ["zeros", "border"])
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("length", [1, 2, 3, 4, 20])
+def test_tails_give_the_coefficients_outside(order, edge, length):
+    x = support.random(np.random.default_rng(0), length, np.float64)
+    rows = tails(order, edge, length)
+    padded = reference.padded_coefficients(x, order, edge, fill=2.0)
+    for line in padded, padded[::-1]:
+        outside = line[: reference.MARGIN][::-1][: len(rows)]
+        inside = line[reference.MARGIN :][:3]
+        np.testing.assert_allclose(rows @ inside + 2 * (1 - rows.sum(1)), outside, atol=1e-12)
+    assert not rows[:, length:].any()
+    assert edge == "border" or not rows[-1].any()
