@@ -97,7 +97,7 @@ def _prefiltered(
 ) -> tuple[Array, tuple[Array, ...]]:
     """A spline's coefficients, and their tails for each axis."""
     order, axes, channels = int(method.filter[-1]), range(-dims, 0), x.shape[:-dims]
-    edge = method.edge if method.edge in _splines.EDGES else "mirror"
+    edge = method.edge if method.edge in ("zeros", "border", "reflection", "wrap") else "mirror"
     outside = np.zeros(()) if fill is None or edge != "zeros" else fill
     strides = [abs(stride) for stride, length in zip(x.strides, x.shape, strict=True) if length > 1]
     pixel = min(strides[-sum(length > 1 for length in x.shape[-dims:]) :], default=0)
