@@ -96,7 +96,7 @@ cdef inline void set_map(
             term.rounder = 3 * LATTICE_REACH
         else:
             # A grid for far larger positions would be too coarse for the small ones among them.
-            term.rounder = (ldexp(6, ilogb(reach[a]))
+            term.rounder = (ldexp(1.5, ilogb(reach[a]))
                             if matrix != NULL and 0 < reach[a] < LATTICE_REACH else 0)
         term.constant = rounded(term, term.constant) + map.on_lattice * LATTICE_STEP / 2
 
