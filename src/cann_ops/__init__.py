@@ -7,6 +7,8 @@ drop-ins; neither is imported until it is asked for.
 from ._core.runtime.info import runtime_info
 from ._core.runtime.threads import get_num_threads, set_num_threads
 from .ops._col2im import col2im
+from .ops._deform_attention import deform_attention
+from .ops._deform_attention_backward import deform_attention_backward
 from .ops._deform_conv2d import deform_conv2d
 from .ops._deform_conv2d_backward import deform_conv2d_backward
 from .ops._deform_layer import DeformConv2d
@@ -26,6 +28,8 @@ __all__ = [
     "Tensor",
     "col2im",
     "combine_categories",
+    "deform_attention",
+    "deform_attention_backward",
     "deform_conv2d",
     "deform_conv2d_backward",
     "get_num_threads",

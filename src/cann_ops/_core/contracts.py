@@ -62,3 +62,21 @@ class Taps(NamedTuple):
     groups: int
     outputs: int  # channels
     double_positions: bool
+
+
+class Level(NamedTuple):
+    """One image among the pixels of deformable attention."""
+
+    height: int
+    width: int
+    start: int  # pixel
+    points: int  # of each query and head
+
+
+class Attending(NamedTuple):
+    """Where deformable attention reads. See kernels/attention.pyx."""
+
+    levels: tuple[Level, ...]
+    locations: Array  # [B, Q, heads, 2 * K], for K points on all levels together
+    weights: Array  # [B, Q, heads, K]
+    double_positions: bool

@@ -18,6 +18,7 @@ from ._tensors import live_tensor
 Tensors = dict[str, Tensor]
 
 FLOATS = frozenset({DataType.FLOAT16, DataType.BF16, DataType.FLOAT, DataType.DOUBLE})
+NPU_FLOATS = FLOATS - {DataType.DOUBLE}
 
 
 def not_null(**pointers: object) -> None:

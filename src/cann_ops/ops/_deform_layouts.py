@@ -50,7 +50,7 @@ def read_bands(plan: Plan, x: Array, band: int, scratch: Scratch) -> Array:
 
 def read_taps(plan: Plan, offset: Array, mask: Array | None, groups: int) -> Taps:
     down, across = plan.down, plan.across
-    longest = max(down.length + 2 * down.pad, across.length + 2 * across.pad)
+    longest = max(down.length + 2 * abs(down.pad), across.length + 2 * abs(across.pad))
     return Taps(
         down,
         across,

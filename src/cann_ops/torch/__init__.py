@@ -1,7 +1,18 @@
 """The operators for PyTorch: drop-in functions, and a switch for models that stay unchanged."""
 
 from cann_ops.torch._accelerate import accelerate
+from cann_ops.torch._affine_grid import affine_grid
+from cann_ops.torch._attention import deform_attention
 from cann_ops.torch._functional import deform_conv2d, fold, grid_sample, unfold
 from cann_ops.torch._module import DeformConv2d
 
-__all__ = ["DeformConv2d", "accelerate", "deform_conv2d", "fold", "grid_sample", "unfold"]
+__all__ = [
+    "DeformConv2d",
+    "accelerate",
+    "affine_grid",
+    "deform_attention",
+    "deform_conv2d",
+    "fold",
+    "grid_sample",
+    "unfold",
+]

@@ -69,10 +69,11 @@ _ACCELERATION = Blocks(_load_torchvision, _install, _remove)
 def accelerate() -> Blocks:
     """Run an unchanged model's CPU calls to our operators here, as a context manager or decorator.
 
-    It covers ``grid_sample``, ``unfold``, ``fold`` and torchvision's ``deform_conv2d``, their
-    modules and their gradients, so ``backward()`` belongs inside the block. Results have PyTorch's
-    types and strides, and calls that we don't serve go to PyTorch. It acts on every thread of the
-    process and nests: PyTorch's kernels are back once the last open block is left.
+    It covers ``grid_sample``, ``affine_grid``, ``unfold``, ``fold`` and torchvision's
+    ``deform_conv2d``, their modules and their gradients, so ``backward()`` belongs inside the
+    block. Results have PyTorch's types and strides, and calls that we don't serve go to PyTorch. It
+    acts on every thread of the process and nests: PyTorch's kernels are back once the last open
+    block is left.
 
     Examples
     --------

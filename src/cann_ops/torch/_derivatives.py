@@ -45,6 +45,23 @@ def deform_conv2d(ctx: Any, grad_output: Tensor) -> Gradients:
     return _wanted_gradients(torch.ops.cann_ops.deform_conv2d_backward.default, ctx, grad_output)
 
 
+def deform_attention(ctx: Any, grad_output: Tensor) -> Gradients:
+    return _wanted_gradients(torch.ops.cann_ops.deform_attention_backward.default, ctx, grad_output)
+
+
+def save_settings(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+    """Keep no data: affine_grid is linear, and it and its gradient are each other's."""
+    ctx.settings = inputs[1:]
+
+
+def affine_grid(ctx: Any, grad_output: Tensor) -> Gradients:
+    return torch.ops.cann_ops.affine_grid_backward.default(grad_output, *ctx.settings), None, None
+
+
+def affine_grid_backward(ctx: Any, grad_output: Tensor) -> Gradients:
+    return torch.ops.cann_ops.affine_grid.default(grad_output, *ctx.settings), None, None
+
+
 def refuse_second(name: str, ctx: Any, *grad_outputs: Tensor) -> NoReturn:
     raise NotImplementedError(f"{name} is not differentiable: there is no second derivative")
 

@@ -1,4 +1,4 @@
-"""Put a Python kernel in front of one that PyTorch's dispatcher already has."""
+"""Put a Python kernel in front of one of PyTorch's, and tell which calls are ours to take."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 from torch.library import Library, get_kernel
 
+from cann_ops.torch._memory import FLOAT_TYPES
 from cann_ops.torch._private import uncompiled
 
 
@@ -40,3 +41,17 @@ def refuse_tangents(*args: object) -> None:
         raise NotImplementedError(
             "this operator has no forward-mode derivative; use backward() or torch.autograd.grad"
         )
+
+
+def served(*tensors: Tensor | None) -> bool:
+    for tensor in tensors:
+        if tensor is not None and not (
+            tensor.is_cpu and tensor.dtype in FLOAT_TYPES and tensor.layout is torch.strided
+        ):
+            return False
+    return True
+
+
+def transformed(*tensors: Tensor) -> bool:
+    """Tell whether the call needs ATen's rules for torch.func or for forward mode."""
+    return torch._C._are_functorch_transforms_active() or has_tangent(*tensors)

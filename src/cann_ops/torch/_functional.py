@@ -8,27 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from cann_ops.torch import _onnx, _private
-from cann_ops.torch._dispatch import has_tangent, refuse_tangents
-from cann_ops.torch._memory import FLOAT_TYPES
+from cann_ops.torch._dispatch import refuse_tangents, served, transformed
 from cann_ops.torch._results import Pair, as_pair
 
 # Defining the operators takes the private APIs too.
 if not _private.MISSING:
     from cann_ops.torch import _operators
-
-
-def _served(*tensors: Tensor | None) -> bool:
-    for tensor in tensors:
-        if tensor is not None and not (
-            tensor.is_cpu and tensor.dtype in FLOAT_TYPES and tensor.layout is torch.strided
-        ):
-            return False
-    return True
-
-
-def _transformed(*tensors: Tensor) -> bool:
-    """Tell whether the call needs ATen's rules for torch.func or for forward mode."""
-    return torch._C._are_functorch_transforms_active() or has_tangent(*tensors)
 
 
 def grid_sample(
@@ -67,7 +52,7 @@ def grid_sample(
     if _onnx.exporting():
         return _onnx.grid_sample(input, grid, mode, padding_mode, align_corners)
     cubic_volume = mode == "bicubic" and input.dim() == 5
-    if cubic_volume or not _served(input, grid) or _transformed(input, grid):
+    if cubic_volume or not served(input, grid) or transformed(input, grid):
         return functional.grid_sample(input, grid, mode, padding_mode, align_corners)
     if align_corners is None and not torch.compiler.is_compiling():
         warnings.warn("align_corners was not given, so it is False", stacklevel=2)
@@ -105,7 +90,7 @@ def unfold(
     if not _private.falls_back():
         if _onnx.exporting():
             run = _onnx.unfold
-        elif _served(input) and not _transformed(input):
+        elif served(input) and not transformed(input):
             run = _operators.unfold
     return cast(Tensor, run(input, *map(as_pair, (kernel_size, dilation, padding, stride))))
 
@@ -142,7 +127,7 @@ def fold(
     if not _private.falls_back():
         if _onnx.exporting():
             run = _onnx.fold
-        elif _served(input) and not _transformed(input):
+        elif served(input) and not transformed(input):
             run = _operators.fold
     geometry = (output_size, kernel_size, dilation, padding, stride)
     return cast(Tensor, run(input, *map(as_pair, geometry)))
@@ -189,7 +174,7 @@ def deform_conv2d(
     if not _private.falls_back():
         if _onnx.exporting():
             return _onnx.deform_conv2d(*tensors, *geometry)
-        if _served(*tensors):
+        if served(*tensors):
             return cast(Tensor, _operators.deform_conv2d(*tensors, *geometry))
         refuse_tangents(*tensors)
 

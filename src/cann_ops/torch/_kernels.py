@@ -13,6 +13,7 @@ from torch import Tensor
 
 import cann_ops
 from cann_ops._core import using_threads
+from cann_ops.ops import _affine_grid
 from cann_ops.torch import _results
 from cann_ops.torch._memory import as_array, as_optional_array, as_tensor
 from cann_ops.torch._results import Pair
@@ -134,6 +135,66 @@ def deform_conv2d_backward(
             wrt=tuple(compress(("x", "offset", "weight", "bias", "mask"), wanted)),
         )
     return _as_tensors(gradients, (input, offset, weight, bias, mask), grad_output)
+
+
+def deform_attention(
+    value: Tensor,
+    locations: Tensor,
+    weights: Tensor,
+    spatial_shapes: Tensor,
+    points: Sequence[int] | None,
+) -> Tensor:
+    out = _results.deform_attention(value, locations)
+    with using_threads(torch.get_num_threads()):
+        cann_ops.deform_attention(
+            as_array(value),
+            spatial_shapes.tolist(),
+            as_array(locations),
+            as_array(weights),
+            points=points,
+            out=as_array(out),
+        )
+    return out
+
+
+def deform_attention_backward(
+    grad_output: Tensor,
+    wanted: Sequence[bool],
+    value: Tensor,
+    locations: Tensor,
+    weights: Tensor,
+    spatial_shapes: Tensor,
+    points: Sequence[int] | None,
+) -> tuple[Tensor, ...]:
+    with using_threads(torch.get_num_threads()):
+        gradients = cann_ops.deform_attention_backward(
+            as_array(grad_output),
+            as_array(value),
+            spatial_shapes.tolist(),
+            as_array(locations),
+            as_array(weights),
+            points=points,
+            wrt=tuple(compress(("value", "locations", "weights"), wanted)),
+        )
+    return _as_tensors((*gradients, None), (value, locations, weights, None), grad_output)
+
+
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    matrices = as_array(theta)
+    plan = _affine_grid.plan(matrices.shape, matrices.dtype, tuple(size), align_corners)
+    out = _results.affine_grid(theta, size)
+    with using_threads(torch.get_num_threads()):
+        _affine_grid.run(plan, matrices, as_array(out))
+    return out
+
+
+def affine_grid_backward(grad_output: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    out = _results.affine_grid_backward(grad_output, size)
+    grad_theta = as_array(out)
+    plan = _affine_grid.plan(grad_theta.shape, grad_theta.dtype, tuple(size), align_corners)
+    with using_threads(torch.get_num_threads()):
+        _affine_grid.run_backward(plan, as_array(grad_output), grad_theta)
+    return out
 
 
 def _as_tensors(

@@ -59,3 +59,11 @@ def as_tensor(array: Array, dtype: torch.dtype) -> Tensor:
     if dtype is torch.bfloat16:
         return torch.from_numpy(array.view(np.int16)).view(dtype)
     return torch.from_numpy(array)
+
+
+def as_autocast(tensor: Tensor) -> Tensor:
+    """A CPU tensor as autocast would hand it to a matrix product."""
+    lowered = tensor.dtype in FLOAT_TYPES and tensor.dtype is not torch.float64
+    if lowered and torch.is_autocast_enabled("cpu"):
+        return tensor.to(torch.get_autocast_dtype("cpu"))
+    return tensor

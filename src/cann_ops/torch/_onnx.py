@@ -5,7 +5,7 @@ graph with torch.export; the one behind ``dynamo=False`` traces with TorchScript
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, cast
 
@@ -16,12 +16,12 @@ from torch.nn import functional
 from cann_ops.torch._onnx_traced import Col2Im, DeformConv
 from cann_ops.torch._results import Pair
 
-_is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
+is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 
 
 def exporting() -> bool:
     # The first two are cheap, and spare ordinary calls the import of torch.onnx.
-    capturing = torch.compiler.is_exporting() or _is_tracing()
+    capturing = torch.compiler.is_exporting() or is_tracing()
     return capturing and torch.onnx.is_in_onnx_export()
 
 
@@ -35,6 +35,19 @@ def grid_sample(
     return result.to(input.dtype)
 
 
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    """As a sum of theta's columns: ONNX's AffineGrid puts a lone aligned pixel at -1, not at 0."""
+    dims = len(size) - 2
+    dtype = torch.promote_types(theta.dtype, torch.float32)
+    *columns, grid = theta.to(dtype)[(slice(None), *[None] * dims)].unbind(-1)
+    for axis in reversed(range(dims)):
+        pixels = torch.arange(size[-1 - axis], dtype=dtype, device=theta.device)
+        last = pixels[-1]
+        centres = (2 * pixels - last) / (last.clamp(min=1) if align_corners else last + 1)
+        grid = grid + centres.reshape(-1, *[1] * (axis + 1)) * columns[axis]
+    return grid.to(theta.dtype)
+
+
 def unfold(input: Tensor, *window: Any) -> Tensor:
     if input.dim() == 3:  # The exporters take a batch for granted.
         return unfold(input[None], *window)[0]
@@ -46,7 +59,7 @@ def fold(
 ) -> Tensor:
     if input.dim() == 2:
         return fold(input[None], output_size, kernel_size, dilation, padding, stride)[0]
-    if _is_tracing():
+    if is_tracing():
         window = kernel_size, dilation, padding, stride
         return cast(Tensor, Col2Im.apply(input, *output_size, window))
     return functional.fold(input, output_size, kernel_size, dilation, padding, stride)
@@ -74,7 +87,7 @@ def deform_conv2d(
     given = input, weight, offset, bias, mask  # In the order of DeformConv's inputs.
     dtype = _common_type(*given)
     tensors = [t if t is None or t.dtype is dtype else t.to(dtype) for t in given]
-    if _is_tracing():
+    if is_tracing():
         result = cast(Tensor, DeformConv.apply(*tensors, attributes))
     else:
         shape = input.shape[0], weight.shape[0], *offset.shape[2:]

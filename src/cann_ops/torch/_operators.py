@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.library import Library
 
-from cann_ops.torch import _derivatives, _kernels, _onnx, _results
+from cann_ops.torch import _derivatives, _kernels, _onnx, _plain_attention, _results
 from cann_ops.torch._dispatch import intercept, refuse_tangents
 
 _LIBRARY = Library("cann_ops", "DEF")
@@ -18,6 +18,10 @@ _DEFORM_CONV2D = (
     "Tensor input, Tensor offset, Tensor weight, Tensor? bias, Tensor? mask, "
     "int[2] stride, int[2] padding, int[2] dilation"
 )
+_DEFORM_ATTENTION = (
+    "Tensor value, Tensor locations, Tensor weights, Tensor spatial_shapes, int[]? points"
+)
+_AFFINE_GRID = "SymInt[] size, bool align_corners"
 
 
 def _before_autograd(standard: Callable[..., Any] | None, *args: Any) -> Any:
@@ -83,6 +87,30 @@ deform_conv2d = _define(
     partial(_derivatives.save_inputs, 5),
     _onnx.deform_conv2d,
 )
+deform_attention = _define(
+    _kernels.deform_attention,
+    f"({_DEFORM_ATTENTION}) -> Tensor",
+    _results.deform_attention,
+    _derivatives.deform_attention,
+    partial(_derivatives.save_inputs, 4),
+    _plain_attention.deform_attention,
+)
+affine_grid = _define(
+    _kernels.affine_grid,
+    f"(Tensor theta, {_AFFINE_GRID}) -> Tensor",
+    _results.affine_grid,
+    _derivatives.affine_grid,
+    _derivatives.save_settings,
+    _onnx.affine_grid,
+)
+_define(
+    _kernels.affine_grid_backward,
+    f"(Tensor grad_output, {_AFFINE_GRID}) -> Tensor",
+    _results.affine_grid_backward,
+    _derivatives.affine_grid_backward,
+    _derivatives.save_settings,
+)
+_define_backward(_kernels.deform_attention_backward, _DEFORM_ATTENTION, 4)
 _define_backward(_kernels.grid_sample_backward, _GRID_SAMPLE, 2)
 _define_backward(_kernels.deform_conv2d_backward, _DEFORM_CONV2D, 5)
 

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from cann_ops.ops._sampling import GRID_MODES, PADDINGS
 from cann_ops.torch import _kernels
-from cann_ops.torch._dispatch import refuse_tangents
+from cann_ops.torch._dispatch import refuse_tangents, transformed
+from cann_ops.torch._memory import as_autocast
 
 
 def _attempt(kernel: Callable[..., Any], *args: Any) -> Any:
@@ -60,6 +61,21 @@ def _grid_sampler_backward(rank: int, grad_output: Tensor, *args: Any) -> Any:
         # PyTorch 2.9's vmap rule takes the grid's gradient for granted. This one has no memory.
         grad_grid = grad_output.new_zeros(()).expand(arguments[1].shape)
     return grad_input if wanted[0] else None, grad_grid
+
+
+def _affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Any:
+    return _attempt(_kernels.affine_grid, as_autocast(theta), size, align_corners)
+
+
+def _affine_grid_backward(grad_output: Tensor, size: Sequence[int], align_corners: bool) -> Any:
+    """ATen has no CPU kernel to replace: it splits this operator up before autograd sees it.
+
+    Up here a tensor may lack memory or need a graph, so the call goes through our own operator.
+    """
+    if type(grad_output) is not Tensor or transformed(grad_output):
+        return None
+    gradient = _attempt(torch.ops.cann_ops.affine_grid_backward, grad_output, size, align_corners)
+    return None if gradient is None else gradient.mT.contiguous().mT  # PyTorch's strides
 
 
 def _deform_arguments(
@@ -109,6 +125,8 @@ OVERRIDES: dict[str, dict[tuple[str, str], Callable[..., Any]]] = {
         ("grid_sampler_3d", "CPU"): partial(_grid_sampler, 5),
         ("grid_sampler_2d_backward", "CPU"): partial(_grid_sampler_backward, 4),
         ("grid_sampler_3d_backward", "CPU"): partial(_grid_sampler_backward, 5),
+        ("affine_grid_generator", "CPU"): _affine_grid,
+        ("affine_grid_generator_backward", "AutogradCPU"): _affine_grid_backward,
     },
     "torchvision": {
         ("deform_conv2d", "CPU"): _deform_conv2d,

@@ -41,6 +41,18 @@ def deform_conv2d(input: Tensor, offset: Tensor, weight: Tensor, *_: object) -> 
     return _empty(input, *input.shape[:1], *weight.shape[:1], *offset.shape[2:])
 
 
+def deform_attention(value: Tensor, locations: Tensor, *_: object) -> Tensor:
+    return _empty(value, *value.shape[:1], *locations.shape[1:2], prod(value.shape[2:]))
+
+
+def affine_grid(theta: Tensor, size: Sequence[int], *_: object) -> Tensor:
+    return _empty(theta, *size[:1], *size[2:], len(size) - 2)
+
+
+def affine_grid_backward(grad_output: Tensor, size: Sequence[int], *_: object) -> Tensor:
+    return _empty(grad_output, *size[:1], len(size) - 2, len(size) - 1)
+
+
 def no_gradient(grad_output: Tensor) -> Tensor:
     """Stand in for a gradient that nobody wants, since vmap cannot batch optional results."""
     return _empty(grad_output, 0)

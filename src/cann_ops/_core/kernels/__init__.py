@@ -12,6 +12,8 @@ from ..runtime.levels import best_level
 
 if TYPE_CHECKING:
     from . import (  # noqa: F401
+        affine_grid,
+        attention,
         col2im,
         deform,
         deform_backward,

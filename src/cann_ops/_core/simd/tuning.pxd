@@ -69,3 +69,14 @@ cdef enum:
     TASK_COLUMNS = 96  # (tap, channel) pairs of the weights' gradient, if tasks are plenty
     TASK_OUTPUTS = 256
     BIAS_PIXELS = 128  # summed at a time, at most TILE
+
+    # Deformable attention
+    ATTENTION_TILE = 192  # points, at most
+    ATTENTION_ROWS_BYTES = 8192  # of a tile's rows of channels, unless one is longer
+    ATTENTION_FETCHED = 256  # bytes of each row of the next tile that are fetched meanwhile
+    ATTENTION_TASK = 4194304  # points times channels, at most
+    POINT_CHANNELS = 16  # that cost about as much as a point's geometry
+
+    # affine_grid
+    GRID_PIECE = 6144  # points, at most; a multiple of any vector's lanes
+    GRID_TASK_PIECES = 64  # at most

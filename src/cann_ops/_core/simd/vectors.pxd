@@ -128,3 +128,8 @@ cdef extern from "simd/quads.h" namespace "simd" nogil:
     Vec[S] gather_quads[S](const S* base, const int64_t* at, bint backwards)
     Vec[S] spread_in_quads[S](Vec[S] a, int lane)
     void transpose_quads[S](Vec[S]* vectors)
+
+
+cdef extern from "simd/corners.h" namespace "simd" nogil:
+    void store_addresses[R](char** target, Vec[R] index, char* base, int64_t pitch, char* elsewhere)
+    void add_lanes_of_four[S](Real[S]* totals, const Vec[S]* vectors)

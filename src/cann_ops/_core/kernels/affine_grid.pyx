@@ -1,0 +1,227 @@
+"""The grid of an affine map, grid[n, d, h, w] = theta[n] @ (x[w], y[h], z[d], 1), and its gradient.
+
+A row of the grid is taken as flat numbers. Whether a point has two components or three, the lanes'
+components repeat after three vectors, so three vectors hold a column of theta for the whole row.
+
+An item is cut into pieces, of whole rows or of part of one, that do not depend on the thread count.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from base.numbers cimport Run, ceil_div, run_of
+from base.tasks cimport Worker, per_task, run_tasks
+from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact
+from base.views cimport View, view_of
+from simd.tuning cimport GRID_PIECE, GRID_TASK_PIECES
+from simd.vectors cimport (
+    LINE, Line, Real, Vec, add_lanes, apart, bfloat, broadcast, count_from, fma, half, keep, lanes,
+    load, load_real, load_some, select, store, store_some
+)
+
+cdef struct Grid:
+    Line components[3]  # of the lanes of three vectors
+    View grid  # [N, D, H, W, dims], dense
+    const char* x  # for each number of a row, and a line of padding
+    const char* y
+    const char* z
+    char* matrices  # [N, dims, 4]; for the gradient [N, piece, dims, 4]
+    bint summing
+    int64_t dims
+    int64_t rows  # of an item
+    int64_t numbers  # of a row
+    int64_t piece_rows
+    int64_t row_pieces
+    int64_t item_pieces
+    int64_t task_pieces
+
+cdef struct Piece:
+    int64_t index
+    int64_t n
+    Run rows
+    Run numbers
+
+
+cdef inline void fill_row(
+    inexact* row, const Real[inexact]* x, int64_t count, int64_t room, const Vec[inexact]* slope,
+    const Vec[inexact]* start
+) noexcept nogil:
+    """The last vector may run on into the next rows, within `room`; they are written later."""
+    cdef int64_t width = lanes(row), at = 0
+    cdef int v
+    while at + 3 * width <= count:
+        for v in range(3):
+            store(row + at, fma(load_real(x + at), slope[v], start[v]))
+            at += width
+    for v in range(3):
+        if at < count:
+            store_some(row + at, fma(load_real(x + at), slope[v], start[v]), room - at)
+            at += width
+
+
+cdef inline void sum_row(
+    const inexact* row, const Real[inexact]* x, int64_t count, int64_t room, Vec[inexact]* by_x,
+    Vec[inexact]* plain
+) noexcept nogil:
+    """Add the row to one set of sums, and the row times x to another."""
+    cdef Vec[inexact] lane = count_from(Vec[inexact](0)), values
+    cdef int64_t width = lanes(row), at = 0
+    cdef int v
+    while at + 3 * width <= count:
+        for v in range(3):
+            values = load(row + at)
+            by_x[v], plain[v] = fma(values, load_real(x + at), by_x[v]), plain[v] + values
+            at += width
+    for v in range(3):
+        if at < count:
+            values = load(row + at) if at + width <= room else load_some(row + at, room - at)
+            values = keep(lane < Vec[inexact](count - at), values)
+            by_x[v], plain[v] = fma(values, load_real(x + at), by_x[v]), plain[v] + values
+            at += width
+
+
+cdef inline void walk_rows(
+    const Grid* job, const Piece* piece, inexact* row, Vec[inexact]* columns, const bint summing
+) noexcept nogil:
+    """columns[3 * j + v] is column j of theta, or of its gradient, in the lanes of vector v."""
+    cdef const Real[inexact]* x = <const Real[inexact]*>job.x + piece.numbers.start
+    cdef const Real[inexact]* ys = <const Real[inexact]*>job.y
+    cdef const Real[inexact]* zs = <const Real[inexact]*>job.z
+    cdef int64_t count = piece.numbers.stop - piece.numbers.start, height = job.grid.shape[2]
+    cdef int64_t room = (piece.rows.stop - piece.rows.start) * count
+    cdef int64_t d = piece.rows.start // height, h = piece.rows.start % height
+    cdef Vec[inexact] y, z
+    cdef Vec[inexact] shared[3]  # by all the row's points
+    cdef int v
+    while room:
+        y, z = broadcast(ys + h), broadcast(zs + d)
+        if summing:
+            for v in range(3):
+                shared[v] = Vec[inexact](0)
+            sum_row(<const inexact*>row, x, count, room, columns, shared)
+            for v in range(3):
+                columns[3 + v] = fma(shared[v], y, columns[3 + v])
+                columns[6 + v] = fma(shared[v], z, columns[6 + v])
+                columns[9 + v] = shared[v] + columns[9 + v]
+        else:
+            for v in range(3):
+                shared[v] = fma(y, columns[3 + v], fma(z, columns[6 + v], columns[9 + v]))
+            fill_row(row, x, count, room, columns, shared)
+        row, room, h = row + count, room - count, h + 1
+        if h == height:
+            d, h = d + 1, 0
+
+
+cdef inline void fill_piece(const Grid* job, const Piece* piece, inexact* first) noexcept nogil:
+    cdef const Real[inexact]* theta = <const Real[inexact]*>job.matrices + piece.n * job.dims * 4
+    cdef const Vec[inexact]* components = <const Vec[inexact]*>job.components
+    cdef Vec[inexact] columns[12]
+    cdef Vec[inexact] column
+    cdef int j, v
+    for j in range(4):
+        for v in range(3):
+            column = select(components[v] == Vec[inexact](1), broadcast(theta + 4 + j),
+                            broadcast(theta + 4 * (job.dims - 1) + j))
+            columns[3 * j + v] = select(components[v] == Vec[inexact](0), broadcast(theta + j),
+                                        column)
+    walk_rows(job, piece, first, columns, False)
+
+
+cdef inline void sum_piece(const Grid* job, const Piece* piece, inexact* first) noexcept nogil:
+    cdef Real[inexact]* totals = <Real[inexact]*>job.matrices + piece.index * job.dims * 4
+    cdef const Vec[inexact]* components = <const Vec[inexact]*>job.components
+    cdef Vec[inexact] columns[12]
+    cdef Vec[inexact] total
+    cdef int i, j, v
+    for j in range(12):
+        columns[j] = Vec[inexact](0)
+    walk_rows(job, piece, first, columns, True)
+    for i in range(job.dims):
+        for j in range(4):
+            total = Vec[inexact](0)
+            for v in range(3):
+                total = total + keep(components[v] == Vec[inexact](i), columns[3 * j + v])
+            add_lanes(totals + 4 * i + j, total)
+
+
+cdef inline void run_piece(const Grid* job, const Piece* piece, inexact* grid) noexcept nogil:
+    grid += (piece.n * job.rows + piece.rows.start) * job.numbers + piece.numbers.start
+    if job.summing:
+        sum_piece(job, piece, grid)
+    else:
+        fill_piece(job, piece, grid)
+
+
+cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
+    cdef const Grid* job = <const Grid*>context
+    cdef Run pieces = run_of(task, job.task_pieces, job.grid.shape[0] * job.item_pieces)
+    cdef int64_t index, part
+    cdef Piece piece
+    for index in range(pieces.start, pieces.stop):
+        piece.index, piece.n, part = index, index // job.item_pieces, index % job.item_pieces
+        piece.rows = run_of(part // job.row_pieces, job.piece_rows, job.rows)
+        piece.numbers = run_of(part % job.row_pieces, GRID_PIECE * job.dims, job.numbers)
+        if job.grid.kind == FLOAT32:
+            apart(run_piece[float])(job, &piece, <float*>job.grid.data)
+        elif job.grid.kind == FLOAT64:
+            apart(run_piece[double])(job, &piece, <double*>job.grid.data)
+        elif job.grid.kind == FLOAT16:
+            apart(run_piece[half])(job, &piece, <half*>job.grid.data)
+        else:
+            apart(run_piece[bfloat])(job, &piece, <bfloat*>job.grid.data)
+
+
+cdef inline int computed_type(const Grid* job) noexcept:
+    return cnp.NPY_FLOAT64 if job.grid.kind == FLOAT64 else cnp.NPY_FLOAT32
+
+
+cdef char* reals_of(const Grid* job, cnp.ndarray array, int64_t least) except NULL:
+    assert cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_TYPE(array) == computed_type(job)
+    assert cnp.PyArray_SIZE(array) >= least
+    return cnp.PyArray_BYTES(array)
+
+
+cdef int set_job(Grid* job, cnp.ndarray grid, tuple axes) except -1:
+    cdef int lane
+    job.grid = view_of(grid)
+    job.dims, job.rows = job.grid.shape[4], job.grid.shape[1] * job.grid.shape[2]
+    job.numbers = job.grid.shape[3] * job.dims
+    assert job.dims in (2, 3) and cnp.PyArray_SIZE(grid) and cnp.PyArray_IS_C_CONTIGUOUS(grid)
+    job.x = reals_of(job, axes[0], job.numbers + LINE // 4)
+    job.y = reals_of(job, axes[1], job.grid.shape[2])
+    job.z = reals_of(job, axes[2], job.grid.shape[1])
+    for lane in range(3 * LINE // max(job.grid.itemsize, 4)):
+        if job.grid.kind == FLOAT64:
+            (<double*>job.components)[lane] = lane % job.dims
+        else:
+            (<float*>job.components)[lane] = lane % job.dims
+    job.piece_rows = max(1, GRID_PIECE // job.grid.shape[3])
+    job.row_pieces = ceil_div(job.grid.shape[3], GRID_PIECE)
+    job.item_pieces = ceil_div(job.rows, job.piece_rows) * job.row_pieces
+    return 0
+
+
+cdef int run(Grid* job, int threads) except -1:
+    cdef int64_t pieces = job.grid.shape[0] * job.item_pieces
+    job.task_pieces = per_task(pieces, GRID_TASK_PIECES, threads)
+    return run_tasks(grid_task, job, ceil_div(pieces, job.task_pieces), threads, 0)
+
+
+def fill(cnp.ndarray theta not None, tuple axes, cnp.ndarray grid not None, int threads):
+    """See the Grid structure for the shapes. All but the grid have the type that is computed in."""
+    cdef Grid job
+    set_job(&job, grid, axes)
+    job.summing, job.matrices = False, reals_of(&job, theta, job.grid.shape[0] * job.dims * 4)
+    run(&job, threads)
+
+
+def moments(cnp.ndarray grid not None, tuple axes, int threads):
+    """Each piece's sum of the outer products of its points with (x, y, z, 1)."""
+    cdef Grid job
+    cdef cnp.npy_intp shape[4]
+    set_job(&job, grid, axes)
+    shape[0], shape[1], shape[2], shape[3] = job.grid.shape[0], job.item_pieces, job.dims, 4
+    cdef cnp.ndarray sums = cnp.PyArray_ZEROS(4, shape, computed_type(&job), 0)
+    job.summing, job.matrices = True, cnp.PyArray_BYTES(sums)
+    run(&job, threads)
+    return sums

@@ -1,0 +1,219 @@
+"""aclnnDeformableConv2d, the official operator: channels first, with the mask among the offsets."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cann_ops._core import Array, Shape, copy_into, integer
+from cann_ops.ops import _deform_conv2d, _deform_plan
+from cann_ops.ops._deform_plan import Plan
+from cann_ops.ops._memory import Scratch, scratch_bytes
+from cann_ops.tensor import Format, Tensor
+from cann_ops.tensor._types import numpy_dtype
+from cann_ops.tensor._views import integers
+
+from ._device import Bytes
+from ._executor import NOTHING_TO_DO, Arrays, Job, phase_1, phase_2
+from ._rules import (
+    NPU_FLOATS,
+    Tensors,
+    check_formats,
+    check_one_type,
+    check_shape,
+    flag,
+    is_empty,
+    not_null,
+    operands,
+    pair,
+)
+
+__all__ = ["aclnnDeformableConv2d", "aclnnDeformableConv2dGetWorkspaceSize"]
+
+
+@phase_1
+def aclnnDeformableConv2dGetWorkspaceSize(
+    x: Tensor,
+    weight: Tensor,
+    offset: Tensor,
+    bias: Tensor | None,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+    deformable_groups: int,
+    modulated: bool,
+    out: Tensor,
+    deform_out: Tensor | None,
+) -> Job:
+    """Plan `cann_ops.deform_conv2d`; return the workspace size, an executor and a status.
+
+    All tensors are float32, all float16 or all bfloat16. `bias` is ND, and the others are all NCHW
+    or all ND. Below, K is ``kh * kw`` and G is `deformable_groups`.
+
+    Parameters
+    ----------
+    x : Tensor, [N, Cin, H, W]
+    weight : Tensor, [Cout, Cin / groups, kh, kw]
+    offset : Tensor, [N, 3 * G * K, Ho, Wo]
+        Every dx, then every dy, then every mask; each block is [G, K].
+    bias : Tensor, [Cout], or None
+    kernel_size : (kh, kw)
+        K is at most 2048, and ``K * Cin / groups`` at most 65535.
+    stride, dilation : (1, 1, h, w)
+    padding : (top, bottom, left, right)
+        A negative one moves that edge's windows inward.
+    groups, deformable_groups : int
+    modulated : bool
+        Must be true.
+    out : Tensor, [N, Cout, Ho, Wo]
+    deform_out : Tensor, [N, Cin, Ho * kh, Wo * kw], or None
+        Takes the samples, with the mask applied.
+    """
+    window = dict(kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation)
+    not_null(x=x, weight=weight, offset=offset, **window, out=out)
+    inputs, outputs = operands(x=x, weight=weight, offset=offset), operands(out=out)
+    if deform_out is not None:
+        outputs |= operands(deform_out=deform_out)
+    biases = {} if bias is None else operands(bias=bias)
+    check_one_type(inputs | biases | outputs, NPU_FLOATS)
+    check_formats({"x": x}, [Format.NCHW, Format.ND])
+    check_formats(inputs | outputs, [x.storage_format])
+    check_formats(biases, [Format.ND])
+    inputs |= biases
+    if not flag("modulated", modulated):
+        raise ValueError("modulated must be true; for no modulation, fill the masks with 1")
+    layer = _Layer(
+        pair("kernel_size", kernel_size),
+        _steps("stride", stride),
+        _sides(padding),
+        _steps("dilation", dilation),
+        integer("groups", groups),
+        integer("deformable_groups", deformable_groups),
+    )
+    _check_shapes(layer, inputs | outputs)
+    if any(map(is_empty, inputs.values())):
+        return NOTHING_TO_DO
+    plan = _plan(layer, x, weight, offset)
+    staged = [_paired(offset.view_shape)] + [plan.columns_shape] * (deform_out is not None)
+    ours = sum(scratch_bytes(shape, plan.dtype) for shape in staged)
+
+    def run(arrays: Arrays, workspace: Bytes) -> None:
+        scratch = Scratch(workspace[:ours])
+        offsets, mask = _split(arrays["offset"], scratch)
+        columns = None if deform_out is None else scratch.take(plan.columns_shape, plan.dtype)
+        sources = arrays["x"], offsets, arrays["weight"], arrays.get("bias"), mask
+        _deform_conv2d.run(plan, *sources, arrays["out"], columns, workspace[ours:])
+        if columns is not None:
+            _spread(plan, columns, arrays["deform_out"])
+
+    repacked = scratch_bytes(x.view_shape, plan.dtype) if plan.repacks else 0
+    return Job(inputs, outputs, ours + plan.workspace + repacked, run)
+
+
+aclnnDeformableConv2d = phase_2("aclnnDeformableConv2d")
+
+
+class _Layer(NamedTuple):
+    kernel: tuple[int, int]
+    stride: tuple[int, int]
+    padding: Shape  # top, bottom, left, right
+    dilation: tuple[int, int]
+    groups: int
+    offset_groups: int
+
+    def padded(self, x_shape: Shape) -> Shape:
+        return x_shape[2] + sum(self.padding[:2]), x_shape[3] + sum(self.padding[2:])
+
+
+def _steps(name: str, values: Sequence[int]) -> tuple[int, int]:
+    given = integers(name, values)
+    if len(given) != 4 or given[:2] != (1, 1) or min(given) < 1:
+        raise ValueError(f"{name} must be (1, 1, h, w), with h and w at least 1, got {given}")
+    return given[2], given[3]
+
+
+def _sides(padding: Sequence[int]) -> Shape:
+    given = integers("padding", padding)
+    if len(given) != 4 or max(map(abs, given)) > 2**48:
+        raise ValueError(f"padding must be (top, bottom, left, right), within 2**48, got {given}")
+    return given
+
+
+def _check_shapes(layer: _Layer, tensors: Tensors) -> None:
+    """By CANN's rules, which let through empty inputs that the plan refuses."""
+    x, weight = tensors["x"].view_shape, tensors["weight"].view_shape
+    if len(x) != 4 or len(weight) != 4:
+        raise ValueError(f"x and weight must have 4 axes, got shapes {x} and {weight}")
+    batch, channels, outputs, (kh, kw) = x[0], x[1], weight[0], layer.kernel
+    if min(kh, kw) < 1 or kh * kw > 2048:
+        raise ValueError(f"kernel_size must have from 1 to 2048 taps, got {layer.kernel}")
+    if layer.groups < 1 or channels % layer.groups or outputs % layer.groups:
+        raise ValueError(
+            f"groups must divide the {channels} input and {outputs} output channels, "
+            f"got {layer.groups}"
+        )
+    if layer.offset_groups < 1 or channels % layer.offset_groups:
+        raise ValueError(
+            f"deformable_groups must divide the {channels} channels, got {layer.offset_groups}"
+        )
+    if kh * kw * channels // layer.groups > 65535:
+        raise ValueError(f"weight must have at most 65535 elements an output, got shape {weight}")
+    if x[2] * x[3] >= 2**31:
+        raise ValueError(f"x must have fewer than 2**31 pixels an image, got shape {x}")
+    axes = zip(layer.padded(x), layer.kernel, layer.dilation, layer.stride, strict=True)
+    height, width = ((size - gap * (taps - 1) - 1) // step + 1 for size, taps, gap, step in axes)
+    if min(height, width) < 0:
+        raise ValueError(f"the window must fit in the padded image, {layer.padded(x)}")
+    shapes = {
+        "weight": (outputs, channels // layer.groups, kh, kw),
+        "offset": (batch, 3 * layer.offset_groups * kh * kw, height, width),
+        "bias": (outputs,),
+        "out": (batch, outputs, height, width),
+        "deform_out": (batch, channels, height * kh, width * kw),
+    }
+    for name, shape in shapes.items():
+        if name in tensors:
+            check_shape(name, tensors[name], shape)
+
+
+def _plan(layer: _Layer, x: Tensor, weight: Tensor, offset: Tensor) -> Plan:
+    """The array function pads both sides alike. So plan for the padded image, then unpad it."""
+    batch, channels, height, width = x.view_shape
+    _, thrice, *size = offset.view_shape
+    plan = _deform_plan.plan(
+        (batch, channels, *layer.padded(x.view_shape)),
+        numpy_dtype(x.dtype),
+        _paired(offset.view_shape),
+        weight.view_shape,
+        None,
+        (batch, thrice // 3, *size),
+        layer.stride,
+        (0, 0),
+        layer.dilation,
+        False,
+    )
+    return plan._replace(
+        x_shape=x.view_shape,
+        down=plan.down._replace(length=height, pad=layer.padding[0]),
+        across=plan.across._replace(length=width, pad=layer.padding[2]),
+    )
+
+
+def _paired(offset_shape: Shape) -> Shape:
+    return offset_shape[0], offset_shape[1] // 3 * 2, *offset_shape[2:]
+
+
+def _split(offset: Array, scratch: Scratch) -> tuple[Array, Array]:
+    """A copy of the offsets as (dy, dx) for each tap, and a view of the masks."""
+    batch, _, height, width = offset.shape
+    blocks = offset.reshape(batch, 3, -1, height, width)
+    pairs = scratch.copy(blocks[:, 1::-1].swapaxes(1, 2), offset.dtype)
+    return pairs.reshape(_paired(offset.shape)), blocks[:, 2]
+
+
+def _spread(plan: Plan, columns: Array, deform_out: Array) -> None:
+    """From [N, Ho * Wo, K, C] to [N, C, Ho * kh, Wo * kw]."""
+    down, across = plan.down, plan.across
+    source = columns.reshape(len(columns), down.outputs, across.outputs, down.taps, across.taps, -1)
+    source = source.transpose(0, 5, 1, 3, 2, 4)
+    copy_into(deform_out.reshape(source.shape), source)
