@@ -5,6 +5,9 @@ from typing import NamedTuple
 from .contracts import Array
 
 LONGEST_LINE = 12288  # of the prefilter, in elements; a strip of them is held in scratch memory
+MOST_TAPS = 64  # of a table that the separable kernel takes
+LONGEST_ROW = 2048  # elements that it holds, which must be enough for all the taps of one column
+TURNED_ROW = 1024  # the same where it transposes, as it does with several axes across
 
 
 class Extent(NamedTuple):
@@ -25,3 +28,28 @@ class Sweep(NamedTuple):
     # The recursions' states just before a line, and just after it, as sums over its elements.
     index: Array  # [2, terms]
     weights: Array  # [2, terms + 1, poles], of out's type; the last term is the fill's
+
+
+class Pass(NamedTuple):
+    """An axis with a table or an index, whose extent has out's length; or one with neither."""
+
+    extent: Extent = Extent()
+    axis: int | None = None
+
+
+class Route(NamedTuple):
+    """The part that each axis plays in the separable kernel. See kernels/separable.pyx."""
+
+    loops: tuple[Extent, ...]
+    planes: Pass  # with a table only if the rows have one
+    rows: Pass
+    across: tuple[Pass, ...]  # the columns, and then up to two axes that lie densely within each
+    channels: Extent
+
+
+class Picking(NamedTuple):
+    """The axes of a copy by indices, slowest first. See kernels/pick.pyx."""
+
+    outer: tuple[Pass, ...]
+    inner: tuple[Pass, ...]  # together a row, whose pixels are evenly spaced in out
+    pixel: int  # bytes

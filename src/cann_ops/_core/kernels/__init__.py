@@ -19,9 +19,11 @@ if TYPE_CHECKING:
         deform_backward,
         im2col,
         pack,
+        pick,
         prefilter,
         sample,
         sample_backward,
+        separable,
         strided,
         taps,
     )

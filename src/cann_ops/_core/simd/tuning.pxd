@@ -58,6 +58,16 @@ cdef enum:
     STRIPS_AHEAD = 2  # whose elements are fetched meanwhile
     PREFILTER_TASK = 262144  # elements
 
+    # Separable resampling
+    SUMMED_VECTORS = 4  # of a row, at a time
+    TURNED_VECTORS = 2  # of lines that are transposed together
+    TILE_TERMS = 8192  # columns times taps, at most
+    STRAY_COLUMNS = 32  # in a tile that starts with one whose taps lie far apart
+    PLANE_ROWS = 64  # in a task, so that the next plane finds its input in the cache
+    SEPARABLE_TASK = 4194304  # products
+    PICKED_BYTES = 8192  # of a row, at a time
+    PICK_TASK_BYTES = 2097152
+
     # Deformable convolution
     FEWEST_PIXELS = 24  # of a task, below which tasks are found by splitting channels instead
     UNROLLED = 4  # vectors of channels

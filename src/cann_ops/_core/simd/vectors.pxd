@@ -123,6 +123,18 @@ cdef extern from "simd/denormals.h" namespace "simd" nogil:
     void restore_denormals(size_t state)
 
 
+cdef extern from "simd/lookups.h" namespace "simd" nogil:
+    enum:
+        LOOKS_UP
+        WINDOW
+
+    ctypedef struct Window:
+        unsigned char place[16]
+        int64_t at
+
+    void look_up(char* target, const char* source, const Window* windows, int count)
+
+
 cdef extern from "simd/quads.h" namespace "simd" nogil:
     bint has_quads[S](const S* array)
     Vec[S] gather_quads[S](const S* base, const int64_t* at, bint backwards)
