@@ -1,12 +1,16 @@
 """Chooses the CPU level whose kernels run."""
 
 import os
+from importlib.util import find_spec
 
 from . import machine
 
 # From the least to the most demanding.
-_LEVELS = {"portable": True, "avx2": machine.RUNS_AVX2, "avx512": False}
-AVAILABLE = tuple(name for name, runs in _LEVELS.items() if runs)
+_LEVELS = {"portable": True, "avx2": machine.RUNS_AVX2, "avx512": machine.RUNS_AVX512}
+# A build may leave levels out.
+AVAILABLE = tuple(
+    name for name, runs in _LEVELS.items() if runs and find_spec(f"..{name}", __package__)
+)
 
 
 def best_level() -> str:

@@ -1,6 +1,7 @@
 THREAD_LIMIT: int
 OPENMP_VERSION: int
 RUNS_AVX2: bool
+RUNS_AVX512: bool
 
 def max_threads() -> int: ...
 def openmp_library() -> bytes: ...

@@ -18,15 +18,22 @@ cdef extern from *:
         return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")
             && __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
     }
+    static bool cpu_runs_avx512() {
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")
+            && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    }
     #else
     static bool cpu_runs_avx2() { return false; }
+    static bool cpu_runs_avx512() { return false; }
     #endif
     """
     bint cpu_runs_avx2()
+    bint cpu_runs_avx512()
 
 THREAD_LIMIT = MAX_THREADS
 OPENMP_VERSION = openmp_version()
 RUNS_AVX2 = cpu_runs_avx2()
+RUNS_AVX512 = RUNS_AVX2 and cpu_runs_avx512()
 
 
 def max_threads():
