@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from benchmarks import inputs
-from benchmarks.cases import TOLERANCE, Case
+from benchmarks.cases.base import TOLERANCE, Case
 from cann_ops.torch import accelerate
 
 

@@ -1,0 +1,26 @@
+"""One class for each kind of job. An instance holds seeded inputs and makes our call on them.
+
+Attributes always have channels-first shapes, whatever their memory layout, so a peer needs to
+know of one convention only.
+"""
+
+from benchmarks.cases.base import Case, as_arrays, nbytes
+from benchmarks.cases.deform import DeformConv, DeformStep
+from benchmarks.cases.movement import Col2im, Im2col, Pack, ToFormat
+from benchmarks.cases.resampling import Warp
+from benchmarks.cases.sampling import GridSample, GridSampleBackward
+
+__all__ = [
+    "Case",
+    "Col2im",
+    "DeformConv",
+    "DeformStep",
+    "GridSample",
+    "GridSampleBackward",
+    "Im2col",
+    "Pack",
+    "ToFormat",
+    "Warp",
+    "as_arrays",
+    "nbytes",
+]
