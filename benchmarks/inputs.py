@@ -1,4 +1,4 @@
-"""Synthetic inputs: values, memory layouts, grids and transforms."""
+"""Synthetic inputs: values, memory layouts, grids and fields."""
 
 import ml_dtypes
 import numpy as np
@@ -77,16 +77,3 @@ def label_map(rng, shape, count):
     field = smooth_noise(rng, 1, shape)[0]
     edges = np.quantile(field, np.arange(1, count) / count)
     return np.digitize(field, edges).astype(np.uint8)
-
-
-def rotation(shape, degrees=15):
-    """Return the (k, k+1) matrix of a turn about the centre; in 3-D, about an oblique axis."""
-    if len(shape) == 2:
-        generator = np.array([[0, -1], [1, 0]])
-    else:
-        generator = np.cross(np.eye(3), np.array([1, 2, 3]) / np.sqrt(14))
-    angle = np.radians(degrees)
-    turn = np.eye(len(shape)) + np.sin(angle) * generator
-    turn += (1 - np.cos(angle)) * generator @ generator
-    centre = (np.array(shape) - 1) / 2
-    return np.column_stack([turn, centre - turn @ centre])

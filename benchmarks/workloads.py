@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 
+from benchmarks import transforms
 from benchmarks.cases import (
     Case,
     Col2im,
@@ -57,6 +58,8 @@ FRAME = (1088, 1920)
 CENTERNET = (1, 64, 128, 128)
 STAGE = (8, 64, 56, 56)
 BLOCK = (1, 32, 64, 128, 128)
+FULL_HD = (1080, 1920)
+PIXELS = {"dtype": "uint8", "layout": "channels-last"}
 
 # fmt: off
 SECTIONS = {
@@ -114,6 +117,22 @@ SECTIONS = {
         row("image-hwc", None, None, Warp, "image-planes", shape=FRAME, channels=3, dtype="uint8",
             layout="channels-last"),
         row("labels", 30, 30, Warp, shape=CUBE, labels=20),
+    ],
+    "Images": [
+        row("turn-grey", 1, 1.3, Warp, shape=FULL_HD, dtype="uint8"),
+        row("turn-rgb", 1, 1.3, Warp, shape=FULL_HD, channels=3, **PIXELS),
+        row("turn-float", 1, 1.3, Warp, shape=FULL_HD),
+        row("turn-nearest", 1, 1.3, Warp, shape=FULL_HD, channels=4, mode="nearest", **PIXELS),
+        row("shift-rgb", 0.8, 1, Warp, shape=FULL_HD, channels=3, transform=transforms.shift,
+            **PIXELS),
+        row("perspective", 1, 1.3, Warp, shape=FULL_HD, channels=3,
+            transform=transforms.perspective, **PIXELS),
+        row("deskew", 1, 1.3, Warp, shape=(200, 256, 512), transform=transforms.deskew,
+            dtype="uint16"),
+    ],
+    "Small items": [
+        row("digits-backward", 1, 1.5, GridSampleBackward, shape=(512, 1, 28, 28)),
+        row("patches-nearest", 1, 1.5, GridSample, shape=(4096, 1, 8, 8), mode="nearest"),
     ],
     "Layouts": [
         row("layout-ndhwc", 1.5, 1.5, ToFormat, shape=BLOCK, format="NDHWC"),

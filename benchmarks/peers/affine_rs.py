@@ -14,7 +14,7 @@ FUNCTIONS = {"float32": affiners.affine_transform, "uint8": affiners.affine_tran
 def contenders(case):
     if not isinstance(case, cases.Warp) or len(case.shape) != 3 or case.x.ndim != 3:
         return
-    if case.matrix is None or case.labels:
+    if case.matrix is None or case.mode != "bilinear" or not case.is_common:
         return
     # A Fortran-ordered volume is a C-ordered one with its axes reversed, so it needs no copy.
     axes = [0, 1, 2] if case.x.flags.c_contiguous else [2, 1, 0]

@@ -1,6 +1,7 @@
 """OpenCV, writing into `dst`, with its maps made beforehand."""
 
 from functools import partial
+from itertools import repeat
 
 import cv2
 import numpy as np
@@ -11,10 +12,17 @@ from benchmarks.timing import Contender
 
 cv2.setNumThreads(cann_ops.get_num_threads())
 
+INTERPOLATIONS = {"bilinear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST}
+
+
+def is_image(case):
+    """Tell whether OpenCV can take the array as it lies in memory."""
+    return case.as_given(case.x).flags.c_contiguous
+
 
 def contenders(case):
     match case:
-        case cases.Warp() if len(case.shape) == 2:
+        case cases.Warp() if case.mode in INTERPOLATIONS and is_image(case):
             yield from warps(case)
         case cases.Pack() if all(array.shape[1:] == (1,) for array in case.arrays):
             out = np.zeros(case.shape, case.x.dtype)
@@ -23,33 +31,52 @@ def contenders(case):
             yield Contender("OpenCV", merge, reuses=True, answer=lambda result: result[0])
 
 
+def affine(case, matrix):
+    """Return the call that warps one image by a matrix in our order of axes."""
+    function = cv2.warpPerspective if case.perspective else cv2.warpAffine
+    swapped = [1, 0, 2]  # x comes first
+    return partial(
+        function,
+        M=matrix[np.ix_(swapped[: len(matrix)], swapped)],
+        dsize=case.output_shape[:-3:-1],
+        flags=INTERPOLATIONS[case.mode] | cv2.WARP_INVERSE_MAP,
+    )
+
+
+def keeps_planes(case):
+    """Tell whether each plane of a warped volume reads only the same plane of the input."""
+    return case.x.ndim == 3 and np.array_equal(case.matrix[0], [1, 0, 0, 0])
+
+
 def warps(case):
-    if case.displacement is None:
-        transform = partial(
-            cv2.warpAffine,
-            M=case.matrix[::-1, [1, 0, 2]],  # x comes first
-            dsize=case.shape[::-1],
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        )
-        yield warp("OpenCV", transform, case)
-    else:
+    if case.displacement is None and len(case.shape) == 2:
+        yield each_image("OpenCV", repeat(affine(case, case.matrix)), case)
+    elif case.displacement is None and keeps_planes(case):
+        step, first = case.matrix[1:, :1] * [0, 0, 1], case.matrix[1:, 1:]
+        calls = [affine(case, first + plane * step) for plane in range(len(case.x))]
+        yield each_image("OpenCV (plane by plane)", calls, case)
+    elif len(case.shape) == 2:
         rows, columns = np.indices(case.shape, np.float32) + case.displacement
-        remap = partial(cv2.remap, interpolation=cv2.INTER_LINEAR)
-        yield warp("OpenCV", partial(remap, map1=columns, map2=rows), case)
-        pairs = np.stack([columns, rows], axis=-1)
-        yield warp("OpenCV (interleaved map)", partial(remap, map1=pairs, map2=None), case)
+        remap = partial(cv2.remap, interpolation=INTERPOLATIONS[case.mode])
+        yield each_image("OpenCV", repeat(partial(remap, map1=columns, map2=rows)), case)
+        interleaved = partial(remap, map1=np.stack([columns, rows], axis=-1), map2=None)
+        yield each_image("OpenCV (interleaved map)", repeat(interleaved), case)
 
 
-def warp(name, transform, case):
+def each_image(name, calls, case):
+    """Give each plane to one of `calls`, or with channels last the whole image to the first."""
+
     def images(array):
-        return [np.moveaxis(array, 0, -1)] if case.channels_last else array.reshape(-1, *case.shape)
+        if case.channels_last:
+            return [case.as_given(array)]
+        return array.reshape(-1, *array.shape[-2:])
 
-    out = np.zeros_like(case.x)
-    pairs = list(zip(images(case.x), images(out), strict=True))
+    out = np.zeros_like(case.x, shape=case.x.shape[: -len(case.shape)] + case.output_shape)
+    jobs = list(zip(calls, images(case.x), images(out), strict=False))
 
     def call():
-        for source, destination in pairs:
-            transform(source, dst=destination)
+        for function, source, destination in jobs:
+            function(source, dst=destination)
         return out
 
     return Contender(name, call, reuses=True)

@@ -71,7 +71,7 @@ def contenders(case):
             join = partial(torch.cat, [tensor(array) for array in case.arrays], 1)
             yield contender("PyTorch", join)
             yield contender("PyTorch (out=)", partial(join, out=join()), reuses=True)
-        case cases.Warp():
+        case cases.Warp() if case.is_common:
             yield contender("PyTorch (per label)" if case.labels else "PyTorch", warp(case))
         case cases.ToFormat():
             yield contender("PyTorch", tensor(case.split).permute(case.order).contiguous)
@@ -172,10 +172,11 @@ def grid_maker(case):
 
 def warp(case):
     x, make_grid = tensor(case.x), grid_maker(case)
+    mode = "bilinear" if case.labels else case.mode
 
     def sample(values, grid):
         batch = values.float().reshape(1, -1, *case.shape)
-        return functional.grid_sample(batch, grid, align_corners=False).reshape(x.shape)
+        return functional.grid_sample(batch, grid, mode, align_corners=False).reshape(x.shape)
 
     def blend():
         y = sample(x, make_grid())

@@ -11,9 +11,15 @@ from benchmarks.timing import Contender
 
 sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(cann_ops.get_num_threads())
 
+INTERPOLATORS = {
+    "bilinear": sitk.sitkLinear,
+    "nearest": sitk.sitkNearestNeighbor,
+    "label": sitk.sitkLabelLinear,
+}
+
 
 def contenders(case):
-    if not isinstance(case, cases.Warp):
+    if not isinstance(case, cases.Warp) or not case.is_common:
         return
     # An image is C-ordered, with any channels last.
     vector = case.channels_last
@@ -21,7 +27,7 @@ def contenders(case):
     if not pixels.flags.c_contiguous or pixels.ndim != len(case.shape) + vector:
         return
     image = sitk.GetImageFromArray(pixels, isVector=vector)
-    interpolator = sitk.sitkLabelLinear if case.labels else sitk.sitkLinear
+    interpolator = INTERPOLATORS[case.mode]
     # ITK lists axes in the reverse of NumPy's order.
     if case.displacement is None:
         linear, shift = case.matrix[::-1, -2::-1], case.matrix[::-1, -1]
