@@ -16,6 +16,7 @@ OPERANDS = {
     cases.GridSampleBackward: (["x", "grad_output"], []),
     cases.DeformConv: (["x", "offset", "mask"], ["weight", "bias"]),
     cases.Warp: (["x"], []),
+    cases.Resize: (["x"], []),
 }
 
 
@@ -29,7 +30,7 @@ def forms(case):
 
 
 def channel_axis(case):
-    if isinstance(case, cases.Warp):
+    if isinstance(case, cases.Resampling):
         return 0 if case.x.shape != case.shape else None
     return 1
 

@@ -25,6 +25,7 @@ class Contender:
     reuses: bool = False  # whether it writes into memory that it has used before
     answer: Callable = lambda result: result  # makes arrays of a result, outside the timing
     best: float = math.inf
+    slow: bool = False  # may take seconds and needs no warming, so its checked call is timed too
 
 
 class Race:
@@ -42,7 +43,11 @@ class Race:
         self.peers, self.disagreeing = [], []
         expected = case.channels_first(self.result)
         for peer in peers:
-            same = agree(peer.answer(peer.call()), expected, case.tolerance, case.outliers)
+            start = time.perf_counter()
+            result = peer.call()
+            if peer.slow:
+                peer.best = time.perf_counter() - start
+            same = agree(peer.answer(result), expected, case.tolerance, case.outliers)
             (self.peers if same else self.disagreeing).append(peer)
 
     def like(self, peer):
@@ -59,10 +64,12 @@ class Race:
     def run(self, rounds, turn, beside=()):
         """Give each contender, and those `beside` the race, `rounds` turns of `turn` seconds.
 
-        Peers far behind the closest one sit rounds out. The peer that ends closest never has
-        fewer turns than we do, however long its call takes.
+        Peers far behind the closest one sit rounds out, and a slow one that has shown a long call
+        also the first. The peer that ends closest never has fewer turns than we do, however long
+        its call takes.
         """
-        peers, turns = self.peers, Counter()
+        peers = [peer for peer in self.peers if not (peer.slow and peer.best > LONG_CALL)]
+        turns = Counter()
         for number in range(rounds):
             for contender in [*self.ours, *peers, *beside]:
                 take_turn(contender, turn)

@@ -18,7 +18,9 @@ from benchmarks.cases import (
     GridSample,
     GridSampleBackward,
     Im2col,
+    MapCoordinates,
     Pack,
+    Resize,
     ToFormat,
     Warp,
 )
@@ -59,6 +61,7 @@ CENTERNET = (1, 64, 128, 128)
 STAGE = (8, 64, 56, 56)
 BLOCK = (1, 32, 64, 128, 128)
 FULL_HD = (1080, 1920)
+ZOOM = {"shape": BRAIN, "output_shape": (200, 240, 280), "align_corners": True}
 PIXELS = {"dtype": "uint8", "layout": "channels-last"}
 
 # fmt: off
@@ -133,6 +136,14 @@ SECTIONS = {
     "Small items": [
         row("digits-backward", 1, 1.5, GridSampleBackward, shape=(512, 1, 28, 28)),
         row("patches-nearest", 1, 1.5, GridSample, shape=(4096, 1, 8, 8), mode="nearest"),
+    ],
+    "Splines and resizing": [
+        row("affine-spline", 5, 10, Warp, shape=BRAIN, mode="spline", padding_mode="mirror"),
+        row("elastic-spline", 20, 40, MapCoordinates, shape=CUBE),
+        row("zoom-spline", 2, 4, Resize, mode="spline", **ZOOM),
+        row("zoom-linear", 2, 3, Resize, **ZOOM),
+        row("resize-photo", 1, 1.5, Resize, shape=(2160, 3840), output_shape=(540, 960),
+            channels=3, antialias=True, **PIXELS),
     ],
     "Layouts": [
         row("layout-ndhwc", 1.5, 1.5, ToFormat, shape=BLOCK, format="NDHWC"),

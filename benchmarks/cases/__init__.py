@@ -7,7 +7,7 @@ know of one convention only.
 from benchmarks.cases.base import Case, as_arrays, nbytes
 from benchmarks.cases.deform import DeformConv, DeformStep
 from benchmarks.cases.movement import Col2im, Im2col, Pack, ToFormat
-from benchmarks.cases.resampling import Warp
+from benchmarks.cases.resampling import MapCoordinates, Resampling, Resize, Warp
 from benchmarks.cases.sampling import GridSample, GridSampleBackward
 
 __all__ = [
@@ -18,7 +18,10 @@ __all__ = [
     "GridSample",
     "GridSampleBackward",
     "Im2col",
+    "MapCoordinates",
     "Pack",
+    "Resampling",
+    "Resize",
     "ToFormat",
     "Warp",
     "as_arrays",

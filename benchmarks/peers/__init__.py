@@ -24,6 +24,10 @@ ALL = (
     "opencv",
     "simple_itk",
     "affine_rs",
+    "scipy_ndimage",
+    "vtk_reslice",
+    "spline_ops",
+    "pillow",
 )
 
 

@@ -13,6 +13,12 @@ from benchmarks.timing import Contender
 cv2.setNumThreads(cann_ops.get_num_threads())
 
 INTERPOLATIONS = {"bilinear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST}
+RESIZINGS = {
+    "bilinear": cv2.INTER_LINEAR,
+    "nearest": cv2.INTER_NEAREST_EXACT,
+    "bicubic": cv2.INTER_CUBIC,
+    "area": cv2.INTER_AREA,  # the same as ours when it shrinks by a whole factor
+}
 
 
 def is_image(case):
@@ -22,8 +28,13 @@ def is_image(case):
 
 def contenders(case):
     match case:
-        case cases.Warp() if case.mode in INTERPOLATIONS and is_image(case):
-            yield from warps(case)
+        case cases.Warp() if case.mode in INTERPOLATIONS and case.padding_mode == "zeros":
+            yield from warps(case) if is_image(case) else ()
+        case cases.Resize() if case.mode in RESIZINGS and len(case.shape) == 2:
+            if is_image(case) and not case.align_corners and not case.antialias:
+                size, interpolation = case.output_shape[::-1], RESIZINGS[case.mode]
+                resize = partial(cv2.resize, dsize=size, interpolation=interpolation)
+                yield each_image("OpenCV", repeat(resize), case)
         case cases.Pack() if all(array.shape[1:] == (1,) for array in case.arrays):
             out = np.zeros(case.shape, case.x.dtype)
             planes = [array.reshape(1, -1) for array in case.arrays]

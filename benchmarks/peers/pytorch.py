@@ -17,6 +17,13 @@ torch.set_num_threads(cann_ops.get_num_threads())
 HALF_TYPES = (torch.float16, torch.bfloat16)
 MODES = {"bilinear": 0, "nearest": 1, "bicubic": 2}
 PADDINGS = {"zeros": 0, "border": 1, "reflection": 2}
+RESIZINGS = {
+    (2, "bilinear"): "bilinear",
+    (3, "bilinear"): "trilinear",
+    (2, "bicubic"): "bicubic",
+    **{(rank, "nearest"): "nearest-exact" for rank in (2, 3)},
+    **{(rank, "area"): "area" for rank in (2, 3)},
+}
 
 
 def tensor(array):
@@ -73,6 +80,8 @@ def contenders(case):
             yield contender("PyTorch (out=)", partial(join, out=join()), reuses=True)
         case cases.Warp() if case.is_common:
             yield contender("PyTorch (per label)" if case.labels else "PyTorch", warp(case))
+        case cases.Resize() if (len(case.shape), case.mode) in RESIZINGS:
+            yield from resize(case)
         case cases.ToFormat():
             yield contender("PyTorch", tensor(case.split).permute(case.order).contiguous)
         case Model():
@@ -192,3 +201,18 @@ def warp(case):
         return winner
 
     return vote if case.labels else blend
+
+
+def resize(case):
+    mode = RESIZINGS[len(case.shape), case.mode]
+    if case.x.dtype.kind != "f" and (case.x.dtype != np.uint8 or mode in ("area", "trilinear")):
+        return
+    # The batch axis needs a batch's stride, or PyTorch does not see that channels are last.
+    if case.channels_last:
+        batch = tensor(case.as_given(case.x))[None].movedim(-1, 1)
+    else:
+        batch = tensor(case.x).reshape(1, -1, *case.shape)
+    options = {"align_corners": case.align_corners or None, "antialias": case.antialias}
+    call = partial(functional.interpolate, batch, case.output_shape, mode=mode, **options)
+    shape = case.x.shape[: -len(case.shape)] + case.output_shape
+    yield Contender("PyTorch", call, answer=lambda result: result.numpy().reshape(shape))
