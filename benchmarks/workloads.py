@@ -11,6 +11,8 @@ from functools import partial
 
 from benchmarks import transforms
 from benchmarks.cases import (
+    Attention,
+    AttentionStep,
     Case,
     Col2im,
     DeformConv,
@@ -144,6 +146,11 @@ SECTIONS = {
         row("zoom-linear", 2, 3, Resize, **ZOOM),
         row("resize-photo", 1, 1.5, Resize, shape=(2160, 3840), output_shape=(540, 960),
             channels=3, antialias=True, **PIXELS),
+    ],
+    "Attention": [
+        row("attention-encoder", 1, 2, Attention, levels=(64, 32, 16)),
+        row("attention-decoder", 1.5, 3, Attention, levels=(80, 40, 20), queries=300),
+        row("attention-backward", 8, 15, AttentionStep, levels=(64, 32, 16)),
     ],
     "Layouts": [
         row("layout-ndhwc", 1.5, 1.5, ToFormat, shape=BLOCK, format="NDHWC"),

@@ -4,6 +4,7 @@ Attributes always have channels-first shapes, whatever their memory layout, so a
 know of one convention only.
 """
 
+from benchmarks.cases.attention import Attention, AttentionStep
 from benchmarks.cases.base import Case, as_arrays, nbytes
 from benchmarks.cases.deform import DeformConv, DeformStep
 from benchmarks.cases.movement import Col2im, Im2col, Pack, ToFormat
@@ -11,6 +12,8 @@ from benchmarks.cases.resampling import MapCoordinates, Resampling, Resize, Warp
 from benchmarks.cases.sampling import GridSample, GridSampleBackward
 
 __all__ = [
+    "Attention",
+    "AttentionStep",
     "Case",
     "Col2im",
     "DeformConv",

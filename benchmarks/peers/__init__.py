@@ -28,6 +28,8 @@ ALL = (
     "vtk_reslice",
     "spline_ops",
     "pillow",
+    "hugging_face",
+    "compiled_bag",
 )
 
 
@@ -35,6 +37,7 @@ def load(names):
     """Import these modules, with their libraries' telemetry off, and return them by name."""
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ["HF_HUB_OFFLINE"] = "1"
     os.environ["RAYON_NUM_THREADS"] = str(cann_ops.get_num_threads())
     return {name: import_module(f"{__name__}.{name}") for name in names}
 

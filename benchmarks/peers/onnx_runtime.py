@@ -1,4 +1,4 @@
-"""ONNX Runtime: a graph of one node, with its inputs and output bound in place."""
+"""ONNX Runtime: one node or an exported module, with its inputs and output bound in place."""
 
 import numpy as np
 import onnxruntime
@@ -6,7 +6,7 @@ from onnx import helper, numpy_helper
 
 import cann_ops
 from benchmarks import cases
-from benchmarks.peers import is_plain
+from benchmarks.peers import hugging_face, is_plain
 from benchmarks.timing import Contender
 
 onnxruntime.disable_telemetry_events()
@@ -48,6 +48,11 @@ def contenders(case):
             )
         case cases.Pack():
             yield single_node("Concat", case.shape, case.arrays, axis=1)
+        case cases.Attention() if is_plain(case.x):
+            model = hugging_face.exported(case)
+            names = [entry.name for entry in model.graph.input]
+            fed = dict(zip(names, hugging_face.operands(case), strict=True))
+            yield bound(model, fed, np.zeros(case.shape, case.x.dtype))
 
 
 def describe(name, array):
@@ -67,7 +72,10 @@ def single_node(operator, shape, operands, constant=(), **attributes):
         [describe("out", out)],
         [numpy_helper.from_array(operands[i], names[i]) for i in constant],
     )
-    model = helper.make_model_gen_version(graph, opset_imports=OPSETS)
+    return bound(helper.make_model_gen_version(graph, opset_imports=OPSETS), fed, out)
+
+
+def bound(model, fed, out):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cann_ops.get_num_threads()
     session = onnxruntime.InferenceSession(
@@ -76,7 +84,7 @@ def single_node(operator, shape, operands, constant=(), **attributes):
     binding = session.io_binding()
     for name, array in fed.items():
         binding.bind_cpu_input(name, array)
-    binding.bind_output("out", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
+    binding.bind_output(model.graph.output[0].name, "cpu", 0, out.dtype, out.shape, out.ctypes.data)
 
     def call():
         session.run_with_iobinding(binding)
