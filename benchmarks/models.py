@@ -18,6 +18,7 @@ class Model(Case):
 
     takes_out = False
     tolerance = TOLERANCE["float32"]
+    yardstick = None
 
     def run(self):
         with accelerate():

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import cann_ops
 from benchmarks import peers, report
-from benchmarks.cases import DeformConv, DeformStep
 from benchmarks.report import figure, milliseconds
 from benchmarks.timing import Contender, Race
 from benchmarks.workloads import ARRAY_ROWS, ROWS, SECTIONS, select
@@ -21,12 +20,16 @@ TURN = 0.04  # seconds
 
 
 def yardstick_of(row, case, race, libraries):
-    """Return the row's twin, the plain convolution or a copy of as many bytes; None for a model."""
+    """Return the row's twin, or else the yardstick that its case names, if any."""
     if row.twin:
         return Contender(row.twin, Race(ROWS[row.twin].make()).reusing.call)
-    if isinstance(case, DeformConv | DeformStep):
-        return libraries["pytorch"].plain_convolution(case) if libraries else None
-    return None if row.needs_torch else plain_copy(case, race.result, cann_ops.get_num_threads())
+    match case.yardstick:
+        case "copy":
+            return plain_copy(case, race.result, cann_ops.get_num_threads())
+        case "fill":
+            return libraries["pytorch"].plain_fill(race.result)
+        case "conv2d" if libraries:
+            return libraries["pytorch"].plain_convolution(case)
 
 
 def measure(row, libraries, rounds):
@@ -39,6 +42,7 @@ def measure(row, libraries, rounds):
         "first": row.first,
         "tuned": row.tuned,
         "twin": row.twin,
+        "within": row.within,
         "ours": race.allocating.best,
         "ours_out": race.reusing.best if case.takes_out else None,
         "yardstick": yardstick and {"name": yardstick.name, "time": yardstick.best},
@@ -70,9 +74,13 @@ def summary(record):
 
 
 def target(record):
-    """Give the least acceptable ratio and the goal, or the row's time over its twin's."""
+    """Give the least acceptable ratio and the goal, or the row's time over its yardstick's."""
     if record["twin"]:
         return f"as {record['twin']}: takes {record['ours_out'] / record['yardstick']['time']:.2f}x"
+    if limit := record["within"]:
+        share = record["ours"] / record["yardstick"]["time"]
+        text = f"at most {limit:g}x the {record['yardstick']['name']}: takes {share:.2f}x"
+        return report.flagged(text, share <= limit)
     if not record["first"]:
         return ""
     ratio = record["peers"][0]["ratio"] if record["peers"] else float("inf")
@@ -109,7 +117,7 @@ def parse_arguments():
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every contender's time")
     report.add_targets_option(parser)
     exclusive = parser.add_mutually_exclusive_group()
-    exclusive.add_argument("--ours-only", action="store_true", help="no peers and no model rows")
+    exclusive.add_argument("--ours-only", action="store_true", help="no peers and no PyTorch rows")
     exclusive.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios (svg, png)")
     return parser.parse_args()
 

@@ -48,7 +48,7 @@ def main():
     parser.add_argument("--plot", type=Path, metavar="DIR", help="plot time per unit of work")
     arguments = parser.parse_args()
     groups = select(GROUPS, arguments.groups)
-    libraries = peers.load(["pytorch", "plain_numpy"])
+    libraries = peers.load(["pytorch", "pytorch_resampling", "plain_numpy"])
 
     count, losses, wrong = 0, [], []
     for group in groups:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
+from importlib import import_module
 
 from benchmarks import transforms
 from benchmarks.cases import (
@@ -35,17 +36,19 @@ class Row:
     tuned: float | None
     make: Callable[..., Case]  # keywords override the row's own
     twin: str | None = None  # the row with the same job on a clean array, which this should match
+    within: float | None = None  # the most that it may take, in times its yardstick
 
     @property
     def needs_torch(self):
-        return self.make.func is model
+        return self.make.func is with_torch
 
 
-def model(name, shape):
+def with_torch(module, kind, **arguments):
     # Imported late, so that every other row works without PyTorch.
-    from benchmarks import models
+    return getattr(import_module(f"benchmarks.{module}"), kind)(**arguments)
 
-    return getattr(models, name)(shape)
+
+MODEL, TENSORS = partial(with_torch, "models"), partial(with_torch, "cases.tensors")
 
 
 def row(name, first, tuned, kind, twin=None, **arguments):
@@ -152,13 +155,17 @@ SECTIONS = {
         row("attention-decoder", 1.5, 3, Attention, levels=(80, 40, 20), queries=300),
         row("attention-backward", 8, 15, AttentionStep, levels=(64, 32, 16)),
     ],
+    "Affine transforms in PyTorch": [
+        Row("affine-grid", None, None, partial(TENSORS, "AffineGrid", shape=BRAIN), within=2),
+        Row("warp-step", 8, 8, partial(TENSORS, "WarpStep", shape=BRAIN)),
+    ],
     "Layouts": [
         row("layout-ndhwc", 1.5, 1.5, ToFormat, shape=BLOCK, format="NDHWC"),
         row("layout-ndc1hwc0", 1.5, 1.5, ToFormat, shape=BLOCK, format="NDC1HWC0"),
     ],
     "Whole models": [
-        Row("model-centernet", None, None, partial(model, "CenterNet", shape=(1, 512, 16, 16))),
-        Row("model-voxelmorph", None, None, partial(model, "VoxelMorph", shape=(64, 80, 96))),
+        Row("model-centernet", None, None, partial(MODEL, "CenterNet", shape=(1, 512, 16, 16))),
+        Row("model-voxelmorph", None, None, partial(MODEL, "VoxelMorph", shape=(64, 80, 96))),
     ],
 }
 # fmt: on

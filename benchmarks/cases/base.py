@@ -27,6 +27,7 @@ class Case:
     tolerance = 0
     outliers = 0
     unit = "output element"
+    yardstick = "copy"  # or "fill", "conv2d" or None
 
     def channels_first(self, result):
         """Return our result in the shape that peers give theirs."""

@@ -14,6 +14,7 @@ class DeformConv(Case):
     """A modulated deformable layer with "same" padding, its weights packed beforehand."""
 
     unit = "multiply-add"
+    yardstick = "conv2d"
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class DeformStep(Case):
 
     takes_out = False
     outliers = TIES
-    unit = DeformConv.unit
+    unit, yardstick = DeformConv.unit, DeformConv.yardstick
 
     def __init__(self, shape, **options):
         self.forward = DeformConv(shape, **options)

@@ -17,6 +17,7 @@ from benchmarks.forms import forms
 
 ALL = (
     "pytorch",
+    "pytorch_resampling",
     "plain_numpy",
     "onnx_runtime",
     "open_vino",

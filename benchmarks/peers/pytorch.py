@@ -17,13 +17,6 @@ torch.set_num_threads(cann_ops.get_num_threads())
 HALF_TYPES = (torch.float16, torch.bfloat16)
 MODES = {"bilinear": 0, "nearest": 1, "bicubic": 2}
 PADDINGS = {"zeros": 0, "border": 1, "reflection": 2}
-RESIZINGS = {
-    (2, "bilinear"): "bilinear",
-    (3, "bilinear"): "trilinear",
-    (2, "bicubic"): "bicubic",
-    **{(rank, "nearest"): "nearest-exact" for rank in (2, 3)},
-    **{(rank, "area"): "area" for rank in (2, 3)},
-}
 
 
 def tensor(array):
@@ -78,10 +71,6 @@ def contenders(case):
             join = partial(torch.cat, [tensor(array) for array in case.arrays], 1)
             yield contender("PyTorch", join)
             yield contender("PyTorch (out=)", partial(join, out=join()), reuses=True)
-        case cases.Warp() if case.is_common:
-            yield contender("PyTorch (per label)" if case.labels else "PyTorch", warp(case))
-        case cases.Resize() if (len(case.shape), case.mode) in RESIZINGS:
-            yield from resize(case)
         case cases.ToFormat():
             yield contender("PyTorch", tensor(case.split).permute(case.order).contiguous)
         case Model():
@@ -135,6 +124,11 @@ def plain_convolution(case):
     return bind("conv2d", convolve, *operands)
 
 
+def plain_fill(result):
+    """Return the yardstick of a job that only writes: a new tensor like `result`, filled."""
+    return contender("fill", partial(torch.ones_like, tensor(result)))
+
+
 def unfold(case):
     x = tensor(case.x)
     if x.is_floating_point():
@@ -155,64 +149,3 @@ def unfold(case):
     out = torch.empty(windows().shape, dtype=x.dtype)
     yield contender("PyTorch (view)", fresh)
     yield contender("PyTorch (view, out=)", lambda: columns(out.copy_(windows())), reuses=True)
-
-
-def grid_maker(case):
-    """Return a function that builds a warp's normalised grid, which each call must do."""
-    rank, sizes = len(case.shape), np.array(case.shape)
-    if case.displacement is None:
-        linear, shift = case.matrix[:, :-1], case.matrix[:, -1]
-        centre = (sizes - 1) / 2
-        theta = np.column_stack([(linear * sizes)[:, ::-1], 2 * (linear @ centre + shift - centre)])
-        theta = torch.tensor((theta / sizes[:, None])[::-1].copy(), dtype=torch.float32)
-        return partial(functional.affine_grid, theta[None], (1, 1, *case.shape), False)
-
-    centres = [tensor(axis) for axis in inputs.pixel_centres(case.shape)]
-    field = tensor(case.displacement)
-
-    def make():
-        grid = torch.empty(1, *case.shape, rank)
-        for axis, size in enumerate(case.shape):
-            torch.add(centres[axis], field[axis], alpha=2 / size, out=grid[0, ..., -1 - axis])
-        return grid
-
-    return make
-
-
-def warp(case):
-    x, make_grid = tensor(case.x), grid_maker(case)
-    mode = "bilinear" if case.labels else case.mode
-
-    def sample(values, grid):
-        batch = values.float().reshape(1, -1, *case.shape)
-        return functional.grid_sample(batch, grid, mode, align_corners=False).reshape(x.shape)
-
-    def blend():
-        y = sample(x, make_grid())
-        return (y if x.is_floating_point() else y.round_()).to(x.dtype)
-
-    def vote():
-        grid = make_grid()
-        winner, most = torch.zeros_like(x), 1 - sample(x != 0, grid)  # the outside is label 0
-        for label in range(1, case.labels):
-            votes = sample(x == label, grid)
-            winner.masked_fill_(votes > most, label)
-            torch.maximum(most, votes, out=most)
-        return winner
-
-    return vote if case.labels else blend
-
-
-def resize(case):
-    mode = RESIZINGS[len(case.shape), case.mode]
-    if case.x.dtype.kind != "f" and (case.x.dtype != np.uint8 or mode in ("area", "trilinear")):
-        return
-    # The batch axis needs a batch's stride, or PyTorch does not see that channels are last.
-    if case.channels_last:
-        batch = tensor(case.as_given(case.x))[None].movedim(-1, 1)
-    else:
-        batch = tensor(case.x).reshape(1, -1, *case.shape)
-    options = {"align_corners": case.align_corners or None, "antialias": case.antialias}
-    call = partial(functional.interpolate, batch, case.output_shape, mode=mode, **options)
-    shape = case.x.shape[: -len(case.shape)] + case.output_shape
-    yield Contender("PyTorch", call, answer=lambda result: result.numpy().reshape(shape))
