@@ -1,4 +1,4 @@
-"""Look for cliffs: vary one thing at a time, against PyTorch, torchvision and NumPy.
+"""Look for cliffs: vary one thing at a time, against PyTorch, torchvision, NumPy and OpenCV.
 
 Lists each point, from 100 microseconds up, at which a peer wins. Layout and type are among the
 things varied, so peers get the very arrays that we do. A peer whose answer differs is not timed,
@@ -6,30 +6,31 @@ and the exit status is then 1.
 """
 
 import argparse
+from itertools import groupby
 from pathlib import Path
 
 from benchmarks import peers, report
-from benchmarks.charts import draw_sweep
-from benchmarks.report import milliseconds
-from benchmarks.series import GROUPS
+from benchmarks.report import figure, milliseconds
+from benchmarks.series import GROUPS, SERIES
 from benchmarks.timing import Race
 from benchmarks.workloads import select
 
 SHORTEST = 100e-6  # seconds; below this, a call's overhead matters more than its kernel
-ROUNDS, TURN = 2, 0.005
-SECOND_LOOK_ROUNDS = 4
+TURN = 0.005
+# One short round is mostly noise, so a point that it finds close gets more.
+CLOSE, SECOND_LOOK_ROUNDS = 1.3, 2
 
 
 def measure(case, libraries):
     """Race one point, and return its record. Times are in seconds."""
     race = Race(case, peers.contenders(libraries, case))
 
-    def lost():
-        return any(race.ratio(p) < 1 and race.like(p).best >= SHORTEST for p in race.peers)
+    def under(ratio):
+        return any(race.ratio(p) < ratio and race.like(p).best >= SHORTEST for p in race.peers)
 
-    race.run(ROUNDS, TURN)
-    if lost():  # so short a race is easily lost to noise
-        race.run(SECOND_LOOK_ROUNDS, 2 * TURN)
+    race.run(1, TURN)
+    if under(CLOSE):
+        race.run(SECOND_LOOK_ROUNDS, TURN)
     peer = race.closest()
     return {
         "ours": (race.like(peer) if peer else race.allocating).best,
@@ -37,39 +38,65 @@ def measure(case, libraries):
         "peer_name": peer and peer.name,
         "work": case.work(race.result),
         "unit": case.unit,
-        "lost": lost(),
+        "lost": under(1),
         "disagreeing": [peer.name for peer in race.disagreeing],
     }
 
 
-def main():
+def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of: {', '.join(GROUPS)}")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"GROUP or 'GROUP/SERIES', or a glob; default: all. Groups: {', '.join(GROUPS)}",
+    )
+    parser.add_argument("--list", action="store_true", help="print the series' names and stop")
     parser.add_argument("--plot", type=Path, metavar="DIR", help="plot time per unit of work")
-    arguments = parser.parse_args()
-    groups = select(GROUPS, arguments.groups)
-    libraries = peers.load(["pytorch", "pytorch_resampling", "plain_numpy"])
+    return parser.parse_args()
 
-    count, losses, wrong = 0, [], []
-    for group in groups:
-        curves = {}
-        for series in GROUPS[group]:
-            curve = {point: measure(series.make(point), libraries) for point in series.points}
-            curves[series.title] = curve
-            count += len(curve)
-            ratios = {point: record["peer"] / record["ours"] for point, record in curve.items()}
-            worst = min(ratios, key=ratios.get)
-            report.progress(f"{group}, {series.title}: lowest ratio {ratios[worst]:.2f} at {worst}")
-            for point, record in curve.items():
-                where = f"{group}, {series.title}: {point}"
-                wrong += [f"{name} at {where}" for name in record["disagreeing"]]
-                if record["lost"]:
-                    rival = f"{record['peer_name']} {milliseconds(record['peer'])}"
-                    ours = milliseconds(record["ours"])
-                    losses.append([where, ours, rival, f"{ratios[point]:.2f}"])
-        if arguments.plot:
-            arguments.plot.mkdir(parents=True, exist_ok=True)
-            draw_sweep(curves, f"{group}: {report.machine()}", arguments.plot / f"{group}.png")
+
+def ratio(record):
+    return record["peer"] / record["ours"]
+
+
+def sweep(name, libraries):
+    """Return the record of each point of a series."""
+    series = SERIES[name]
+    curve = {point: measure(series.make(point), libraries) for point in series.points}
+    ratios = ", ".join(f"{point} x{figure(ratio(record))}" for point, record in curve.items())
+    report.progress(f"{name}: {ratios}")
+    return curve
+
+
+def plot(curves, folder):
+    from benchmarks.charts import draw_sweep  # Matplotlib is slow to import
+
+    folder.mkdir(parents=True, exist_ok=True)
+    for group, names in groupby(curves, lambda name: name.partition("/")[0]):
+        panels = {SERIES[name].title: curves[name] for name in names}
+        draw_sweep(panels, f"{group}: {report.machine()}", folder / f"{group}.png")
+
+
+def main():
+    arguments = parse_arguments()
+    names = select(SERIES, [name if "/" in name else f"{name}/*" for name in arguments.names])
+    if arguments.list:
+        print(*names, sep="\n")
+        return
+    libraries = peers.load(["pytorch", "pytorch_resampling", "plain_numpy", "opencv"])
+    curves = {name: sweep(name, libraries) for name in names}
+    if arguments.plot:
+        plot(curves, arguments.plot)
+
+    count, losses, wrong = sum(map(len, curves.values())), [], []
+    for name, curve in curves.items():
+        for point, record in curve.items():
+            wrong += [f"{peer} at {name}: {point}" for peer in record["disagreeing"]]
+            if record["lost"]:
+                rival = f"{record['peer_name']} {milliseconds(record['peer'])}"
+                ours = milliseconds(record["ours"])
+                losses.append([f"{name}: {point}", ours, rival, f"{ratio(record):.2f}"])
 
     print(f"{report.machine()}.")
     print(

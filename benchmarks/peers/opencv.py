@@ -60,7 +60,9 @@ def keeps_planes(case):
 
 
 def warps(case):
-    if case.displacement is None and len(case.shape) == 2:
+    if case.displacement is None and len(case.shape) == 2 and case.matrix.ndim == 3:
+        yield each_image("OpenCV", [affine(case, matrix) for matrix in case.matrix], case)
+    elif case.displacement is None and len(case.shape) == 2:
         yield each_image("OpenCV", repeat(affine(case, case.matrix)), case)
     elif case.displacement is None and keeps_planes(case):
         step, first = case.matrix[1:, :1] * [0, 0, 1], case.matrix[1:, 1:]

@@ -1,11 +1,9 @@
-"""What the sweep varies. Each series changes one thing about a job of a millisecond or so."""
+"""Series of the operators on feature maps: sampling, deformable layers, windows and joins."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 from benchmarks.cases import (
-    Case,
     Col2im,
     DeformConv,
     DeformStep,
@@ -16,14 +14,7 @@ from benchmarks.cases import (
     Warp,
 )
 from benchmarks.inputs import FLOAT_TYPES
-
-
-@dataclass(frozen=True)
-class Series:
-    title: str
-    points: Sequence  # numbers, or names
-    make: Callable[..., Case]  # of one point
-
+from benchmarks.series.base import Series, vary, vary_shape
 
 # Just below, at and above each multiple of a vector or a register tile.
 CHANNELS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65, 127, 128, 130)
@@ -31,20 +22,12 @@ FEW_CHANNELS = (1, 2, 3, 4, 7, 8, 9, 16, 17, 33, 64, 130)
 WIDTHS = (1, 2, 3, 5, 7, 9, 17, 31, 63, 64, 65, 255, 257)
 ROW_LENGTHS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64)
 BATCHES = (1, 2, 3, 10, 100, 1000)
+SIDES = {2: (2, 4, 7, 8, 14, 28), 3: (2, 4, 7, 16)}
+POINTS = 2**16  # in a large batch of small items
 PADDINGS = ("zeros", "border", "reflection")
 STRIDES = ("contiguous", "channels-last memory", "fortran", "permuted", "strided")
 LAYOUTS = (*STRIDES, "channels-last")
 ELEMENTS = ("uint8", "float16", "float32", "float64")
-
-
-def vary(title, kind, argument, points, **fixed):
-    """Return the series that gives each point as one argument of `kind`."""
-    return Series(title, points, lambda point: kind(**fixed, **{argument: point}))
-
-
-def vary_shape(title, kind, shape, points, **fixed):
-    """Return the series that puts each point in the place of None in `shape`."""
-    return Series(title, points, lambda n: kind(tuple(size or n for size in shape), **fixed))
 
 
 def sampling(kind, size, modes, channels):
@@ -59,12 +42,20 @@ def sampling(kind, size, modes, channels):
     def with_width(width):
         return kind((1, 4, *size[:-2], size[-2] * size[-1] // width, width))
 
+    def with_side(side, **options):
+        return kind((POINTS // side ** len(size), 1, *[side] * len(size)), **options)
+
     return [
         vary_shape("channels, smooth", kind, by_channel, channels),
         vary_shape("channels, scattered", kind, by_channel, FEW_CHANNELS, scattered=True),
         vary_shape("channels, channels last", kind, by_channel, channels, layout="channels-last"),
         Series("width", WIDTHS, with_width),
         vary_shape("batch", kind, (None, 3, *small), BATCHES),
+        Series("side, in a large batch", SIDES[len(size)], with_side),
+        Series(
+            "side, in a large batch, nearest", SIDES[len(size)], partial(with_side, mode="nearest")
+        ),
+        vary_shape("channels, nearest", kind, by_channel, (1, 2, 3, 4, 8, 17, 64), mode="nearest"),
         Series("mode and padding", rules, with_rule),
         vary("type", kind, "dtype", FLOAT_TYPES, shape=shape),
         vary("layout", kind, "layout", LAYOUTS, shape=shape),
