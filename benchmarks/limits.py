@@ -23,6 +23,11 @@ TEN_TIMES = {
     "pack-rgba": {"shapes": [(40 * MI, 3), (40 * MI, 1)]},
     "sample3d-backward": {"shape": (1, 3, 200, 192, 224)},
     "affine": {"shape": (400, 384, 448)},
+    "affine-spline": {"shape": (400, 384, 448)},
+    "zoom-spline": {"shape": (400, 384, 448), "output_shape": (500, 480, 560)},
+    "zoom-linear": {"shape": (400, 384, 448), "output_shape": (500, 480, 560)},
+    "resize-photo": {"shape": (8640, 9600), "output_shape": (2160, 2400)},
+    "attention-encoder": {"levels": (202, 102, 50)},
 }
 NOISE = 1.15  # the margin within which two growth factors count as equal
 TINY_CALL_LIMIT = 2  # times PyTorch's grid_sample
@@ -98,6 +103,9 @@ def tiny_calls():
         "pack": cases.Pack([image] * 2).run,
         "warp, matrix": cases.Warp(volume[2:]).run,
         "warp, displacement": cases.Warp(volume[2:], field=True).run,
+        "warp, spline": cases.Warp(volume[2:], mode="spline").run,
+        "resize": cases.Resize(volume[2:], (6, 6, 6)).run,
+        "deform_attention": cases.Attention((4,), queries=1, heads=1).run,
     }
     times = best_times(calls.values(), turn=0.01)
     lines = [

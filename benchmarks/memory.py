@@ -1,7 +1,8 @@
 """The memory that one call takes beyond its result, from Linux's count of resident pages.
 
-Run as a module, this measures one row and prints the figures; `extra_memory` does that in a new
-process, where no earlier call has left memory to reuse.
+Run as a module with a row's name, this prints the bytes taken and the bytes allowed; `extra_memory`
+does that in a new process, where no earlier call has left memory to reuse. Each case has its own
+allowance: a spline's coefficients, an intermediate of `resize`, a repacked copy of an input.
 """
 
 import ast
@@ -32,7 +33,7 @@ def peak_resident():
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def main(name, overrides):
+def main(name, overrides="{}"):
     case = ROWS[name].make(**ast.literal_eval(overrides))
     Path("/proc/self/clear_refs").write_text("5")  # lowers the peak to the present size
     before = peak_resident()
