@@ -6,10 +6,12 @@ import numpy as np
 
 from . import kernels
 from .contracts import Array
+from .mappings import share_file_bytes
 from .runtime.threads import threads_for
 
 _NUMPY_FLOATS = np.float32, np.float64, np.float16
 _COMPILED_FROM = 2048  # bytes; NumPy starts a smaller copy faster
+_MOST_WORK = 100_000  # for NumPy's search for a shared element
 
 
 def bfloat16() -> np.dtype[Any]:
@@ -27,7 +29,10 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 
 def overlap(a: Array, b: Array) -> bool:
     """Whether two arrays share an element, or might and are too intricate to tell quickly."""
-    return bool(np.may_share_memory(a, b, max_work=100_000))  # type: ignore[arg-type]
+    if np.may_share_memory(a, b, max_work=_MOST_WORK):  # type: ignore[arg-type]
+        return True
+    suspects = kernels.strided.map_suspects(a, (b,))
+    return suspects is not None and share_file_bytes(suspects, _MOST_WORK)
 
 
 def check_writable(name: str, array: Array) -> None:
@@ -61,7 +66,9 @@ def copy_into(destination: Array, source: Array) -> None:
     else:
         change = "swap" if size >= _COMPILED_FROM and _swaps_words(destination, source) else None
     if change is None:
-        # NumPy knows every other conversion.
+        # NumPy knows every other conversion, and every overlap that addresses show.
+        if destination.base is not None and kernels.strided.meets_in_file(destination, (source,)):
+            source = source.copy()
         destination[...] = source
         return
     if kernels.strided.meets_any(destination, (source,)):

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from cann_ops._core import Array, check_writable
+from cann_ops._core import Array, check_writable, overlap
 from cann_ops.tensor import DataType
 from cann_ops.tensor._cast import cast_into
 from cann_ops.tensor._messages import wrong_type
@@ -173,6 +173,6 @@ def _scratch(workspace: Any, size: int, needed: int, arrays: Arrays) -> Bytes:
     with failing_with(c.ACLNN_ERR_PARAM_INVALID):
         scratch = device.span("workspace", workspace, size, writable=True)[:needed]
     for name, array in arrays.items():
-        if np.may_share_memory(scratch, array):
+        if np.may_share_memory(scratch, array) or overlap(scratch, array):
             raise ValueError(f"workspace must be apart from the tensors, but overlaps {name}")
     return scratch

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Array, Shape, copy_into, kernels, threads_for
+from ..tensor import Tensor
+from ..tensor._messages import wrong_type
 from . import _arguments as args
 from ._arguments import DType, Input, Output, Result
 from ._memory import deliver, stand_in, streams
@@ -55,11 +57,13 @@ def run(plan: Plan, arrays: Sequence[Array], out: Array, is_new: bool = False) -
     if out.flags.fnc and all(array.ndim == out.ndim for array in arrays):
         mirrored = plan._replace(shape=plan.shape[::-1], axis=out.ndim - 1 - plan.axis)
         return run(mirrored, [array.T for array in arrays], out.T, is_new)
-    # The kernel itself copies any input that overlaps the result.
-    target = stand_in(out, usable=out.flags.c_contiguous)
+    # The kernel itself copies any input whose addresses overlap the result's.
+    members = tuple(arrays)
+    usable = is_new or (out.flags.c_contiguous and not kernels.strided.meets_in_file(out, members))
+    target = stand_in(out, usable=usable)
     size = out.nbytes
     left = kernels.pack.pack(
-        tuple(arrays), target, plan.axis, streams(size, out, is_new), threads_for(size / 8)
+        members, target, plan.axis, streams(size, out, is_new), threads_for(size / 8)
     )
     for array, start in left:
         matrix = target.reshape(*plan.shape[: plan.axis], -1)
@@ -68,13 +72,26 @@ def run(plan: Plan, arrays: Sequence[Array], out: Array, is_new: bool = False) -
     deliver(out, target)
 
 
-def _common_type(arrays: Sequence[Array]) -> DType:
-    types = [args.number_type("arrays", dtype) for dtype in {array.dtype for array in arrays}]
+def _common_type(arrays: tuple[Array, ...]) -> DType:
+    types = [args.number_type("arrays", dtype) for dtype in kernels.pack.types_of(arrays)]
     try:
         return np.result_type(*types)
     except TypeError as error:
         names = ", ".join(sorted(map(str, types)))
         raise TypeError(f"arrays must have a common type, got {names}") from error
+
+
+def _read(given: tuple[Input, ...]) -> tuple[Array, ...]:
+    """Only an argument that is no plain array pays for having a name."""
+    others = {i: value for i, value in enumerate(given) if type(value) is not np.ndarray}
+    members, tensors = list(given), {}
+    for index, value in others.items():
+        name = f"arrays[{index}]"
+        members[index] = args.as_array(name, value)
+        if isinstance(value, Tensor):
+            tensors[name] = value
+    args.check_one_format(tensors)
+    return tuple(members)
 
 
 def pack(
@@ -109,23 +126,24 @@ def pack(
     try:
         given = tuple(arrays)
     except TypeError as error:
-        raise TypeError(
-            f"arrays must be a sequence of arrays, got {type(arrays).__name__}"
-        ) from error
+        raise wrong_type("arrays", "a sequence of arrays", arrays, "pass a list") from error
     if not given:
         raise ValueError("arrays must hold at least one array, got none")
     axis, new_axis = args.integer("axis", axis), args.flag("new_axis", new_axis)
 
-    # Plain arrays of one type, which may be thousands, are looked over in compiled code.
-    length = kernels.pack.summarize(given, axis, new_axis) if abs(axis) < sys.maxsize else None
+    # Plain arrays, which may be thousands, are looked over in compiled code.
+    summarize, axis_fits = kernels.pack.summarize, abs(axis) < sys.maxsize
+    length = summarize(given, axis, new_axis, True) if axis_fits else None
     if length is not None:
-        members = given
-        planned = _plan_from_first(given[0].shape, given[0].dtype, axis, new_axis, length)
+        members, dtype = given, given[0].dtype
     else:
-        named = {f"arrays[{index}]": value for index, value in enumerate(given)}
-        members = tuple(args.as_array(name, value) for name, value in named.items())
-        args.check_one_format(named)
-        planned = plan([array.shape for array in members], _common_type(members), axis, new_axis)
+        members = _read(given)
+        dtype = _common_type(members)
+        length = summarize(members, axis, new_axis, False) if axis_fits else None
+    if length is not None:
+        planned = _plan_from_first(members[0].shape, dtype, axis, new_axis, length)
+    else:
+        planned = plan([array.shape for array in members], dtype, axis, new_axis)
     joined = args.output("out", out, planned.shape, planned.dtype)
     run(planned, members, joined, is_new=out is None)
     return args.result(joined, out, given[0], like=given[0])

@@ -105,6 +105,8 @@ class Tensor:
             array = from_producer(source)
         except BufferError as error:
             raise BufferError(f"source, a {type_name(source)}, is not readable: {error}") from error
+        if isinstance(source, np.ndarray | Tensor):
+            array = np.asarray(source)  # A capsule would hide that the memory is a file's.
         return Tensor.from_numpy(array, format)
 
     @staticmethod

@@ -6,6 +6,7 @@ thousands.
 """
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 
@@ -189,6 +190,16 @@ cdef void choose_blocks(Pack* job, int threads) noexcept:
     job.blocks_per_task = per_task(job.blocks, COPY_TASK_BYTES // (room * job.itemsize), threads)
 
 
+cdef bint equal_types(cnp.ndarray a, cnp.ndarray b) noexcept:
+    """Equal types are often not one object: each array that is unpickled has its own."""
+    cdef int number = cnp.PyArray_TYPE(a)
+    if cnp.PyArray_DESCR(a) == cnp.PyArray_DESCR(b):
+        return True
+    if number == cnp.PyArray_TYPE(b) and (cnp.PyArray_ISNUMBER(a) or cnp.PyArray_ISUSERDEF(a)):
+        return cnp.PyArray_ISNOTSWAPPED(a) == cnp.PyArray_ISNOTSWAPPED(b)
+    return cnp.PyArray_EquivArrTypes(a, b)
+
+
 def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
     """Fill the dense, non-empty result; the axes before `axis` are the matrix's rows.
 
@@ -217,11 +228,12 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
                 continue
             strip = &job.strips[job.count]
             strip.start, strip.stop = start, start + width
-            same_type = cnp.PyArray_DESCR(array) == cnp.PyArray_DESCR(out) or array.dtype == dtype
+            same_type = equal_types(array, out)
             if may_overlap(array, out) or (
                 job.rows * width * job.itemsize <= SMALL_ARRAY
                 and not (same_type and as_plane(array, axis, &strip.source))
             ):
+                PyErr_CheckSignals()
                 array, same_type = array.astype(dtype, order="C"), True
                 copies.append(array)
             if not (same_type and as_plane(array, axis, &strip.source)):
@@ -238,8 +250,21 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
     return left
 
 
-def summarize(tuple arrays, Py_ssize_t axis, bint new_axis):
-    """The total length along the axis, if all are plain arrays of one type that fit together.
+def types_of(tuple arrays):
+    """The distinct types of the arrays."""
+    cdef cnp.ndarray array, other
+    cdef list found = []
+    for array in arrays:
+        for other in found:
+            if equal_types(array, other):
+                break
+        else:
+            found.append(array)
+    return [array.dtype for array in found]
+
+
+def summarize(tuple arrays, Py_ssize_t axis, bint new_axis, bint one_type):
+    """The total length along the axis, if all are plain arrays that fit together.
 
     Otherwise None: the plan then looks at each, and says what is wrong.
     """
@@ -256,7 +281,7 @@ def summarize(tuple arrays, Py_ssize_t axis, bint new_axis):
     if not new_axis and not 0 <= axis < rank:
         return None
     for array in arrays:
-        if cnp.PyArray_NDIM(array) != rank or cnp.PyArray_DESCR(array) != cnp.PyArray_DESCR(first):
+        if cnp.PyArray_NDIM(array) != rank or (one_type and not equal_types(array, first)):
             return None
         for other in range(rank):
             if ((new_axis or other != axis)

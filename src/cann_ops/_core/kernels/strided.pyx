@@ -5,6 +5,7 @@ axis and the source's then span a plane, which is cut into blocks that fit the f
 """
 
 cimport numpy as cnp
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 
 from base.casts cimport read_block, write_block
@@ -15,6 +16,14 @@ from base.types cimport word
 from base.views cimport View, kind_of, may_overlap, view_of
 from simd.tuning cimport COPY_BLOCK_LINES, COPY_TASK_BYTES, FEWEST_ROWS, SHORT_RUN
 from simd.vectors cimport BYTES, LINE, Line, swap_bytes
+
+from mmap import mmap
+
+from numpy.lib.stride_tricks import as_strided
+
+from cann_ops._core.mappings import may_share_file_bytes
+
+cdef object STRIDED_BASE = type(as_strided([0]).base)
 
 cdef enum:
     ANY_RANK = 66  # NumPy's limit, and room for a plane
@@ -197,10 +206,53 @@ def bytes_to_line(cnp.ndarray array):
     return -<size_t>cnp.PyArray_DATA(array) % LINE
 
 
+cdef object lender_of(object holder):
+    """The object whose memory an array borrows, or None if that is known to be no file's."""
+    cdef PyObject* base
+    while True:
+        if cnp.PyArray_Check(holder):
+            base = cnp.PyArray_BASE(<cnp.ndarray>holder)
+            if base == NULL:
+                return None
+            holder = <object>base
+        elif isinstance(holder, memoryview):
+            holder = holder.obj
+        elif type(holder) is STRIDED_BASE:
+            holder = holder.base
+        else:
+            return None if isinstance(holder, (bytes, bytearray)) else holder
+
+
+cpdef list map_suspects(cnp.ndarray out, tuple arrays):
+    """(array, lender) for out and for those arrays that may be its file's through another map.
+
+    None if there are none such. One of the two lenders must be seen to be a map: asking the system
+    about every pair of PyTorch's tensors would cost more than most calls.
+    """
+    cdef list suspects = None
+    lender = lender_of(out)
+    if lender is None:
+        return None
+    for array in arrays:
+        other = lender_of(array)
+        if other is None or other is lender:
+            continue
+        if isinstance(lender, mmap) or isinstance(other, mmap):
+            suspects = suspects or [(out, lender)]
+            suspects.append((array, other))
+    return suspects
+
+
+cpdef bint meets_in_file(cnp.ndarray out, tuple arrays) except -1:
+    """Whether out may overlap one of the arrays through two maps of one file."""
+    suspects = map_suspects(out, arrays)
+    return suspects is not None and may_share_file_bytes(suspects)
+
+
 def meets_any(cnp.ndarray out, tuple arrays):
     """Whether out may overlap one of the arrays, some of which may be None."""
     cdef cnp.ndarray array
     for array in arrays:
         if array is not None and may_overlap(out, array):
             return True
-    return False
+    return meets_in_file(out, arrays)
