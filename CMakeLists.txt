@@ -2,10 +2,19 @@
 cmake_minimum_required(VERSION 3.26)
 project(cann_ops LANGUAGES CXX)
 
-option(CANN_OPS_OPENMP "Run kernels on several threads, if the compiler has OpenMP" ON)
+# On macOS, a second OpenMP runtime beside PyTorch's is reported to crash.
+string(COMPARE NOTEQUAL ${CMAKE_SYSTEM_NAME} Darwin OPENMP_IS_SAFE)
+option(CANN_OPS_OPENMP "Run kernels on several threads, if the compiler has OpenMP" ${OPENMP_IS_SAFE})
+set(CANN_OPS_LEVELS portable avx2 avx512 CACHE STRING "The CPU levels to build, as a list")
 set(CANN_OPS_PORTABLE_BYTES 16 CACHE STRING "Vector width of the portable level: 16, 32 or 64")
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy)
+if(SKBUILD AND NOT SKBUILD_SABI_COMPONENT)  # free-threaded Python has no limited API
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+else()
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule NumPy)
+  set(LIMITED_API USE_SABI 3.11)
+endif()
+find_package(Threads REQUIRED)
 if(CANN_OPS_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
 endif()
@@ -18,13 +27,16 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)  # so that no level's inline function se
 set(CORE ${PROJECT_SOURCE_DIR}/src/cann_ops/_core)
 file(GLOB KERNELS CONFIGURE_DEPENDS ${CORE}/kernels/*.pyx)
 
-function(translate path)
+# A module that others cimport has a package, given with its closing dot.
+function(translate path package)
   cmake_path(GET path STEM name)
   add_custom_command(
     OUTPUT ${name}.cpp
     COMMAND Python::Interpreter -m cython --cplus -3 --depfile --no-docstrings
             -X cdivision=True,wraparound=False,binding=False,auto_pickle=False
-            -I ${CORE} --module-name ${name} ${path} -o ${name}.cpp
+            -X freethreading_compatible=True
+            -I ${CORE} -I ${PROJECT_SOURCE_DIR}/src --module-name ${package}${name}
+            ${path} -o ${name}.cpp
     DEPENDS ${path}
     DEPFILE ${name}.cpp.dep
     VERBATIM)
@@ -34,7 +46,7 @@ endfunction()
 function(add_extension path folder vector_bytes)
   cmake_path(GET path STEM name)
   string(MAKE_C_IDENTIFIER ${folder}_${name} target)
-  python_add_library(${target} MODULE USE_SABI 3.11 WITH_SOABI ${name}.cpp)
+  python_add_library(${target} MODULE ${LIMITED_API} WITH_SOABI ${name}.cpp)
   add_dependencies(${target} ${name}_source)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${folder})
   target_include_directories(${target} PRIVATE ${CORE} ${Python_NumPy_INCLUDE_DIRS})
@@ -50,14 +62,14 @@ function(add_extension path folder vector_bytes)
     -fno-strict-aliasing  # a tile's rows hold floats or doubles
     -Wno-psabi
     "$<$<CXX_COMPILER_ID:GNU>:--param=max-completely-peeled-insns=2000;-fno-tree-vectorize>")
-  if(OpenMP_CXX_FOUND)
-    target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
-  endif()
   install(TARGETS ${target} DESTINATION cann_ops/${folder})
 endfunction()
 
 # A level is a package of all the kernels. Further arguments are its compiler flags.
 function(add_level level vector_bytes)
+  if(NOT level IN_LIST CANN_OPS_LEVELS)
+    return()
+  endif()
   foreach(kernel IN LISTS KERNELS)
     add_extension(${kernel} _core/${level} ${vector_bytes} ${ARGN})
   endforeach()
@@ -65,10 +77,15 @@ function(add_level level vector_bytes)
   install(FILES ${PROJECT_BINARY_DIR}/_core/${level}/__init__.py DESTINATION cann_ops/_core/${level})
 endfunction()
 
-foreach(path IN LISTS KERNELS ITEMS ${CORE}/runtime/machine.pyx)
-  translate(${path})
+foreach(name machine team)
+  translate(${CORE}/runtime/${name}.pyx cann_ops._core.runtime.)
+  add_extension(${CORE}/runtime/${name}.pyx _core/runtime 16)
+  target_link_libraries(_core_runtime_${name} PRIVATE
+    Threads::Threads $<$<BOOL:${OpenMP_CXX_FOUND}>:OpenMP::OpenMP_CXX>)
 endforeach()
-add_extension(${CORE}/runtime/machine.pyx _core/runtime 16)
+foreach(path IN LISTS KERNELS)
+  translate(${path} "")
+endforeach()
 add_level(portable ${CANN_OPS_PORTABLE_BYTES})
 if(TARGETS_X86_64)
   add_level(avx2 32 -mavx2 -mfma -mf16c)

@@ -84,7 +84,7 @@ def test_the_default_thread_count_follows_openmp():
     ],
 )
 def test_the_container_quota(monkeypatch, files, cores):
-    monkeypatch.setattr(policy, "_read", lambda path: files.get(os.path.basename(path), ""))
+    monkeypatch.setattr(policy, "read_status", lambda path: files.get(os.path.basename(path), ""))
     assert policy._quota() == cores
 
 

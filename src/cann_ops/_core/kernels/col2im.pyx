@@ -11,7 +11,7 @@ from libc.string cimport memset
 from base.casts cimport write_block
 from base.copies cimport Plane, copy_plane, copy_rows, moved, plane
 from base.numbers cimport Run, ceil_div, even_share, run_of
-from base.tasks cimport Worker, run_tasks
+from base.tasks cimport Worker, interrupted, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact
 from base.views cimport View, view_of
 from simd.tuning cimport FETCH_AHEAD, FOLD_PIXELS
@@ -55,9 +55,10 @@ cdef inline int64_t slack(const Fold* job, int64_t cols) noexcept nogil:
 
 
 cdef void fold_block(
-    const Fold* job, Block* block, const inexact* columns, char* image, int64_t channels, Run rows,
-    Run cols
+    const Fold* job, Worker* worker, const inexact* columns, char* image, int64_t channels,
+    Run rows, Run cols
 ) noexcept nogil:
+    cdef Block* block = <Block*>worker.scratch
     cdef Real[inexact]* sums = <Real[inexact]*>block.sums
     cdef int64_t itemsize = sizeof(Real[inexact])
     cdef int64_t high = rows.stop - rows.start, wide = cols.stop - cols.start
@@ -70,10 +71,14 @@ cdef void fold_block(
 
     memset(sums, 0, channels * high * pitch * itemsize + BYTES)
     for i in range(job.down.taps):
+        if interrupted(worker):
+            return
         from_rows = outputs_reading(&job.down, i, rows, Run(0, job.down.outputs))
         if from_rows.start == from_rows.stop:
             continue
         for j in range(job.across.taps):
+            if interrupted(worker):
+                return
             from_cols = outputs_reading(&job.across, j, cols, Run(0, job.across.outputs))
             if from_cols.start == from_cols.stop:
                 continue
@@ -108,7 +113,6 @@ cdef void fold_block(
 
 cdef void fold_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Fold* job = <const Fold*>context
-    cdef Block* block = <Block*>worker.scratch
     cdef int64_t rest = task // job.blocks[2] // job.blocks[1], n = rest // job.blocks[0]
     cdef Run channels = run_of(rest % job.blocks[0], job.block[0], job.out.shape[1])
     cdef Run rows = run_of(task // job.blocks[2] % job.blocks[1], job.block[1], job.down.length)
@@ -119,13 +123,13 @@ cdef void fold_task(const void* context, int64_t task, Worker* worker) noexcept 
     cdef char* image = (job.out.data + n * job.out.stride[0] + channels.start * job.out.stride[1]
                         + rows.start * job.out.stride[2] + cols.start * job.out.stride[3])
     if job.columns.kind == FLOAT32:
-        fold_block(job, block, <const float*>columns, image, count, rows, cols)
+        fold_block(job, worker, <const float*>columns, image, count, rows, cols)
     elif job.columns.kind == FLOAT64:
-        fold_block(job, block, <const double*>columns, image, count, rows, cols)
+        fold_block(job, worker, <const double*>columns, image, count, rows, cols)
     elif job.columns.kind == FLOAT16:
-        fold_block(job, block, <const half*>columns, image, count, rows, cols)
+        fold_block(job, worker, <const half*>columns, image, count, rows, cols)
     else:
-        fold_block(job, block, <const bfloat*>columns, image, count, rows, cols)
+        fold_block(job, worker, <const bfloat*>columns, image, count, rows, cols)
 
 
 def fold(cnp.ndarray columns, cnp.ndarray out, down, across, int threads):

@@ -13,7 +13,7 @@ from libc.string cimport memset
 from base.copies cimport Plane, copy_plane, flipped, moved, plane
 from base.gemm cimport NR_BYTES, multiply
 from base.numbers cimport Run, ceil_div, even_share, round_up, run_of
-from base.tasks cimport Worker, run_tasks
+from base.tasks cimport Worker, interrupted, run_tasks
 from base.types cimport real
 from base.views cimport View, view_of
 from simd.tuning cimport FEWEST_PIXELS, KC, MC, MR, NC
@@ -55,9 +55,11 @@ cdef void sample_columns(
                         &job.columns, first + channels.start, channels.stop - channels.start)
 
 
-cdef void convolve(
-    const Deform* job, Pixels* pixels, int64_t group, Run outputs, Plane panel, Plane sums
+cdef bint convolve(
+    const Deform* job, Worker* worker, int64_t group, Run outputs, Plane panel, Plane sums
 ) noexcept nogil:
+    """Say whether the sums are complete."""
+    cdef Pixels* pixels = <Pixels*>worker.scratch
     cdef const Layer* layer = &job.layer
     cdef Plane weights = plane(
         job.weights.data + group * job.weights.stride[0]
@@ -70,12 +72,15 @@ cdef void convolve(
             for piece in range(ceil_div(layer.band, KC)):
                 channels = piece_of(layer, piece)
                 if filled + channels.stop - channels.start > KC:
+                    if interrupted(worker):
+                        return False
                     apart(multiply)(sums, panel, weights, pixels.count, width, filled, True)
                     weights, filled = moved(weights, filled, 0), 0
                 sample_columns(job, pixels, band, tap, channels, moved(panel, 0, filled),
                                outputs.start == 0)
                 filled += channels.stop - channels.start
     apart(multiply)(sums, panel, weights, pixels.count, width, filled, True)
+    return True
 
 
 cdef void scale_and_add(
@@ -99,13 +104,16 @@ cdef void scale_and_add(
                              load(total)))
 
 
-cdef void convolve_depthwise(
-    const Deform* job, Pixels* pixels, int64_t band, Run channels, Plane panel, Plane sums
+cdef bint convolve_depthwise(
+    const Deform* job, Worker* worker, int64_t band, Run channels, Plane panel, Plane sums
 ) noexcept nogil:
     """With one channel in and out of each group, the product is taken lane by lane."""
+    cdef Pixels* pixels = <Pixels*>worker.scratch
     cdef int64_t tap, width = channels.stop - channels.start
     cdef const char* weights
     for tap in range(job.layer.taps):
+        if interrupted(worker):
+            return False
         sample_columns(job, pixels, band, tap, channels, panel, True)
         weights = (job.weights.data + band * job.weights.stride[0] + tap * job.weights.stride[1]
                    + channels.start * job.layer.itemsize)
@@ -113,6 +121,7 @@ cdef void convolve_depthwise(
             scale_and_add(sums, panel, <const double*>weights, pixels.count, width)
         else:
             scale_and_add(sums, panel, <const float*>weights, pixels.count, width)
+    return True
 
 
 cdef inline Plane sums_at(const Deform* job, char* memory) noexcept nogil:
@@ -145,12 +154,10 @@ cdef void deform_task(const void* context, int64_t task, Worker* worker) noexcep
     if job.bias.data != NULL:
         copy_plane(sums, plane(job.bias.data + first * job.bias.stride[0], 0, job.bias.stride[0]),
                    pixels.count, width, layer.itemsize)
-    if job.depthwise:
-        convolve_depthwise(job, pixels, group, outputs, panel, sums)
-    else:
-        convolve(job, pixels, group, outputs, panel, sums)
-    transfer_pixels(layer, pixels.run, False, flipped(sums), layer.itemsize == 8, &job.out, first,
-                    width)
+    if (convolve_depthwise(job, worker, group, outputs, panel, sums) if job.depthwise
+            else convolve(job, worker, group, outputs, panel, sums)):
+        transfer_pixels(layer, pixels.run, False, flipped(sums), layer.itemsize == 8, &job.out,
+                        first, width)
 
 
 cdef void choose_tasks(Deform* job, int threads) noexcept:

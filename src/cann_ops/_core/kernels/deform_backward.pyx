@@ -10,10 +10,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from base.casts cimport narrow, write_block
-from base.copies cimport Plane, clear_rows, copy_plane, flipped, moved, plane
+from base.clearing cimport clear_sums
+from base.copies cimport Plane, copy_plane, flipped, moved, plane
 from base.gemm cimport NR_BYTES, multiply
 from base.numbers cimport Run, bounded, ceil_div, even_share, run_of
-from base.tasks cimport Worker, run_tasks
+from base.tasks cimport Worker, interrupted, run_tasks
 from base.types cimport real
 from base.views cimport View, view_of
 from sampling.geometry cimport Geometry
@@ -130,6 +131,8 @@ cdef void offset_task(const void* context, int64_t task, Worker* worker) noexcep
         x = band_of(layer, pixels, 0)
         clear_dots(&dotting)
         for band in range(first, first + bands):
+            if interrupted(worker):
+                return
             samples = sample_gradient(
                 job, moved(gradient, band // layer.bands_per_group * layer.group_outputs, 0),
                 band, tap, pixels.count, memory + outputs * job.pitch)
@@ -154,14 +157,16 @@ cdef void input_task(const void* context, int64_t task, Worker* worker) noexcept
     cdef char* memory = <char*>(room + 1)
     cdef Plane gradient, samples
     cdef Run run
-    clear_rows(sums + slab.start, layer.x.stride[4], 1 if layer.channel_lanes else layer.band,
-               slab.stop - slab.start)
+    clear_sums(worker, sums + slab.start, layer.x.stride[4],
+               1 if layer.channel_lanes else layer.band, slab.stop - slab.start)
     for index in range(ceil_div(layer.image_pixels, job.tile_pixels)):
         run = run_of(index, job.tile_pixels, layer.image_pixels)
         start_pixels(layer, pixels, Run(n * layer.image_pixels + run.start,
                                         n * layer.image_pixels + run.stop))
         gradient.data = NULL
         for tap in range(layer.taps):
+            if interrupted(worker):
+                return
             locate_tap(layer, pixels, band, tap, NULL)
             if not find_touching(g, &pixels.stencil, slab, &room.touching):
                 continue
@@ -195,6 +200,8 @@ cdef void weight_task(const void* context, int64_t task, Worker* worker) noexcep
         samples = sample_panel(layer, memory + rows * job.pitch, job.tile_pixels, cols)
     memset(sums.data, 0, (rows + job.tile_pixels) * pitch)
     for index in range(ceil_div(layer.pixels, job.tile_pixels)):
+        if interrupted(worker):
+            return
         start_pixels(layer, pixels, run_of(index, job.tile_pixels, layer.pixels))
         gradient = read_gradient(job, pixels, memory, first, rows)
         for tap in range(taps.start, taps.stop):
@@ -220,6 +227,8 @@ cdef void bias_task(const void* context, int64_t channel, Worker* worker) noexce
     cdef int64_t index, i
     cdef Run run
     for index in range(ceil_div(job.layer.pixels, BIAS_PIXELS)):
+        if interrupted(worker):
+            return
         run = run_of(index, BIAS_PIXELS, job.layer.pixels)
         transfer_pixels(&job.layer, run, True, rows_plane(&row, True), True, &job.grad_output,
                         channel, 1)

@@ -10,7 +10,7 @@ from libc.stdint cimport int64_t
 from base.copies cimport PART, Plane, clear_rows, copy_plane, copy_rows, plane
 from base.numbers cimport Run, bounded, ceil_div, even_share, run_of
 from base.streams cimport PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece
-from base.tasks cimport Worker, per_task, run_tasks
+from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.views cimport View, view_of
 from simd.tuning cimport LONG_ROW, UNFOLD_BLOCK_BYTES, UNFOLD_TASK_BYTES
 from simd.vectors cimport LINE, prefetch
@@ -107,8 +107,10 @@ cdef void copy_patches(
             copy_plane(target, source, job.across.taps, cols.stop - cols.start, itemsize)
 
 
-cdef void unfold_block(const Unfold* job, const Block* block, char* result) noexcept nogil:
-    """Write the block, whose first element belongs at `result`."""
+cdef void unfold_block(
+    const Unfold* job, const Block* block, char* result, Worker* worker
+) noexcept nogil:
+    """Write the block, whose first element belongs at `result`. A streamed piece is finished."""
     cdef const char* image = (job.x.data + block.n * job.x.stride[0]
                               + block.run[CHANNELS].start * job.x.stride[1])
     cdef int64_t count = block.run[CHANNELS].stop - block.run[CHANNELS].start, i, j, line
@@ -120,6 +122,8 @@ cdef void unfold_block(const Unfold* job, const Block* block, char* result) noex
     cdef char* taps
     cdef char* tap
     for i in range(block.run[TAPS_DOWN].start, block.run[TAPS_DOWN].stop):
+        if not job.streams and interrupted(worker):
+            return
         inside_rows = outputs_reading(&job.down, i, Run(0, job.down.length), rows)
         middle = Run(inside_rows.start - rows.start, inside_rows.stop - rows.start)
         taps = result + (i - block.run[TAPS_DOWN].start) * job.out.stride[2]
@@ -129,6 +133,8 @@ cdef void unfold_block(const Unfold* job, const Block* block, char* result) noex
             if middle.stop - middle.start == high:
                 continue
         for j in range(block.run[TAPS_ACROSS].start, block.run[TAPS_ACROSS].stop):
+            if not job.streams and interrupted(worker):
+                return
             inside_cols = outputs_reading(&job.across, j, Run(0, job.across.length), cols)
             center = Run(inside_cols.start - cols.start, inside_cols.stop - cols.start)
             tap = taps + (j - block.run[TAPS_ACROSS].start) * job.out.stride[3]
@@ -156,17 +162,19 @@ cdef inline char* corner_of(const Unfold* job, const Block* block) noexcept nogi
     return corner
 
 
-cdef void stream_block(const Unfold* job, Block block, int axis, Stream* pieces) noexcept nogil:
+cdef void stream_block(
+    const Unfold* job, Block block, int axis, Stream* pieces, Worker* worker
+) noexcept nogil:
     """Go through the block in the result's order, a piece at a time."""
     cdef Run whole = block.run[axis]
     cdef int64_t at = whole.start
-    while at < whole.stop:
+    while at < whole.stop and not interrupted(worker):
         block.run[axis] = Run(at, min(at + (job.piece if axis == job.piece_axis else 1),
                                       whole.stop))
         if axis < job.piece_axis:
-            stream_block(job, block, axis + 1, pieces)
+            stream_block(job, block, axis + 1, pieces, worker)
         else:
-            unfold_block(job, &block, start_piece(pieces, corner_of(job, &block)))
+            unfold_block(job, &block, start_piece(pieces, corner_of(job, &block)), worker)
             finish_piece(pieces, (block.run[axis].stop - at) * job.slice_bytes)
         at = block.run[axis].stop
 
@@ -187,9 +195,9 @@ cdef void unfold_task(const void* context, int64_t task, Worker* worker) noexcep
                                  job.down.outputs)
         block.run[COLS] = run_of(index % job.blocks[2], job.block[2], job.across.outputs)
         if job.streams:
-            stream_block(job, block, CHANNELS, &pieces)
+            stream_block(job, block, CHANNELS, &pieces, worker)
         else:
-            unfold_block(job, &block, corner_of(job, &block))
+            unfold_block(job, &block, corner_of(job, &block), worker)
     if job.streams:
         close_stream(&pieces)
 

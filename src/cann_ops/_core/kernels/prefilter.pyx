@@ -16,7 +16,7 @@ from libc.stdint cimport int64_t
 from base.casts cimport read_block
 from base.copies cimport Plane, copy_plane, plane
 from base.numbers cimport Run, ceil_div, run_of
-from base.tasks cimport Worker, per_task, run_tasks
+from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT32, FLOAT64, real
 from base.views cimport View
 from passes.extents cimport (
@@ -169,9 +169,13 @@ cdef void sweep_task(const void* context, int64_t task, Worker* worker) noexcept
             continue
         at = place_of(&job.slices, unit)
         for strip in range(first.strips):
+            if interrupted(worker):
+                break
             sweep_strip(job, first, at, strip, worker.scratch)
         at.x = at.out
         for strip in range(job.sweep[1].strips):
+            if interrupted(worker):
+                break
             sweep_strip(job, &job.sweep[1], at, strip, worker.scratch)
     restore_denormals(state)
 

@@ -3,9 +3,10 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.copies cimport Plane, clear_rows, flipped, plane
+from base.clearing cimport clear_sums
+from base.copies cimport Plane, flipped, plane
 from base.numbers cimport Run, ceil_div, run_of
-from base.tasks cimport Worker, per_task, run_tasks
+from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.views cimport View, same_shape, view_of
 from sampling.edges cimport edge_named
 from sampling.filters cimport SPLINE, filter_named
@@ -91,6 +92,8 @@ cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept 
         clear_dots(&dotting)
         first = 0
         while first < job.x.shape[1]:
+            if interrupted(worker):
+                return
             count = stage_gradient(job, room, first, &gradient)
             add_dots(&dotting, job.x.data + room.box.n * job.x.stride[0] + first * job.x.stride[1],
                      gradient, count)
@@ -137,9 +140,11 @@ cdef void slab_task(const void* context, int64_t task, Worker* worker) noexcept 
                              job.x.stride[1], job.channel_lanes)
     cdef char* sums = job.x.data + n * job.x.stride[0]
     cdef Plane gradient
-    clear_rows(sums + slab.start, job.x.stride[1], 1 if job.channel_lanes else channels,
+    clear_sums(worker, sums + slab.start, job.x.stride[1], 1 if job.channel_lanes else channels,
                slab.stop - slab.start)
     for index in range(n * job.tiling.tiles, (n + 1) * job.tiling.tiles):
+        if interrupted(worker):
+            return
         if job.reaches != NULL and not meet(job.reaches[index], slab):
             continue
         locate_tile(job, index, room, NULL)
@@ -148,6 +153,8 @@ cdef void slab_task(const void* context, int64_t task, Worker* worker) noexcept 
         s.products = weigh(g, &room.stencil, NULL, <Row*>(room + 1))
         first = 0
         while first < channels:
+            if interrupted(worker):
+                return
             count = stage_gradient(job, room, first, &gradient)
             scatter(&s, sums + first * job.x.stride[1], gradient, count)
             first += count

@@ -1,1 +1,3 @@
 """What the machine offers: its CPU level and its threads."""
+
+from . import status  # noqa: F401  (it must look at the process before `machine` is loaded)

@@ -18,4 +18,11 @@ def best_level() -> str:
     cap = os.environ.get("CANN_OPS_ISA", "").strip().lower() or names[-1]
     if cap not in names:
         raise ValueError(f"CANN_OPS_ISA must be one of {', '.join(names)}, got {cap!r}")
-    return [name for name in names[: names.index(cap) + 1] if name in AVAILABLE][-1]
+    allowed = [name for name in names[: names.index(cap) + 1] if name in AVAILABLE]
+    if not allowed:
+        runnable = [name for name in names[: names.index(cap) + 1] if _LEVELS[name]]
+        raise ImportError(
+            f"this build of cann_ops has none of the CPU levels that this machine and CANN_OPS_ISA "
+            f"allow ({', '.join(runnable)}); build it again with one of them in CANN_OPS_LEVELS"
+        )
+    return allowed[-1]

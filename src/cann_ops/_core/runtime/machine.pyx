@@ -5,8 +5,6 @@ cdef extern from "runtime/openmp.h":
         MAX_THREADS
     int openmp_version()
     int openmp_max_threads()
-    void openmp_release_threads()
-    const char* library_path "openmp_library"()
 
 cdef extern from *:
     """
@@ -38,11 +36,3 @@ RUNS_AVX512 = RUNS_AVX2 and cpu_runs_avx512()
 
 def max_threads():
     return openmp_max_threads()
-
-
-def openmp_library():
-    return <bytes>library_path()
-
-
-def release_threads():
-    openmp_release_threads()

@@ -1,59 +1,31 @@
-"""How many threads a call gets, and keeping OpenMP's threads safe across a fork."""
+"""How many threads a call gets."""
 
 import math
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from ..scalars import integer
 from . import machine
+from .status import read_status
 
 # Waking a team costs more than it saves on calls shorter than this, in nanoseconds.
 SERIAL_BELOW = 40_000
 
 
-def _read(path: str) -> str:
-    """The text of one of Linux's status files, or nothing where there is no such file."""
-    try:
-        with open(path, errors="replace") as file:
-            return file.read()
-    except OSError:
-        return ""
-
-
 def _quota() -> int:
     """The cores' worth of time that the container allows, by cgroup v2 or v1."""
-    words = _read("/sys/fs/cgroup/cpu.max").split() or [
-        _read(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us").strip() for name in ("quota", "period")
+    words = read_status("/sys/fs/cgroup/cpu.max").split() or [
+        read_status(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us").strip() for name in ("quota", "period")
     ]
     if not words[0].isdigit():
         return machine.THREAD_LIMIT
     return min(math.ceil(int(words[0]) / int(words[1])), machine.THREAD_LIMIT)
 
 
-def _may_have_lost_team() -> bool:
-    """Whether this is a forked child whose parent loaded our libgomp, and never us.
-
-    No hook of ours ran before that fork, so a parallel region could wait for ever on the parent's
-    threads. Only a build from source shares libgomp, with PyTorch for example.
-    """
-    forked_without_exec = 0x40
-    fields = _read("/proc/self/stat").rpartition(")")[2].split()
-    if not fields or not int(fields[6]) & forked_without_exec:
-        return False
-    library = os.fsdecode(machine.openmp_library())
-    return "libgomp" in library and os.path.realpath(library) in _read(f"/proc/{fields[1]}/maps")
-
-
 _QUOTA = _quota()
-_SERIAL = not machine.OPENMP_VERSION or _may_have_lost_team()
 _chosen: int | None = None
 _override: ContextVar[int | None] = ContextVar("threads", default=None)
-
-# libgomp's threads do not survive a fork, so they are ended just before it. They restart on demand.
-if not _SERIAL:
-    os.register_at_fork(before=machine.release_threads)
 
 
 def get_num_threads() -> int:
@@ -64,7 +36,7 @@ def get_num_threads() -> int:
     >>> get_num_threads() >= 1
     True
     """
-    if _SERIAL:
+    if not machine.OPENMP_VERSION:
         return 1
     return _override.get() or _chosen or min(machine.max_threads(), _QUOTA)
 
