@@ -16,6 +16,7 @@ from .ops._grid_sample import grid_sample
 from .ops._grid_sample_backward import grid_sample_backward
 from .ops._im2col import im2col
 from .ops._pack import pack
+from .ops._resize import resize
 from .ops._warp import warp
 from .tensor import DataType, Format, Tensor, combine_categories, promote_types
 
@@ -38,6 +39,7 @@ __all__ = [
     "im2col",
     "pack",
     "promote_types",
+    "resize",
     "runtime_info",
     "set_num_threads",
     "warp",

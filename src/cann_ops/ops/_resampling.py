@@ -1,37 +1,22 @@
 """Resampling at positions in pixels: the way from checked arguments to the fastest kernel."""
 
-from typing import Literal, NamedTuple
-
 import numpy as np
 
 from .._core import Array, copy_into
 from .._core.contracts import Rules
-from . import _sampler, _shortcuts, _splines
+from . import _sampler, _shortcuts
 from . import _sampling as sampling
 from ._arguments import DType
 from ._fills import holds
 from ._memory import deliver, native, readable, stand_in
+from ._methods import FLOAT64, prefiltered, tails_of
+from ._methods import Method as Method
+from ._methods import computed_in as computed_in
+from ._methods import planes as planes
 from ._repacking import MANY_CHANNELS
 
 # Up to this size, an index plus a displacement is good to 1e-4 pixel in float32.
 _FLOAT32_SUMS = 2048
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-
-
-class Method(NamedTuple):
-    filter: str  # as in Rules
-    edge: str = "zeros"
-    ties: Literal["smallest", "nearest"] | None = None
-    prefilters: bool = True  # or else a spline takes x as its coefficients
-
-
-def computed_in(dtype: DType) -> DType:
-    return _FLOAT32 if dtype.itemsize <= 2 or dtype == _FLOAT32 else _FLOAT64
-
-
-def planes(array: Array, leading: int) -> Array:
-    """View complex numbers as a last channel axis of their two parts."""
-    return np.moveaxis(array[..., None].view(array.real.dtype), -1, leading)
 
 
 def resample(
@@ -77,8 +62,7 @@ def _resample_affine(
     """Take whatever shortcut one matrix allows."""
     dims = matrices.shape[1]
     rows, points = matrices[0].tolist(), out.shape[-dims:]
-    interpolates = method.prefilters or not method.filter.startswith("spline")
-    whole = [_shortcuts.whole_row(row, points) if interpolates else None for row in rows]
+    whole = [_shortcuts.whole_row(row, points) if method.interpolates else None for row in rows]
     if all(whole):
         # Copying gives the same result, and keeps every bit.
         if _shortcuts.copy_aligned(x, out, whole, method.edge, fill):  # type: ignore[arg-type]
@@ -96,24 +80,14 @@ def _prefiltered(
     x: Array, dims: int, method: Method, dtype: DType, fill: Array | None
 ) -> tuple[Array, tuple[Array, ...]]:
     """A spline's coefficients, and their tails for each axis."""
-    order, axes, channels = int(method.filter[-1]), range(-dims, 0), x.shape[:-dims]
-    edge = method.edge if method.edge in ("zeros", "border", "reflection", "wrap") else "mirror"
-    outside = np.zeros(()) if fill is None or edge != "zeros" else fill
     strides = [abs(stride) for stride, length in zip(x.strides, x.shape, strict=True) if length > 1]
     pixel = min(strides[-sum(length > 1 for length in x.shape[-dims:]) :], default=0)
-    if outside.min() != outside.max():
-        result, outside = np.empty(x.shape, dtype), np.broadcast_to(outside, channels)
-        for index in np.ndindex(channels):
-            _splines.prefilter(x[index], result[index], axes, order, edge, float(outside[index]))
-    elif min(strides, default=0) < pixel < MANY_CHANNELS * x.itemsize:
-        # A few channels are sampled faster as planes.
-        result = np.empty(x.shape, dtype)
-        _splines.prefilter(x, result, axes, order, edge, float(outside.min()))
-    else:
-        result = _splines.coefficients(x, axes, order, edge, dtype, float(outside.min()))
-    if edge not in ("zeros", "border"):
-        return result, ()
-    return result, tuple(_splines.tails(order, edge, length) for length in x.shape[-dims:])
+    # A few channels are sampled faster as planes.
+    dense = min(strides, default=0) < pixel < MANY_CHANNELS * x.itemsize
+    fill = None if fill is None else fill.reshape(fill.shape + (1,) * dims)
+    tails = [tails_of(method, length, dtype) for length in x.shape[-dims:]]
+    coefficients = prefiltered(x, range(-dims, 0), method, dtype, fill, dense)
+    return coefficients, tuple(each for each in tails if each is not None)
 
 
 def _needs_doubles(
@@ -143,14 +117,13 @@ def _resample_anywhere(
     fill: Array | None,
 ) -> None:
     picks = method.filter == "nearest" or method.ties is not None
-    real = _FLOAT64 if out.dtype == _FLOAT64 and not picks else computed_in(x.dtype)
+    real = FLOAT64 if out.dtype == FLOAT64 and not picks else computed_in(x.dtype)
     tails: tuple[Array, ...] = ()
-    if method.filter.startswith("spline") and method.prefilters:
-        if method.edge == "zeros" and fill is not None and not np.isfinite(fill).all():
-            method = method._replace(edge="hard")
+    if method.is_spline and method.prefilters:
+        method = method.with_fill(fill)
         x, tails = _prefiltered(x, dims, method, real, fill)
     elif real != computed_in(x.dtype) or (picks and not _can_pick(x, out, method, fill)):
-        real, given = _FLOAT64, x
+        real, given = FLOAT64, x
         x = np.empty_like(given, real)
         copy_into(x, given)
     if fill is not None:

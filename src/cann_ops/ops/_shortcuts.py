@@ -32,12 +32,18 @@ def own_columns(rows: list[list[float]] | list[list[int]]) -> list[int] | None:
 
 def rounded(fill: Array, dtype: DType) -> Array:
     """What a blend that gave the fill would store."""
+    if fill.dtype == dtype:
+        return fill
     if is_float(dtype):
         with np.errstate(over="ignore"):
             return fill.astype(dtype)
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    whole = np.trunc(np.nan_to_num(fill + np.copysign(0.5, fill))).reshape(-1).tolist()
-    return np.array([min(max(int(value), low), high) for value in whole], dtype).reshape(fill.shape)
+    if fill.dtype.kind not in "biu":
+        exact = np.nan_to_num(fill.astype(np.float64))
+        whole = np.trunc(exact)
+        fill = whole + np.trunc(2 * (exact - whole))
+    values = [min(max(int(value), low), high) for value in fill.flat]
+    return np.array(values, dtype).reshape(fill.shape)
 
 
 def _inside(step: int, start: int, points: int, length: int) -> tuple[slice, slice]:
@@ -68,13 +74,13 @@ def copy_aligned(
     if covered.size < out.size and edge not in _DROPPING_EDGES:
         return False
     copy_into(covered, x[..., *[pixels for _, pixels in spans]])
-    outside = 0 if fill is None else fill if fill.dtype == out.dtype else rounded(fill, out.dtype)
-    outside = np.reshape(outside, np.shape(outside) + (1,) * len(rows))
+    outside = np.zeros((), out.dtype) if fill is None else rounded(fill, out.dtype)
+    outside = outside.reshape(outside.shape + (1,) * len(rows))
     for axis, (points, _) in enumerate(spans, leading):
         before = (slice(None),) * axis
         for rim in out[*before, : points.start], out[*before, points.stop :]:
             if rim.size >= _WORTH_ARRANGING:
-                copy_into(rim, np.broadcast_to(outside.astype(out.dtype), rim.shape))
+                copy_into(rim, np.broadcast_to(outside, rim.shape))
             elif rim.size:
                 rim[...] = outside
         out = out[*before, points]

@@ -64,24 +64,27 @@ def starting_states(order: int, edge: str, length: int, dtype: DType) -> tuple[A
     return elements[kept].astype(np.int64, order="C"), weights.astype(dtype, order="C")
 
 
-def tails(order: int, edge: str, length: int) -> Array:
-    """[REACH, 3]: the coefficients outside an axis, under "zeros" with a fill of 0, or "border".
+def tails(order: int, edge: str, length: int, dtype: DType | None = None) -> Array:
+    """[rows, 3]: the coefficients outside an axis, under "zeros" with a fill of 0, or "border".
 
     Row k - 1 gives the one k pixels out, as weights on the three nearest inside, outermost first.
-    The last row is the limit.
+    The last row is the limit, and follows as soon as this type could not tell the difference.
     """
     # Where the signal is constant, the coefficients are that constant plus a power of each pole.
     # So as many of them as there are unknowns settle the rest, however long the axis is.
-    return _tails(order, edge, min(length, len(POLES[order]) + (edge == "border")))
+    return _tails(order, edge, min(length, len(POLES[order]) + (edge == "border")), np.dtype(dtype))
 
 
 @lru_cache
-def _tails(order: int, edge: str, length: int) -> Array:
+def _tails(order: int, edge: str, length: int, dtype: DType) -> Array:
     window = np.arange(-REACH, REACH + 1) + np.arange(-REACH, length)[:, None]
     reads = extended(window, length, edge)[..., None] == np.arange(length)
     of_elements = np.einsum("k,ike->ie", _responses(order)[-1, -1], reads * 1.0)
     of_elements[0] = np.eye(length)[0] * (edge == "border")
     rows = np.zeros((REACH, 3))
     rows[:, :length] = of_elements[REACH - 1 :: -1] @ np.linalg.inv(of_elements[REACH:])
+    rows[-1] *= edge == "border"
+    matter = np.flatnonzero(abs(rows - rows[-1]).max(axis=1) > np.finfo(dtype).eps / 64)
+    rows = np.concatenate([rows[: matter.max(initial=-1) + 1], rows[-1:]])
     rows.flags.writeable = False
     return rows

@@ -1,4 +1,7 @@
-"""The taps of positions along one axis."""
+"""The taps of positions along one axis, as tables for the separable kernel."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -7,6 +10,26 @@ from .._core.contracts import Rules, Table
 
 # A position from a matrix is a whole or half pixel if it is this near one, as in sampling/maps.pxd.
 SNAP = 1.25e-9
+MOST_ENTRIES = 1 << 16  # of a table that is held whole; each takes 16 bytes
+
+
+class LongTable(NamedTuple):
+    """A table that could outweigh the arrays, and so is made a piece at a time."""
+
+    results: int
+    taps: int
+    piece: Callable[[int, int], Table]  # of the results from a start to a stop
+
+
+AnyTable: TypeAlias = Table | LongTable
+
+
+def table_of(results: int, taps: int, piece: Callable[[int, int], Table]) -> AnyTable:
+    return piece(0, results) if results * taps <= MOST_ENTRIES else LongTable(results, taps, piece)
+
+
+def taps_of(filter: str) -> int:
+    return {"nearest": 1, "linear": 2, "keys": 4}.get(filter) or int(filter[-1]) + 1
 
 
 def snapped(positions: Array) -> Array:
@@ -21,13 +44,14 @@ def taps_at(
     filter: str,
     edge: str,
     tails: Array | None = None,
-    skips_zero_weights: bool = True,
     quantum: bool = False,
 ) -> Table:
     """Positions are snapped first. With `quantum`, linear weights sum to 1 in float32 too."""
     rules = Rules(filter, edge, True, exact=True, tails=() if tails is None else (tails,))
     dense = snapped(np.asarray(positions, np.float64))
     table = Table(*kernels.taps.tabulate(dense, length, rules, quantum))
-    if skips_zero_weights:
-        table.weights[table.weights == 0] = -0.0
+    table.weights[table.weights == 0] = -0.0
+    if table.missing.any():
+        # The weights that were lost add up to 1 only within rounding.
+        table.missing[~table.weights.any(axis=1)] = 1
     return table

@@ -1,0 +1,62 @@
+"""Resampling at positions that each depend on one axis alone: zooms, shifts and flips."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._core import Array
+from . import _separable
+from ._arguments import DType
+from ._memory import native
+from ._methods import FLOAT64, Method, computed_in, planes, prefiltered, tails_of
+from ._tables import MOST_ENTRIES, AnyTable, snapped, table_of, taps_at, taps_of
+
+
+def _are_whole(positions: Array) -> bool:
+    for start in range(0, len(positions), MOST_ENTRIES):
+        part = snapped(positions[start : start + MOST_ENTRIES])
+        if not (np.isfinite(part) & (part == np.floor(part))).all():
+            return False
+    return True
+
+
+def _table(positions: Array, length: int, method: Method, real: DType) -> AnyTable:
+    tails, quantum = tails_of(method, length, real), real != FLOAT64
+    return table_of(
+        len(positions),
+        taps_of(method.filter),
+        lambda start, stop: taps_at(
+            positions[start:stop], length, method.filter, method.edge, tails, quantum
+        ),
+    )
+
+
+def resample_aligned(
+    x: Array, out: Array, positions: Sequence[Array | None], method: Method, fill: Array | None
+) -> None:
+    """Fill out from x, given float64 positions in pixels for each axis, or None to leave it as it is.
+
+    The arrays have one rank, are both real or both complex, and may overlap; out is native. The
+    fill broadcasts to out along the untouched axes alone. The method does not vote.
+    """
+    if not out.size:
+        return
+    x, method = native(x), method.with_fill(fill)
+    if x.dtype.kind == "c":
+        x, out, positions = planes(x, x.ndim), planes(out, out.ndim), [*positions, None]
+        fill = None if fill is None else np.stack([fill.real, fill.imag], -1)
+    real = _separable.computed_type(x.dtype, out.dtype)
+    tables: list[AnyTable | None] = [None] * x.ndim
+    blended = []
+    for axis, along in enumerate(positions):
+        if along is None:
+            continue
+        if method.filter != "nearest" and not (method.interpolates and _are_whole(along)):
+            blended.append(axis)
+            tables[axis] = _table(along, x.shape[axis], method, real)
+        elif len(along) != x.shape[axis] or not np.array_equal(along, np.arange(len(along))):
+            tables[axis] = _table(along, x.shape[axis], Method("nearest", method.edge), real)
+    if blended and method.is_spline and method.prefilters:
+        held = FLOAT64 if out.dtype == FLOAT64 else computed_in(x.dtype)
+        x = prefiltered(x, blended, method, held, fill, dense=False)
+    _separable.run(x, tables, fill, out)

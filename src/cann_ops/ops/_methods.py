@@ -1,0 +1,76 @@
+"""What every route to a resampled array shares: the method, the types, and a spline's prefilter."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .._core import Array
+from . import _splines
+from ._arguments import DType
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Method(NamedTuple):
+    filter: str  # as in Rules
+    edge: str = "zeros"
+    ties: Literal["smallest", "nearest"] | None = None
+    prefilters: bool = True  # or else a spline takes x as its coefficients
+
+    @property
+    def is_spline(self) -> bool:
+        return self.filter.startswith("spline")
+
+    @property
+    def interpolates(self) -> bool:
+        """Whether a whole position gives its pixel."""
+        return self.prefilters or not self.is_spline
+
+    def with_fill(self, fill: Array | None) -> "Method":
+        """A fill that is not finite must stay out of a prefilter, which would spread it."""
+        enters = self.is_spline and self.prefilters and self.edge == "zeros" and fill is not None
+        return self._replace(edge="hard") if enters and not np.isfinite(fill).all() else self
+
+
+def computed_in(dtype: DType) -> DType:
+    return FLOAT32 if dtype.itemsize <= 2 or (dtype.kind, dtype.itemsize) == ("f", 4) else FLOAT64
+
+
+def planes(array: Array, leading: int) -> Array:
+    """View complex numbers as a last channel axis of their two parts."""
+    return np.moveaxis(array[..., None].view(array.real.dtype), -1, leading)
+
+
+def prefiltered(
+    x: Array, axes: Sequence[int], method: Method, dtype: DType, fill: Array | None, dense: bool
+) -> Array:
+    """A spline's coefficients: in C order if `dense`, or else laid out as suits x.
+
+    The fill broadcasts to x along the other axes.
+    """
+    order = int(method.filter[-1])
+    edge = method.edge if method.edge in ("zeros", "border", "reflection", "wrap") else "mirror"
+    if fill is None or edge != "zeros":
+        value = 0.0
+    elif fill.min() == fill.max():
+        value = float(fill.min())
+    else:
+        result = np.empty_like(x, dtype, "C" if dense else "K")
+        for index, each in np.ndenumerate(fill):
+            spans = zip(index, fill.shape, strict=True)
+            part = (..., *[slice(i, i + 1) if length > 1 else slice(None) for i, length in spans])
+            _splines.prefilter(x[part], result[part], axes, order, edge, float(each))
+        return result
+    if not dense:
+        return _splines.coefficients(x, axes, order, edge, dtype, value)
+    result = np.empty(x.shape, dtype)
+    _splines.prefilter(x, result, axes, order, edge, value)
+    return result
+
+
+def tails_of(method: Method, length: int, dtype: DType) -> Array | None:
+    """What stands for the coefficients outside an axis, where the edge rule does not repeat."""
+    if not (method.is_spline and method.prefilters and method.edge in ("zeros", "border")):
+        return None
+    return _splines.tails(int(method.filter[-1]), method.edge, length, dtype)
