@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._core import Array
+from .._core.contracts import Table
 from . import _separable
 from ._arguments import DType
 from ._memory import native
 from ._methods import FLOAT64, Method, computed_in, planes, prefiltered, tails_of
-from ._tables import MOST_ENTRIES, AnyTable, snapped, table_of, taps_at, taps_of
+from ._tables import MOST_ENTRIES, SNAP, AnyTable, snapped, table_of, taps_at, taps_of
 
 
 def _are_whole(positions: Array) -> bool:
@@ -20,15 +21,21 @@ def _are_whole(positions: Array) -> bool:
     return True
 
 
-def _table(positions: Array, length: int, method: Method, real: DType) -> AnyTable:
-    tails, quantum = tails_of(method, length, real), real != FLOAT64
-    return table_of(
-        len(positions),
-        taps_of(method.filter),
-        lambda start, stop: taps_at(
-            positions[start:stop], length, method.filter, method.edge, tails, quantum
-        ),
-    )
+def _table(
+    positions: Array, length: int, method: Method, real: DType, fill: Array | None
+) -> AnyTable:
+    tails, taps = tails_of(method, length, real), taps_of(method.filter)
+    # As in the sampler, which mirrors only the taps of a wide filter, never the position.
+    edge = "extent" if taps <= 2 and method.edge == "extent-mirror" else method.edge
+
+    def piece(start: int, stop: int) -> Table:
+        table = taps_at(positions[start:stop], length, method.filter, edge, tails, real != FLOAT64)
+        if fill is not None and not np.isfinite(fill).all():
+            # A weight as small as a rounding error of the position must not bring in a NaN.
+            table.missing[np.abs(table.missing) <= SNAP] = 0
+        return table
+
+    return table_of(len(positions), taps, piece)
 
 
 def resample_aligned(
@@ -53,9 +60,9 @@ def resample_aligned(
             continue
         if method.filter != "nearest" and not (method.interpolates and _are_whole(along)):
             blended.append(axis)
-            tables[axis] = _table(along, x.shape[axis], method, real)
+            tables[axis] = _table(along, x.shape[axis], method, real, fill)
         elif len(along) != x.shape[axis] or not np.array_equal(along, np.arange(len(along))):
-            tables[axis] = _table(along, x.shape[axis], Method("nearest", method.edge), real)
+            tables[axis] = _table(along, x.shape[axis], Method("nearest", method.edge), real, None)
     if blended and method.is_spline and method.prefilters:
         held = FLOAT64 if out.dtype == FLOAT64 else computed_in(x.dtype)
         x = prefiltered(x, blended, method, held, fill, dense=False)

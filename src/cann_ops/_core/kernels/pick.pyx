@@ -81,7 +81,9 @@ cdef int find_windows(
         for i in range(WINDOW):
             source[i] = offsets[at] + byte
             low = min(low, source[i])
-            at, byte = (at + 1, 0) if byte + 1 == pixel else (at, byte + 1)
+            byte += 1
+            if byte == pixel:
+                at, byte = at + 1, 0
         for k in range(most):
             window = &windows[block * MAX_WINDOWS + k]
             window.at = min(low, stop - WINDOW)  # which keeps the load within the row

@@ -8,7 +8,7 @@ from libc.string cimport memset
 from base.types cimport FLOAT32, FLOAT64, INT16, UINT16, UINT8, Kind, real
 from simd.tuning cimport SUMMED_VECTORS
 from simd.vectors cimport (
-    BYTES, FUSES, LINE, Real, Vec, apart, broadcast, fma, lanes, load, prefetch, select, store_real
+    BYTES, FUSES, LINE, Real, Vec, apart, fma, lanes, load, prefetch, select, store_real
 )
 
 cdef enum:
@@ -86,7 +86,10 @@ cdef inline const summable* row_of(
 
 
 cdef inline Vec[summable] weight_of(const summable* base, const Term* term) noexcept nogil:
-    return broadcast[summable](<const Real[summable]*>&term.weight)
+    if summable is double:
+        return Vec[summable](term.weight.wide)
+    else:
+        return Vec[summable](term.weight.single)
 
 
 cdef inline bint sum_to_one(const summable* base, const Term* terms) noexcept nogil:
