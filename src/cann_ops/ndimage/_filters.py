@@ -1,0 +1,111 @@
+"""The prefilter, on its own."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from .._core import Array, copy_into
+from ..ops._arguments import native_type
+from ..ops._memory import deliver, native
+from ..ops._methods import planes
+from ..ops._splines import prefilter
+from . import _arguments as args
+
+# An array of coefficients cannot hold what lies beyond it, so SciPy has only three edges here.
+_EDGES = {"border": "reflection", "reflection": "reflection", "wrap": "wrap"}
+
+
+def _filtered(x: Array, output: Any, axes: Sequence[int], order: int, mode: Any) -> Array:
+    edge = _EDGES.get(args.edge_rule(mode), "mirror")
+    out = args.output_array(output, x, x.shape)
+    args.check_types(x, out)
+    if out.dtype.kind in "fc":
+        target = out if out.dtype.isnative else np.empty_like(out, native_type(out.dtype))
+        if x.dtype.kind == "c":
+            prefilter(planes(native(x), x.ndim), planes(target, x.ndim), axes, order, edge)
+        else:
+            prefilter(x, target, axes, order, edge)
+        deliver(out, target)
+        return out
+    # As SciPy documents, each axis's result is stored in the output's type.
+    exact = np.empty(x.shape)
+    for axis in axes:
+        prefilter(x, exact, [axis], order, edge)
+        with np.errstate(invalid="ignore"):
+            out[...] = np.trunc(exact, out=exact)
+        x = out
+    return out
+
+
+def _copied(x: Array, output: Any) -> Array:
+    out = args.output_array(output, x, x.shape)
+    copy_into(out, x)
+    return out
+
+
+def spline_filter(
+    input: Any, order: int = 3, output: Any = np.float64, mode: str = "mirror"
+) -> Array:
+    """The coefficients of the B-spline through an array's elements, for `prefilter=False`.
+
+    Parameters
+    ----------
+    input : array_like
+        Of any rank.
+    order : int
+        The spline's degree, from 2 to 5.
+    output : ndarray or dtype
+        The array to fill, which may be the input, or the result's type.
+    mode : str
+        As in `affine_transform`, except that "nearest" acts as "reflect", and "constant",
+        "grid-constant" and "wrap" as "mirror".
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> from cann_ops import ndimage
+    >>> ndimage.spline_filter([[0, 1], [2, 3]]).round(6)
+    array([[-3.,  0.],
+           [ 3.,  6.]])
+    """
+    order, x = args.spline_order(order, lowest=2), args.input_array(input)
+    return _filtered(x, output, range(x.ndim), order, mode) if x.ndim else _copied(x, output)
+
+
+def spline_filter1d(
+    input: Any, order: int = 3, axis: int = -1, output: Any = np.float64, mode: str = "mirror"
+) -> Array:
+    """`spline_filter` along one axis.
+
+    Parameters
+    ----------
+    input : array_like
+        Of any rank.
+    order : int
+        The spline's degree, up to 5. At 0 and 1 the result is a copy.
+    axis : int
+    output, mode
+        As in `spline_filter`.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> from cann_ops import ndimage
+    >>> ndimage.spline_filter1d([1, 4, 1], mode="grid-wrap").round(6) + 0
+    array([0., 6., 0.])
+    """
+    order, x = args.spline_order(order), args.input_array(input)
+    if order < 2:
+        return _copied(x, output)
+    return _filtered(x, output, [normalize_axis_index(operator.index(axis), x.ndim)], order, mode)

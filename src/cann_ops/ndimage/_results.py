@@ -1,0 +1,72 @@
+"""What stands between SciPy's `output` and `cval` and the arrays that the kernels take."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core import Array
+from ..ops._arguments import DType, native_type
+from ..ops._memory import deliver
+from ..ops._methods import Method, computed_in
+from ..ops._shortcuts import rounded
+from ._arguments import check_types, complex_like
+
+_FLOAT64 = np.dtype(np.float64)
+# SciPy stores a boolean by truncating, but a 1 less its rounding error is still true.
+_TRUE_FROM = 1 - 1e-12
+
+
+def working_type(x: Array, out: Array) -> DType:
+    """The type, real or complex, in which x is blended on its way to out."""
+    if out.dtype.char in "dD":
+        return complex_like(_FLOAT64, x)
+    return complex_like(computed_in(native_type(x.real.dtype)), x)
+
+
+def stored(cval: complex, dtype: DType) -> Array:
+    """The fill as a result of this type holds it."""
+    if dtype.kind == "b":
+        return np.array(abs(cval) >= 1)
+    if dtype.kind in "iu":
+        return rounded(np.array(cval), dtype)
+    with np.errstate(over="ignore"):
+        return np.array(cval, dtype)
+
+
+def _fill(cval: complex, x: Array, out: Array, method: Method) -> Array | None:
+    if cval == 0 or method.edge not in ("zeros", "hard"):
+        return None
+    if method.edge == "hard" or method.filter == "nearest":
+        return stored(cval, out.dtype)
+    return stored(cval, working_type(x, out))
+
+
+def produce(
+    serve: Callable[..., None], x: Array, out: Array, method: Method, cval: complex, *where: Any
+) -> Array:
+    """Fill out through `serve(x, target, method, fill, *where)`, whose target is native."""
+    check_types(x, out)
+    if not out.size:
+        return out
+    if not x.size:
+        if method.edge not in ("zeros", "hard"):
+            raise ValueError(f"only a constant mode can extend an empty input, of shape {x.shape}")
+        out[...] = stored(cval, out.dtype)
+        return out
+    truncates = out.dtype.kind == "b" and (x.dtype.kind != "b" or method.filter != "nearest")
+    target = out
+    if truncates or not out.dtype.isnative:
+        target = np.empty_like(out, _FLOAT64 if truncates else native_type(out.dtype))
+    fill = _fill(cval, x, target, method)
+    prefilters = method.prefilters and method.filter.startswith("spline")
+    if prefilters and fill is not None and not np.isfinite(fill):
+        # In the prefilter, it would spoil every coefficient.
+        method = method._replace(edge="hard")
+        fill = _fill(cval, x, target, method)
+    serve(x, target, method, fill, *where)
+    if truncates:
+        np.greater_equal(np.abs(target, out=target), _TRUE_FROM, out=out)
+    else:
+        deliver(out, target)
+    return out
