@@ -1,7 +1,7 @@
 """The compiled kernels, the choice of CPU level, and the thread policy."""
 
 from . import kernels
-from .arrays import bfloat16, check_writable, clear, copy_into, is_float, overlap
+from .arrays import bfloat16, check_writable, clear, copy_into, duplicate, is_float, overlap
 from .contracts import Array, Shape
 from .runtime.threads import threads_for, using_threads
 from .scalars import integer
@@ -13,6 +13,7 @@ __all__ = [
     "check_writable",
     "clear",
     "copy_into",
+    "duplicate",
     "integer",
     "is_float",
     "kernels",

@@ -11,6 +11,7 @@ from .runtime.threads import threads_for
 
 _NUMPY_FLOATS = np.float32, np.float64, np.float16
 _COMPILED_FROM = 2048  # bytes; NumPy starts a smaller copy faster
+_CONVERTED_AT_ONCE = 1 << 20  # elements; NumPy looks for no signal during a conversion
 _MOST_WORK = 100_000  # for NumPy's search for a shared element
 
 
@@ -65,21 +66,36 @@ def copy_into(destination: Array, source: Array) -> None:
         change = "cast" if size else None
     else:
         change = "swap" if size >= _COMPILED_FROM and _swaps_words(destination, source) else None
-    if change is None:
-        # NumPy knows every other conversion, and every overlap that addresses show.
-        if destination.base is not None and kernels.strided.meets_in_file(destination, (source,)):
-            source = source.copy()
-        destination[...] = source
-        return
     if kernels.strided.meets_any(destination, (source,)):
-        source = source.copy()
-    kernels.strided.copy(destination, source, change, threads_for(size / 8))
+        source = duplicate(source)
+    if change is not None:
+        kernels.strided.copy(destination, source, change, threads_for(size / 8))
+    elif destination.size <= _CONVERTED_AT_ONCE:
+        destination[...] = source  # NumPy knows every other conversion.
+    else:
+        _convert_in_halves(destination, source)
+
+
+def duplicate(array: Array) -> Array:
+    """A dense copy. Unlike NumPy's, it uses the threads and can be interrupted."""
+    copy = np.empty(array.shape, array.dtype)
+    copy_into(copy, array)
+    return copy
 
 
 def clear(array: Array) -> None:
     """Set every byte of every element to 0."""
     zero = np.ndarray(array.shape, array.dtype, bytes(array.itemsize), 0, (0,) * array.ndim)
     copy_into(array, zero)
+
+
+def _convert_in_halves(destination: Array, source: Array) -> None:
+    axes = [axis for axis, length in enumerate(destination.shape) if length > 1]
+    slowest = max(axes, key=lambda axis: abs(destination.strides[axis]))
+    middle = destination.shape[slowest] // 2
+    for half in slice(middle), slice(middle, None):
+        index = (*[slice(None)] * slowest, half)
+        copy_into(destination[index], source[index])
 
 
 def _fits_float32(array: Array) -> bool:

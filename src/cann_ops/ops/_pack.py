@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Array, Shape, copy_into, kernels, threads_for
+from .._core import Array, Shape, copy_into, duplicate, kernels, threads_for
 from ..tensor import Tensor
 from ..tensor._messages import wrong_type
 from . import _arguments as args
 from ._arguments import DType, Input, Output, Result
-from ._memory import deliver, stand_in, streams
+from ._memory import deliver, streams
 
 
 class Plan(NamedTuple):
@@ -57,10 +57,10 @@ def run(plan: Plan, arrays: Sequence[Array], out: Array, is_new: bool = False) -
     if out.flags.fnc and all(array.ndim == out.ndim for array in arrays):
         mirrored = plan._replace(shape=plan.shape[::-1], axis=out.ndim - 1 - plan.axis)
         return run(mirrored, [array.T for array in arrays], out.T, is_new)
-    # The kernel itself copies any input whose addresses overlap the result's.
-    members = tuple(arrays)
-    usable = is_new or (out.flags.c_contiguous and not kernels.strided.meets_in_file(out, members))
-    target = stand_in(out, usable=usable)
+    target = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
+    members, meets = tuple(arrays), kernels.strided.meets_any
+    if not is_new and meets(target, members):
+        members = tuple(duplicate(a) if meets(target, (a,)) else a for a in members)
     size = out.nbytes
     left = kernels.pack.pack(
         members, target, plan.axis, streams(size, out, is_new), threads_for(size / 8)

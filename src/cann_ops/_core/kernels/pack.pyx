@@ -16,7 +16,6 @@ from base.streams cimport (
     PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece, stream_row
 )
 from base.tasks cimport Worker, per_task, run_tasks
-from base.views cimport may_overlap
 from simd.tuning cimport (
     COPY_TASK_BYTES, PACK_BLOCK_BYTES, PACK_BLOCK_ROWS, PIECE_LINES, SMALL_ARRAY, TRANSPOSED_STRIPS,
     WIDE_STRIP
@@ -201,10 +200,10 @@ cdef bint equal_types(cnp.ndarray a, cnp.ndarray b) noexcept:
 
 
 def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
-    """Fill the dense, non-empty result; the axes before `axis` are the matrix's rows.
+    """Fill the dense, non-empty result, which meets no input.
 
-    Returns (array, first column) for the large inputs that are no matrix of the result's type,
-    which the caller copies.
+    The axes before `axis` are the matrix's rows. Returns (array, first column) for the large inputs
+    that are no matrix of the result's type, which the caller copies.
     """
     cdef Pack job
     cdef Strip* strip
@@ -229,10 +228,8 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
             strip = &job.strips[job.count]
             strip.start, strip.stop = start, start + width
             same_type = equal_types(array, out)
-            if may_overlap(array, out) or (
-                job.rows * width * job.itemsize <= SMALL_ARRAY
-                and not (same_type and as_plane(array, axis, &strip.source))
-            ):
+            if (job.rows * width * job.itemsize <= SMALL_ARRAY
+                    and not (same_type and as_plane(array, axis, &strip.source))):
                 PyErr_CheckSignals()
                 array, same_type = array.astype(dtype, order="C"), True
                 copies.append(array)

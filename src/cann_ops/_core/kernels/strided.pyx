@@ -243,16 +243,11 @@ cpdef list map_suspects(cnp.ndarray out, tuple arrays):
     return suspects
 
 
-cpdef bint meets_in_file(cnp.ndarray out, tuple arrays) except -1:
-    """Whether out may overlap one of the arrays through two maps of one file."""
-    suspects = map_suspects(out, arrays)
-    return suspects is not None and may_share_file_bytes(suspects)
-
-
 def meets_any(cnp.ndarray out, tuple arrays):
     """Whether out may overlap one of the arrays, some of which may be None."""
     cdef cnp.ndarray array
     for array in arrays:
         if array is not None and may_overlap(out, array):
             return True
-    return meets_in_file(out, arrays)
+    suspects = map_suspects(out, arrays)
+    return suspects is not None and may_share_file_bytes(suspects)

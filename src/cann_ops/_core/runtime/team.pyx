@@ -12,13 +12,14 @@ the pool's records but not its threads, and would wait for them for ever. So the
 before a fork, and restarts on demand. Where that was not done, a new thread enters each region.
 """
 
+from cpython.exc cimport PyErr_Print, PyErr_SetObject
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 from libcpp.atomic cimport atomic
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
-from posix.types cimport clockid_t
-from posix.unistd cimport usleep
+from posix.types cimport clockid_t, pid_t
+from posix.unistd cimport _exit, getpid, usleep
 
 from base.numbers cimport round_up
 
@@ -168,14 +169,23 @@ cdef void watch_while_others_work(Team* team) noexcept nogil:
 cdef bint must_stop(Worker* worker) noexcept nogil:
     cdef Team* team = <Team*>worker.team
     if worker.watches and not worker.stopped and microseconds(QUICK_CLOCK) >= team.next_watch:
-        team.stopped.store(a_handler_raises())
+        team.stopped.store(a_handler_raises(team))
         team.next_watch = microseconds(QUICK_CLOCK) + WATCH_EVERY
     worker.stopped = team.stopped.load()
     return worker.stopped
 
 
-cdef bint a_handler_raises() noexcept with gil:
-    return PyErr_CheckSignals() < 0
+cdef bint a_handler_raises(const Team* team) noexcept with gil:
+    cdef pid_t process = getpid()
+    cdef bint raised = PyErr_CheckSignals() < 0
+    if team.size > 1 and getpid() != process:
+        # The handler forked, and this child would wait for ever for workers that it does not have.
+        if not raised:
+            PyErr_SetObject(SystemExit, "cann_ops: a child that a signal handler forked cannot "
+                                        "return to a call whose threads are its parent's")
+        PyErr_Print()
+        _exit(1)
+    return raised
 
 
 cdef inline int64_t microseconds(clockid_t clock) noexcept nogil:
