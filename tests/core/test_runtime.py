@@ -11,6 +11,7 @@ import pytest
 import threadpoolctl
 
 import cann_ops
+from cann_ops._core.runtime import levels
 from cann_ops._core.runtime import threads as policy
 from tests.ops import calls
 from tests.support import assert_same_bits, run_python
@@ -53,11 +54,31 @@ def info_under(**environment):
 
 
 def test_the_best_level_is_chosen_unless_capped():
-    best = cann_ops.runtime_info()["available_levels"][-1]
-    assert info_under(CANN_OPS_ISA="").stdout.split()[0] == best
-    assert info_under(CANN_OPS_ISA="avx512").stdout.split()[0] == best
-    assert info_under(CANN_OPS_ISA="portable").stdout.split()[0] == "portable"
+    available = cann_ops.runtime_info()["available_levels"]
+    assert info_under(CANN_OPS_ISA="").stdout.split()[0] == available[-1]
+    for level in available:
+        assert info_under(CANN_OPS_ISA=level).stdout.split()[0] == level
     assert "CANN_OPS_ISA must be one of" in info_under(CANN_OPS_ISA="mmx").stderr
+
+
+def test_a_level_that_is_absent_gives_way_to_a_lower_one(monkeypatch):
+    monkeypatch.setattr(levels, "AVAILABLE", ("avx2",))
+    monkeypatch.setenv("CANN_OPS_ISA", "avx512")
+    assert levels.best_level() == "avx2"
+    monkeypatch.setenv("CANN_OPS_ISA", "portable")
+    with pytest.raises(ImportError, match=r"none of the CPU levels .*portable.*CANN_OPS_LEVELS"):
+        levels.best_level()
+
+
+def test_importing_does_not_turn_on_the_gil():
+    program = """
+import sys
+has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
+before = has_gil()
+import cann_ops.acl
+print(has_gil() == before)
+"""
+    assert run_python("-c", program).strip() == "True"
 
 
 def test_importing_leaves_slow_packages_alone():
@@ -71,6 +92,14 @@ def test_the_default_thread_count_follows_openmp():
     assert int(info_under(OMP_NUM_THREADS="100000").stdout.split()[1]) <= 512
     with threadpoolctl.threadpool_limits(1):
         assert cann_ops.get_num_threads() == 1
+
+
+@needs_openmp
+def test_threadpoolctl_limits_only_the_thread_that_calls_it():
+    with ThreadPoolExecutor(1) as pool:
+        usual = pool.submit(cann_ops.get_num_threads).result()
+        with threadpoolctl.threadpool_limits(1, "openmp"):
+            assert pool.submit(cann_ops.get_num_threads).result() == usual
 
 
 @pytest.mark.parametrize(
@@ -123,10 +152,14 @@ def test_eight_python_threads_share_one_layer(threads):
 
 
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer pads every frame")
-def test_the_smallest_documented_stack_is_enough():
+def test_the_smallest_documented_stack_is_enough(level, monkeypatch):
+    monkeypatch.setenv("CANN_OPS_ISA", level)
+    monkeypatch.setenv("OMP_STACKSIZE", "128K")
     program = """
+        for dtype in np.float16, np.float64:
+            every_call += calls.one_of_each(dtype).values()
         expected = bits()
-        threading.stack_size(512 * 1024)
+        threading.stack_size(128 * 1024)
         threading.Thread(target=lambda: print(bits() == expected)).start()
     """
     assert run_with_calls(program).strip() == "True"
@@ -178,6 +211,23 @@ def test_a_memory_cap_raises_and_the_next_call_works():
                 print(out.min() == 1 and bits() == expected)
     """
     assert run_with_calls(program).split() == ["True"] * 6
+
+
+@needs_openmp
+@needs_linux
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer maps terabytes")
+@pytest.mark.parametrize(("stack", "count"), [("128K", 8), ("64M", 1)])
+def test_the_remedies_for_a_cap_that_leaves_no_room_for_stacks(stack, count, monkeypatch):
+    monkeypatch.setenv("OMP_STACKSIZE", stack)
+    program = f"""
+        import resource
+        cann_ops.set_num_threads(1)
+        expected = bits()
+        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + 2**25, resource.RLIM_INFINITY))
+        cann_ops.set_num_threads({count})
+        print(bits() == expected)
+    """
+    assert run_with_calls(program).strip() == "True"
 
 
 @needs_linux

@@ -1,6 +1,8 @@
 """pack against numpy.concatenate and numpy.stack."""
 
 import itertools
+import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -104,6 +106,30 @@ def test_mixed_types_promote_as_in_numpy():
     for pair in [*itertools.product(types, repeat=2), (BFLOAT16, np.float32), ("i1", "u1", "f2")]:
         arrays = [np.arange(6).reshape(2, 3).astype(dtype) for dtype in pair]
         assert_same_bits(cann_ops.pack(arrays, 1), np.concatenate(arrays, 1))
+
+
+def python_calls(function, *arguments):
+    events = []
+    sys.setprofile(lambda frame, event, argument: events.append(event))
+    try:
+        function(*arguments)
+    finally:
+        sys.setprofile(None)
+    return len(events)
+
+
+@pytest.mark.parametrize("types", [["f4"], [">f4"], [BFLOAT16], ["f4", "f8", "i2"], ["l", "q"]])
+def test_unpickled_arrays_are_not_looked_over_in_python(types):
+    """Each has a type object of its own."""
+    arrays = [np.full((2, 3), i, types[i % len(types)]) for i in range(2000)]
+    arrays = [pickle.loads(pickle.dumps(array)) for array in arrays]
+    np.testing.assert_array_equal(cann_ops.pack(arrays), np.concatenate(arrays), strict=True)
+    assert python_calls(cann_ops.pack, arrays) < 200
+
+
+def test_byte_orders_are_not_taken_for_one_type():
+    arrays = [np.arange(3, dtype=code) for code in ("<i4", ">i4", "<i4")]
+    assert_same_bits(cann_ops.pack(arrays), np.tile(np.arange(3, dtype="i4"), 3))
 
 
 def test_the_arrays_may_be_any_sequence():
