@@ -1,4 +1,4 @@
-"""The gradients of grid_sample: see gradients.pxd and scatter.pxd in sampling/."""
+"""The gradients of grid_sample and warp: see gradients.pxd, chain.pxd and scatter.pxd in sampling/."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
@@ -7,12 +7,15 @@ from base.clearing cimport clear_sums
 from base.copies cimport Plane, flipped, plane
 from base.numbers cimport Run, ceil_div, run_of
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
+from base.types cimport real
 from base.views cimport View, same_shape, view_of
+from sampling.chain cimport add_to_matrix, to_displacement
 from sampling.edges cimport edge_named
 from sampling.filters cimport SPLINE, filter_named
 from sampling.geometry cimport Geometry, set_geometry
 from sampling.gradients cimport Dotting, add_dots, blend_dots, clear_dots
 from sampling.locate cimport locate
+from sampling.maps cimport Map
 from sampling.products cimport Products, weigh
 from sampling.rows cimport Row, rows_plane
 from sampling.scatter cimport Scatter, Touching, find_touching, scatter, slab_of, slabs_for
@@ -31,7 +34,8 @@ cdef struct Backward:
     Tiling tiling
     View x  # or, for the input's gradient, its dense sums
     View grad_output
-    View grad_grid
+    View grad_grid  # or absent
+    View grad_matrices  # [N, task, row, column], or absent
     bint channel_lanes
     int64_t itemsize  # of the type that is computed in
     int64_t tiles
@@ -44,6 +48,8 @@ cdef struct Room:
     # Rows for the dots or the products follow it, as many as the filter needs.
     Box box
     Positions positions
+    const Map* map  # these two are kept from the positions, which get used up
+    const char* displacement[3]
     Stencil stencil
     Derivatives derivatives
     Touching touching
@@ -57,6 +63,7 @@ cdef void locate_tile(
     room.box = box_of(&job.tiling, index)
     cdef Box following = box_after(&job.tiling, room.box, index)
     find_positions(&job.geometry, &job.source, &room.box, &following, &room.positions)
+    room.map, room.displacement = room.positions.map, room.positions.field
     locate(&job.geometry, &room.positions, &room.stencil, derivatives)
 
 
@@ -77,6 +84,18 @@ cdef int64_t stage_gradient(
     return count
 
 
+cdef void pass_through_map(
+    const Backward* job, Room* room, double* grad_matrix, const real* precision
+) noexcept nogil:
+    cdef const double** displacement = <const double**>room.displacement
+    if job.geometry.dims == 2:
+        add_to_matrix(grad_matrix, room.grad_grid, &room.box, displacement, precision, 2)
+    else:
+        add_to_matrix(grad_matrix, room.grad_grid, &room.box, displacement, precision, 3)
+    if job.grad_grid.data != NULL:
+        to_displacement(room.grad_grid, room.map, room.stencil.count, precision, job.geometry.dims)
+
+
 cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Backward* job = <const Backward*>context
     cdef const Geometry* g = &job.geometry
@@ -84,9 +103,15 @@ cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept 
     cdef Dotting dotting = Dotting(g, &room.stencil, job.x.kind, job.x.stride[1], job.channel_lanes,
                                    <Row*>(room + 1))
     cdef Run tiles = run_of(task, job.tiles_per_task, job.tiles)
-    cdef int64_t index, first, count
+    cdef int64_t index, first, count, tasks = job.grad_matrices.shape[1]
+    cdef double* grad_matrix = <double*>job.grad_matrices.data
     cdef Plane gradient
     cdef int a
+    if grad_matrix != NULL:
+        grad_matrix += task * g.dims * (g.dims + 1)
+        tiles = run_of(task % tasks, job.tiles_per_task, job.tiling.tiles)
+        first = task // tasks * job.tiling.tiles
+        tiles = Run(first + tiles.start, first + tiles.stop)
     for index in range(tiles.start, tiles.stop):
         locate_tile(job, index, room, &room.derivatives)
         clear_dots(&dotting)
@@ -100,8 +125,14 @@ cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept 
             first += count
         for a in range(g.dims):
             blend_dots(&dotting, &room.derivatives, a, &room.grad_grid[a])
-        transfer(WRITE_DOUBLES if g.double_weights else WRITE_FLOATS,
-                 rows_plane(room.grad_grid, g.double_weights), &job.grad_grid, &room.box, 0, g.dims)
+        if grad_matrix != NULL and g.double_weights:
+            pass_through_map(job, room, grad_matrix, <const double*>NULL)
+        elif grad_matrix != NULL:
+            pass_through_map(job, room, grad_matrix, <const float*>NULL)
+        if job.grad_grid.data != NULL:
+            transfer(WRITE_DOUBLES if g.double_weights else WRITE_FLOATS,
+                     rows_plane(room.grad_grid, g.double_weights), &job.grad_grid, &room.box, 0,
+                     g.dims)
 
 
 cdef Run reach_of(const Geometry* g, const Stencil* stencil) noexcept nogil:
@@ -167,17 +198,18 @@ cdef int64_t set_job(
     """Return the scratch memory that a worker needs."""
     cdef Geometry* g = &job.geometry
     cdef View* views[3]
-    job.x = view_of(x)
+    job.x, job.grad_matrices = view_of(x), view_of(None)
     job.grad_output, job.grad_grid = point_view(grad_output), point_view(grad_grid)
     assert job.x.rank in (4, 5) and job.x.shape[1] == job.grad_output.shape[1]
     set_geometry(g, &job.x, job.x.rank - 2, filter_named(rules.filter), edge_named(rules.edge),
                  rules.double_positions)
     set_source(&job.source, g, source, &job.grad_output)
-    assert not job.source.has_map and g.corners in (1, 4, 8, 16) and g.filter.curve != SPLINE
+    assert g.corners in (1, 4, 8, 16) and g.filter.curve != SPLINE
     job.itemsize = 8 if g.double_weights else 4
     job.channel_lanes = job.x.stride[1] == job.x.itemsize and job.x.shape[1] * job.itemsize >= BYTES
     views[0], views[1], views[2] = &job.grad_output, &job.source.field, &job.grad_grid
-    merge_points(views, 2 if grad_grid is None else 3, GRADIENT_TILE)
+    if not job.source.has_map:
+        merge_points(views, 2 if grad_grid is None else 3, GRADIENT_TILE)
     cut_tiles(&job.tiling, &job.source.field, &job.grad_output, GRADIENT_TILE, GRADIENT_TILE)
     job.tiles = job.x.shape[0] * job.tiling.tiles
     job.tiles_per_task = per_task(job.tiles, ceil_div(GRADIENT_TILES_PER_TASK, job.x.shape[1]),
@@ -193,6 +225,29 @@ def grid_gradient(
     cdef int64_t scratch = set_job(&job, grad_output, x, source, grad_grid, rules, threads)
     assert job.geometry.filter.taps > 1 and same_shape(&job.source.field, &job.grad_grid, 0)
     run_tasks(grid_task, &job, ceil_div(job.tiles, job.tiles_per_task), threads, scratch)
+
+
+def map_gradient(
+    cnp.ndarray grad_output, cnp.ndarray x, source, cnp.ndarray grad_field, rules, int threads
+):
+    """Return the matrices' gradients in parts, [N, part, k, k + 1], which no thread count changes.
+
+    Unless grad_field is None, fill it with the displacement's. There is then one batch item.
+    """
+    cdef Backward job
+    cdef int64_t scratch = set_job(&job, grad_output, x, source, grad_field, rules, threads)
+    cdef int dims = job.geometry.dims
+    assert job.geometry.filter.taps > 1 and job.geometry.double_positions
+    assert source.order == tuple(range(dims)) and not job.source.map.divides
+    assert grad_field is None or (job.x.shape[0] == 1
+                                  and same_shape(&job.source.field, &job.grad_grid, 0))
+    job.tiles_per_task = ceil_div(GRADIENT_TILES_PER_TASK, job.x.shape[1])
+    cdef cnp.npy_intp[4] shape = [
+        job.x.shape[0], ceil_div(job.tiling.tiles, job.tiles_per_task), dims, dims + 1]
+    cdef cnp.ndarray parts = cnp.PyArray_ZEROS(4, shape, cnp.NPY_FLOAT64, 0)
+    job.grad_matrices = view_of(parts)
+    run_tasks(grid_task, &job, shape[0] * shape[1], threads, scratch)
+    return parts
 
 
 def input_gradient(cnp.ndarray grad_output, cnp.ndarray sums, source, rules, int threads):
