@@ -22,7 +22,12 @@ from tests.support import (
 )
 
 # Roundings in the weights and the blend of one sample.
-ROUNDINGS = {"nearest": 0, "bilinear": 8, "bicubic": 48}
+ROUNDINGS = {"nearest": 0, "bilinear": 8, "bicubic": 48, "spline": 48}
+
+BLENDS = ["bilinear", "bicubic", "spline"]
+PICKS = ["nearest", "label", "vote"]
+EDGES = ["zeros", "border", "reflection", "mirror", "wrap", "hard", "extent"]
+PERIODIC_EDGES = ["reflection", "mirror", "wrap"]
 
 
 def generator(*seed):
@@ -269,7 +274,7 @@ class Warp(Call):
         """The last `len(size)` axes of `shape` are spatial, and `size` is the result's."""
         rng, k = generator(*shape, *size), len(size)
         x = random(rng, shape, dtype)
-        if mode == "label" and x.size:
+        if mode in ("label", "vote") and x.size:
             x = rng.choice(x.ravel()[:4], shape)
         # Stretch the output over the input, so that most points are inside and some are not.
         stretch = np.diag(np.round(16 * np.divide(shape[-k:], np.maximum(size, 1))) / 16)
@@ -285,17 +290,38 @@ class Warp(Call):
         super().__init__(x=x, mode=mode, **sources[source], **options)
         self.with_channels = ("x",) if len(shape) == k + 2 else ()
 
+    @property
+    def result_type(self):
+        return np.dtype(self.arguments.get("dtype", self["x"].dtype))
+
     def define(self, **changes):
         if self.error() is not None:
-            changes["x"] = self["x"].astype(np.float64)
+            changes["dtype"] = np.complex128 if self["x"].dtype.kind == "c" else np.float64
+            changes["fill"] = np.array(self.arguments.get("fill", 0), self.result_type)
         return super().define(**changes)
 
     def error(self):
-        dtype = self["x"].dtype
-        if self["mode"] != "bilinear" or dtype.kind == "b":
+        if self["mode"] in PICKS:
             return None
-        size = max(largest(self["x"]), largest(self.arguments.get("fill", 0)))
-        return epsilon(dtype) * ROUNDINGS["bilinear"] * size
+        values = self["x"], np.asarray(self.arguments.get("fill", 0))
+        size = max(largest(part) for array in values for part in (array.real, array.imag))
+        working = np.dtype(np.float64) if self.result_type == np.float64 else self["x"].real.dtype
+        return epsilon(working) * ROUNDINGS[self["mode"]] * size
+
+    def _compare(self, name, actual, exact, error):
+        assert actual.dtype == self.result_type
+        if error is None:
+            assert_same_bits(actual, exact)
+        elif actual.dtype.kind == "c":
+            assert_close(actual.real, exact.real, error)
+            assert_close(actual.imag, exact.imag, error)
+        elif actual.dtype.kind in "biu":
+            # Fractions give exact halves, which a linear blend of bools must count as true.
+            error *= self["x"].dtype.kind != "b" or self["mode"] != "bilinear"
+            low, high = (reference.converted(exact + e, actual.dtype) for e in (-error, error))
+            np.testing.assert_array_equal(actual, np.clip(actual, low, high), strict=True)
+        else:
+            assert_close(actual, exact, error)
 
 
 def one_of_each(dtype=np.float32):

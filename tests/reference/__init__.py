@@ -7,10 +7,11 @@ the results; whatever only moves data keeps its type.
 from tests.reference._deform import deform_columns, deform_conv2d, deform_conv2d_backward
 from tests.reference._grid_sample import grid_sample, grid_sample_backward
 from tests.reference._movement import col2im, im2col, pack, window_counts
-from tests.reference._warp import warp, warp_positions
+from tests.reference._warp import converted, warp, warp_positions
 
 __all__ = [
     "col2im",
+    "converted",
     "deform_columns",
     "deform_conv2d",
     "deform_conv2d_backward",

@@ -8,6 +8,7 @@ from scipy import ndimage, signal
 from tests import reference
 
 PADDINGS = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflect"}
+EDGES = PADDINGS | {"mirror": "mirror", "wrap": "grid-wrap", "hard": "constant"}
 
 
 def assert_gradients(forward, inputs, grad_output, gradients):
@@ -74,7 +75,7 @@ def test_col2im_is_the_adjoint_of_im2col():
     assert_allclose(np.vdot(grad, columns), np.vdot(reference.col2im(grad, (7, 6), **options), x))
 
 
-@pytest.mark.parametrize("padding_mode", PADDINGS)
+@pytest.mark.parametrize("padding_mode", EDGES)
 @pytest.mark.parametrize(("mode", "order"), [("nearest", 0), ("bilinear", 1)])
 @pytest.mark.parametrize("shape", [(5, 4), (3, 2, 6)])
 def test_warp_is_map_coordinates(shape, mode, order, padding_mode):
@@ -84,7 +85,7 @@ def test_warp_is_map_coordinates(shape, mode, order, padding_mode):
     points = rng.integers(-60, 80, (len(shape), 2000)) / 4
     assert_allclose(
         reference.warp(x, coordinates=points, mode=mode, padding_mode=padding_mode, fill=7),
-        ndimage.map_coordinates(x, points, order=order, mode=PADDINGS[padding_mode], cval=7),
+        ndimage.map_coordinates(x, points, order=order, mode=EDGES[padding_mode], cval=7),
         atol=1e-12,
     )
 
@@ -94,3 +95,51 @@ def test_warp_rounds_integers_as_scipy_does():
     points = np.random.default_rng(6).integers(-4, 32, (2, 500)) / 4
     expected = ndimage.map_coordinates(x, points, order=1, mode="grid-constant")
     assert_allclose(reference.warp(x, coordinates=points), expected)
+
+
+@pytest.mark.parametrize("padding_mode", EDGES)
+@pytest.mark.parametrize("shape", [(19, 24), (17, 18, 20)])
+def test_the_spline_is_scipys(shape, padding_mode):
+    rng = np.random.default_rng(7)
+    x, points = rng.normal(size=shape), rng.integers(-24, 100, (len(shape), 2000)) / 4
+    assert_allclose(
+        reference.warp(x, coordinates=points, mode="spline", padding_mode=padding_mode, fill=7),
+        ndimage.map_coordinates(x, points, mode=EDGES[padding_mode], cval=7),
+        # SciPy stands 12 pixels of padding in for these two edges.
+        atol=1e-6 if padding_mode in ("zeros", "border") else 1e-12,
+    )
+
+
+@pytest.mark.parametrize("padding_mode", [*EDGES, "extent"])
+@pytest.mark.parametrize("mode", ["spline", "bicubic"])
+@pytest.mark.parametrize("shape", [(1, 2), (3, 1, 2), (4, 5)])
+def test_the_cubics_pass_through_the_pixels(shape, mode, padding_mode):
+    x = np.random.default_rng(8).normal(size=shape)
+    options = {"mode": mode, "padding_mode": padding_mode, "fill": 7}
+    assert_allclose(reference.warp(x, coordinates=np.indices(shape), **options), x, atol=1e-12)
+
+
+@pytest.mark.parametrize("padding_mode", PADDINGS)
+def test_bicubic_is_grid_samples(padding_mode):
+    rng = np.random.default_rng(9)
+    x, points = rng.normal(size=(1, 2, 4, 8)), rng.integers(-40, 80, (2, 9, 50)) / 8
+    grid = np.stack([(2 * points[1] + 1) / 8 - 1, (2 * points[0] + 1) / 4 - 1], axis=-1)[None]
+    options = {"mode": "bicubic", "padding_mode": padding_mode}
+    expected = reference.grid_sample(x, grid, **options)
+    assert_allclose(reference.warp(x, coordinates=points, **options), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("padding_mode", EDGES)
+def test_labels_are_elected_by_one_linear_warp_each(padding_mode):
+    rng = np.random.default_rng(10)
+    x, points = rng.integers(0, 4, (3, 4, 5)), rng.integers(-8, 16, (3, 2000)) / 2
+    theirs = {"coordinates": points, "mode": EDGES[padding_mode]}
+    votes = np.array(
+        [ndimage.map_coordinates(1.0 * (x == i), order=1, cval=i == 2, **theirs) for i in range(4)]
+    )
+    near = ndimage.map_coordinates(x, order=0, cval=2, **theirs)
+    near_wins = np.choose(near, votes) == votes.max(axis=0)
+    ours = {"coordinates": points, "padding_mode": padding_mode, "fill": 2}
+    assert_allclose(reference.warp(x, mode="label", **ours), votes.argmax(axis=0))
+    expected = np.where(near_wins, near, votes.argmax(axis=0))
+    assert_allclose(reference.warp(x, mode="vote", **ours), expected)
