@@ -60,13 +60,18 @@ MISTAKES = [
     (["col2im"], "output_size", ValueError, [0, (19, -21), (1, 19, 21)]),
     (["col2im"], "output_size", TypeError, [(19.0, 21.0)]),
     (SAMPLE + DEFORM, "x", TypeError, [as_type(np.int32), as_type(bool), as_type(np.longdouble)]),
-    (SAMPLE + DEFORM + WARP, "x", TypeError, [as_type(np.complex64)]),
+    (SAMPLE + DEFORM, "x", TypeError, [as_type(np.complex64)]),
+    (WARP, "x", TypeError, [as_type(np.longdouble), as_type(np.clongdouble), as_type("m8[s]")]),
     (SAMPLE + DEFORM + WARP, "x", ValueError, [emptied(-1), emptied(-2), np.ones(5), 1.0]),
     (SAMPLE, "grid", ValueError, [first, without_last(0), without_last(-1)]),
     (SAMPLE, "grid", TypeError, [as_type(np.complex64), as_type(object)]),
-    (SAMPLE + WARP, "mode", ValueError, ["linear", "", "BILINEAR"]),
-    (["sample3d", "sample3d-backward", *WARP], "mode", ValueError, ["bicubic"]),
-    (SAMPLE, "mode", ValueError, ["label"]),
+    (SAMPLE + WARP, "mode", ValueError, ["cubic", "", "BILINEAR"]),
+    (["sample3d", "sample3d-backward"], "mode", ValueError, ["bicubic"]),
+    (SAMPLE, "mode", ValueError, ["label", "vote", "spline", "linear"]),
+    (SAMPLE, "padding_mode", ValueError, ["mirror", "wrap", "hard", "extent"]),
+    (WARP, "padding_mode", ValueError, ["grid-wrap", "extent-mirror", "loop"]),
+    (WARP, "mode", TypeError, [3, None]),
+    (WARP, "dtype", TypeError, ["text", "U3", "O", "M8[s]", "g", "c8", 1.5]),
     (SAMPLE + WARP, "padding_mode", ValueError, ["reflect", "constant"]),
     (BACKWARD, "grad_output", ValueError, [first, without_last(1), without_last(-1)]),
     (BACKWARD, "grad_output", TypeError, [as_type(np.complex64)]),
@@ -79,12 +84,8 @@ MISTAKES = [
     (DEFORM, "offset", ValueError, [np.ones((2, 4 * 12, 10, 13))]),
     *((DEFORM, name, TypeError, [as_type(complex)]) for name in ("offset", "weight", "bias")),
     (DEFORM, "mask", TypeError, [as_type(object)]),
-    (
-        ["warp3d"],
-        "matrix",
-        ValueError,
-        [first, np.eye(3), np.eye(2, 3), np.eye(5), np.ones((4, 4))],
-    ),
+    (["warp3d"], "matrix", ValueError, [first, np.eye(3), np.eye(2, 3), np.eye(5)]),
+    (["warp3d"], "matrix", ValueError, [np.ones((2, 3, 3)), np.ones((2, 3, 3, 4))]),
     (["warp3d"], "matrix", TypeError, [as_type(complex)]),
     (["warp3d"], "displacement", ValueError, [first, without_last(0)]),
     (["warp3d"], "displacement", TypeError, [as_type(complex)]),
@@ -95,8 +96,9 @@ MISTAKES = [
     (["warp2d"], "displacement", ValueError, [np.zeros((2, 19, 21))]),
     (WARP, "output_shape", ValueError, [(6, 7), (6, 7, 8), (6, 7, -9)]),
     (["warp3d"], "output_shape", TypeError, [(6.5, 7, 9)]),
-    (WARP, "fill", ValueError, [1e39]),
-    (WARP, "fill", TypeError, ["0", None, 1j]),
+    (WARP, "fill", ValueError, [1e39, [0, 1, 1e39], [1, 2], [], np.ones((1, 2, 3))]),
+    (WARP, "fill", (TypeError, ValueError), [[[1, 2, 3], [1, 2]]]),
+    (WARP, "fill", TypeError, ["0", None, 1j, [0, 1, "2"], [0, None, 2], np.ones(3, complex)]),
     (["pack"], "axis", ValueError, [3, -4, 2**63]),
     (["pack"], "axis", TypeError, [1.0, "1"]),
     (["pack"], "array1", ValueError, [first, without_last(0), without_last(2)]),
@@ -270,6 +272,34 @@ def test_pack_needs_arrays_that_fit_together():
 def test_a_fill_that_the_type_cannot_hold(dtype, fill):
     with pytest.raises(ValueError, match="fill"):
         cann_ops.warp(np.ones((2, 2), dtype), matrix=np.eye(2, 3), fill=fill)
+
+
+def test_a_fill_must_fit_the_results_type_rather_than_the_inputs():
+    good = CALLS["warp2d"].replace(dtype=np.uint8)
+    for fill in np.nan, -1, [0, 0.5, 1]:
+        assert_refused(good.replace(fill=fill), ValueError, "fill.*uint8", like=good)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_stack_needs_a_matrix_for_each_item(count):
+    good = CALLS["warp3d"]
+    bad = good.replace(matrix=np.ones((count, 3, 4)))
+    assert_refused(bad, ValueError, f"matrices.*got {count} for 2", like=good)
+    with pytest.raises(ValueError, match="matrices"):
+        bad.run(x=good["x"][0, 0])
+
+
+def test_what_complex_numbers_cannot_do():
+    good = CALLS["warp2d"].map(as_type(np.complex64), ["x"])
+    for mode in "label", "vote":
+        assert_refused(good.replace(mode=mode), TypeError, rf"\bx\b.*{mode}", like=good)
+    assert_refused(good.replace(dtype=np.float32), TypeError, "dtype.*complex", like=good)
+    assert_refused(good.replace(fill=1e39j), ValueError, "fill", like=good)
+
+
+def test_out_must_have_the_type_asked_for():
+    good = CALLS["warp2d"]
+    assert_refused(good.replace(dtype=np.float64), TypeError, r"\bout\b", like=good)
 
 
 def test_a_3x3_matrix_needs_something_to_show_that_it_is_planar():

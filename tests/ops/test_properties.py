@@ -15,7 +15,6 @@ from tests.support import (
     PADDINGS,
     REALS,
     SAMPLERS,
-    WARP_MODES,
     assert_nothing_written_around,
     overlapping,
     place,
@@ -106,8 +105,8 @@ def warp_calls(draw):
         draw(shapes(k)),
         draw(st.sampled_from(calls.Warp.SOURCES)),
         draw(st.sampled_from(REALS)),
-        draw(st.sampled_from(WARP_MODES)),
-        padding_mode=draw(st.sampled_from(PADDINGS)),
+        draw(st.sampled_from(calls.BLENDS + calls.PICKS)),
+        padding_mode=draw(st.sampled_from(calls.EDGES)),
         fill=draw(st.integers(0, 1)),
     )
 
@@ -118,7 +117,7 @@ def with_wild_values(draw, call):
     shares = st.sampled_from([0, 0.02, 0.3])
     # Where a huge position reflects to is lost in its rounding, as is what remains of a position
     # when a matrix cancels two huge displacements.
-    reflects = call.arguments.get("padding_mode") == "reflection"
+    reflects = call.arguments.get("padding_mode") in calls.PERIODIC_EDGES
     cancels = {"matrix", "displacement"} <= call.arguments.keys()
     wild = NON_FINITE if reflects or cancels else NON_FINITE + HUGE
     call = call.map(
@@ -131,7 +130,10 @@ def with_wild_values(draw, call):
     if data.dtype != np.float16 and not call.name.endswith("backward"):
         data = data * data.dtype.type(draw(st.sampled_from([1, 1e30])))
     # NaN has no place in the order of labels.
-    specials = NON_FINITE[1:] if call.arguments.get("mode") == "label" else NON_FINITE
+    mode = call.arguments.get("mode")
+    specials = NON_FINITE[1:] if mode in ("label", "vote") else NON_FINITE
+    if mode == "spline":
+        return call.replace(x=data)  # How far NaN spreads through a prefilter depends on the path.
     return call.replace(**{call.first: sprinkle(rng, data, specials, draw(shares))})
 
 

@@ -170,6 +170,8 @@ def test_out_may_overlap_any_input(name, shift, threads):
         GridSampleBackward((1, 1, 20, 9, 11), (17, 19, 21), padding_mode="border"),
         DeformBackward((1, 1, 40, 50), 1, padding=1),
         GridSample((1, 40, 9, 11), (40, 50)),
+        Warp((1, 2, 150, 170), (130, 140), mode="spline"),
+        Warp((1, 1, 30, 35, 40), (31, 33, 37), "matrix", mode="spline", padding_mode="wrap"),
         GridSampleBackward((1, 40, 5, 6, 7), (9, 11, 13)),
         Deform((1, 64, 7, 7), 70, padding=1),
         DeformBackward((3, 40, 15, 15), 40, padding=1),
@@ -245,10 +247,10 @@ def test_a_forked_child_gets_the_same_bits():
     ("call", "name"),
     [
         (calls.Warp((3, 9, 11), (8, 21), "both", np.dtype(bool), mode), "x")
-        for mode in ("bilinear", "label")
+        for mode in ("bilinear", "label", "vote", "bicubic", "spline")
     ]
     + [(calls.Deform((1, 2, 5, 6), 3, (3, 3), np.float32), "mask")],
-    ids=["bilinear", "label", "mask"],
+    ids=["bilinear", "label", "vote", "bicubic", "spline", "mask"],
 )
 def test_any_byte_but_zero_is_true(call, name, level):
     """Pillow's one-bit images are bool arrays in which true is 255."""

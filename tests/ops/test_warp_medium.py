@@ -109,6 +109,7 @@ class Scene:
         # The default fill must stay 0.
         return (scale, offset) if self.fill.any() else (127 if dtype == "int16" else scale, 0)
 
+    @np.errstate(invalid="ignore")
     def check(self, result):
         scale, offset = self.scaling(result.dtype.name)
         kept = (slice(None),) * self.axis + (slice(result.shape[self.axis]),)
@@ -198,7 +199,8 @@ MATRICES = {
     "half-shift": [[1, 0, 40], [0, 1, -3.5]],
     "one-row": [[0, 0, 17.25], [0.1, 1.2, 3]],
     "perspective": [[1.1, 0.2, -15], [-0.1, 1.4, 6], [0.0011, -0.0007, 1]],
-    "horizon": [[-1.1, 0.2, 15], [-0.1, -0.9, 6], [-0.0131, 0.0023, 0.2017]],
+    # No divisor is so near 0 that its rounding would matter.
+    "horizon": [[-1.125, 0.25, 15], [-0.125, -0.875, 6], [-1 / 32, 1 / 128, 65 / 256]],
     "3d-turn": in_volume(1.3 * turn(11, -17, 23)),
     "3d-inside": in_volume(0.7 * turn(50, 100, -35)),
     "3d-island": in_volume(3.1 * turn(5, 85, 10), (30, 0, 0)),
@@ -244,7 +246,7 @@ def test_nan_and_infinity_reach_only_the_points_that_weigh_them(name, mode, rng)
 
 
 @every_mode
-@pytest.mark.parametrize("name", ["turn", "horizon", "3d-turn"])
+@pytest.mark.parametrize("name", ["turn", "perspective", "3d-turn"])
 @pytest.mark.parametrize("source", ["displacement", "both", "coordinates"])
 def test_fields(name, source, mode, rng):
     shape, given = geometry(name)

@@ -96,6 +96,15 @@ def test_splines_against_scipy(k, padding_mode, dtype):
     assert_close(result, exact, largest(x) * (in_doubles if dtype == np.float64 else 1e-5))
 
 
+@every_padding
+@pytest.mark.parametrize("shift", [-0.5, 0.5])
+def test_nearest_breaks_ties_at_the_rim_as_scipy_does(padding_mode, shift):
+    x, matrix = np.arange(1.0, 5)[None], np.array([[1, 0, 0], [0, 1, shift]])
+    expected = ndimage.affine_transform(x, matrix, order=0, mode=SCIPY_MODES[padding_mode])
+    result = cann_ops.warp(x, matrix=matrix, mode="nearest", padding_mode=padding_mode)
+    assert_same_bits(result, expected)
+
+
 @pytest.mark.parametrize(("mode", "order"), [("nearest", 0), ("bilinear", 1), ("spline", 3)])
 def test_complex_numbers_against_scipy(mode, order):
     rng = np.random.default_rng(0)
