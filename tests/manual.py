@@ -12,12 +12,17 @@ def code_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def needs_torch(page):
+    imports = r"^\s*(from|import) .*\b(torch|torchvision|transformers|monai)\b"
+    return any(re.search(imports, block, re.MULTILINE) for block in code_of(page))
+
+
 def pages(with_torch):
-    """The pages with code, of those that import PyTorch or of those that do not."""
+    """The pages with code, of those that need PyTorch or of those that do not."""
     return [
         page
-        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-        if code_of(page) and ("import torch" in "".join(code_of(page))) == with_torch
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+        if code_of(page) and needs_torch(page) == with_torch
     ]
 
 

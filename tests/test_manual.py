@@ -9,7 +9,9 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     manual.run_page(page)
 
 
-@pytest.mark.parametrize("module", ["cann_ops", "cann_ops.acl", "cann_ops.tensor_util"])
+@pytest.mark.parametrize(
+    "module", ["cann_ops", "cann_ops.acl", "cann_ops.ndimage", "cann_ops.tensor_util"]
+)
 def test_the_docstrings_examples_hold(module):
     failed, attempted = manual.run_docstrings(module)
     assert attempted and not failed

@@ -88,7 +88,9 @@ def test_warp_on_short_axes(k, mode, edge):
         source = rng.choice(Warp.SOURCES)
         call = Warp(shape, (2, 3, 11)[-k:], source, dtype, mode, padding_mode=edge, fill=1)
         wild = NON_FINITE if edge in PERIODIC_EDGES or source == "both" else NON_FINITE + HUGE
-        call = call.map(lambda a, wild=wild: sprinkle(rng, a, wild), ["displacement", "coordinates"])
+        call = call.map(
+            lambda a, wild=wild: sprinkle(rng, a, wild), ["displacement", "coordinates"]
+        )
         call.check(*warp_between_guards(call, orders_of(k)[rng.integers(3)], rng.random() < 0.3))
 
 

@@ -216,7 +216,9 @@ def test_only_corners_with_weight_spread_nan(k, padding_mode, dtype, fill, mode)
         call = Warp(
             (1, channels, *(5, 6, 9)[-k:]), (5, 6, 9)[-k:], "displacement", dtype, **options
         )
-        call.replace(x=sprinkle(rng, call["x"], NON_FINITE, 0.05 if mode == "bilinear" else 0.01)).verify()
+        call.replace(
+            x=sprinkle(rng, call["x"], NON_FINITE, 0.05 if mode == "bilinear" else 0.01)
+        ).verify()
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])

@@ -297,7 +297,9 @@ def test_tiny_images_in_large_batches(shape, stacked, mode, rng):
     k, batch = len(shape), 60 if stacked else 700
     matrices = np.eye(k, k + 1) + rng.normal(scale=0.2, size=(batch, k, k + 1))
     for edge in edges(rng):
-        Scene(rng, shape, mode, edge, (batch,), matrix=matrices if stacked else matrices[0]).verify()
+        Scene(
+            rng, shape, mode, edge, (batch,), matrix=matrices if stacked else matrices[0]
+        ).verify()
 
 
 @every_mode

@@ -1,6 +1,5 @@
 """warp against SciPy and OpenCV."""
 
-import cv2
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -20,17 +19,23 @@ SCIPY_MODES = {
     "hard": "constant",
 }
 OPENCV_BORDERS = {
-    "zeros": cv2.BORDER_CONSTANT,
-    "border": cv2.BORDER_REPLICATE,
-    "reflection": cv2.BORDER_REFLECT,
-    "mirror": cv2.BORDER_REFLECT_101,
-    "wrap": cv2.BORDER_WRAP,
+    "zeros": "BORDER_CONSTANT",
+    "border": "BORDER_REPLICATE",
+    "reflection": "BORDER_REFLECT",
+    "mirror": "BORDER_REFLECT_101",
+    "wrap": "BORDER_WRAP",
 }
-OPENCV_FILTERS = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
+OPENCV_FILTERS = {"bilinear": "INTER_LINEAR", "bicubic": "INTER_CUBIC"}
 POSITION_ERROR = 1e-3
 
 both_ranks = pytest.mark.parametrize("k", [2, 3])
 every_padding = pytest.mark.parametrize("padding_mode", SCIPY_MODES)
+
+
+@pytest.fixture
+def cv2():
+    """The checks on other compilers and CPUs do without OpenCV."""
+    return pytest.importorskip("cv2")
 
 
 @both_ranks
@@ -117,23 +122,23 @@ def test_complex_numbers_against_scipy(mode, order):
 @pytest.mark.parametrize("mode", OPENCV_FILTERS)
 @pytest.mark.parametrize("padding_mode", OPENCV_BORDERS)
 @pytest.mark.parametrize(("dtype", "error"), [(np.uint8, 1), (np.float32, 1e-4)])
-def test_against_opencvs_remap(mode, padding_mode, dtype, error):
+def test_against_opencvs_remap(cv2, mode, padding_mode, dtype, error):
     rng = np.random.default_rng(0)
     x, colour = random(rng, (23, 31, 3), dtype), (1, 5, 9)
     # Some versions of OpenCV round positions to 1/32 pixel.
     rows, columns = points = np.float32(fractions(rng, (2, 40, 50), -12, 40, 32))
-    border = {"borderMode": OPENCV_BORDERS[padding_mode], "borderValue": colour}
-    expected = cv2.remap(x, columns, rows, OPENCV_FILTERS[mode], **border)
+    border = {"borderMode": getattr(cv2, OPENCV_BORDERS[padding_mode]), "borderValue": colour}
+    expected = cv2.remap(x, columns, rows, getattr(cv2, OPENCV_FILTERS[mode]), **border)
     options = {"mode": mode, "padding_mode": padding_mode, "fill": colour, "channels_last": True}
     assert_close(cann_ops.warp(x, coordinates=points, **options), np.float64(expected), error)
 
 
 @pytest.mark.parametrize("mode", OPENCV_FILTERS)
-def test_against_opencvs_perspective(mode):
+def test_against_opencvs_perspective(cv2, mode):
     rows, columns = np.indices((60, 80))
     x = np.float32(np.sin(rows / 5) + np.cos(columns / 7))
     matrix = np.array([[0.9, 0.2, -3], [-0.1, 1.1, 4], [0.002, -0.003, 1]])
-    flags = OPENCV_FILTERS[mode] | cv2.WARP_INVERSE_MAP
+    flags = getattr(cv2, OPENCV_FILTERS[mode]) | cv2.WARP_INVERSE_MAP
     expected = cv2.warpPerspective(x, matrix, (70, 50), None, flags, cv2.BORDER_REPLICATE)
     options = {"output_shape": (50, 70), "mode": mode, "padding_mode": "border"}
     result = cann_ops.warp(x, matrix=matrix[[1, 0, 2]][:, [1, 0, 2]], **options)

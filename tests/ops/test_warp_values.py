@@ -148,6 +148,15 @@ def test_non_finite_positions(mode, padding_mode):
     assert_allclose(along_a_row([1, 2, 4], [np.nan, -np.inf, np.inf], **options), expected, 1e-14)
 
 
+@every_mode
+@pytest.mark.parametrize("order", "CF")
+def test_a_wild_displacement_moves_only_its_own_axis(mode, order):
+    x, field = np.asarray(np.arange(9.0).reshape(3, 3), order=order), np.zeros((2, 3, 3))
+    field[0, 1, 2] = np.inf
+    result = cann_ops.warp(x, displacement=field, mode=mode, padding_mode="border")
+    assert_allclose(result[1, 2], 8)
+
+
 def test_keys_kernel():
     result = along_a_row([0, 0, 32, 0, 0], [0.5, 1.5, 2, 2.5, 3.5], mode="bicubic")
     assert result.tolist() == [-3, 19, 32, 19, -3]
@@ -161,7 +170,9 @@ def test_the_prefilter_is_exact_on_a_short_axis():
 @pytest.mark.parametrize("mode", BLENDS)
 def test_the_last_sample_of_a_zoom_is_not_outside(mode):
     zoom = {"matrix": [[1, 0, 0], [0, 7 / 25, 0]], "output_shape": (1, 26)}
-    assert_allclose(cann_ops.warp(np.ones((1, 8)), **zoom, mode=mode, padding_mode="hard"), 1, 1e-14)
+    assert_allclose(
+        cann_ops.warp(np.ones((1, 8)), **zoom, mode=mode, padding_mode="hard"), 1, 1e-14
+    )
 
 
 @pytest.mark.parametrize("fill", [np.nan, np.inf])

@@ -112,7 +112,9 @@ def _coefficients_round(x, positions, rule, fill):
         else:
             indices = [_pixel(tap.index, size, rule) for tap in taps]
         first, last = np.min(indices, initial=0), np.max(indices, initial=0)
-        of_pixels = padded_coefficients(np.eye(size), 3, rule)[:, MARGIN + first : MARGIN + last + 1]
+        of_pixels = padded_coefficients(np.eye(size), 3, rule)[
+            :, MARGIN + first : MARGIN + last + 1
+        ]
         table = np.moveaxis(np.tensordot(table, of_pixels, (axis, 0)), -1, axis)
         stencil.append([t._replace(index=i - first) for t, i in zip(taps, indices, strict=True)])
     return _corners(table + level, stencil)
