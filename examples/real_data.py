@@ -7,6 +7,7 @@ Needs the `examples` extra. The data ships inside nilearn (the MNI152 template) 
 import argparse
 import timeit
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import skimage.data
@@ -66,15 +67,14 @@ def lens_grid(shape):
     return np.stack([w * scale, h * scale, d * scale], axis=-1)[None]
 
 
-def brain_panels():
+def brain_panels(scan, labels):
     """Return two lists of panels, before and after. A panel is (title, image, colour map)."""
-    scan, labels = load_brain()
     transform = {
         "matrix": turn_about_centre(scan.shape, 20),
         "displacement": elastic_field(scan.shape, pixels=4),
     }
     warped = timed("warp, matrix and displacement", cann_ops.warp, scan, **transform)
-    moved = timed("warp, the same on labels", cann_ops.warp, labels, mode="label", **transform)
+    moved = timed("warp, the same on labels", cann_ops.warp, labels, mode="vote", **transform)
     grid = lens_grid(scan.shape)
     lens = timed("grid_sample", cann_ops.grid_sample, scan[None, None], grid, align_corners=True)
 
@@ -84,9 +84,29 @@ def brain_panels():
     before = [("MNI152 brain", axial(scan), "gray"), ("Its tissue labels", axial(labels), TISSUES)]
     return before, [
         ("warp: turned and bent", axial(warped), "gray"),
-        ('warp with mode="label"', axial(moved), TISSUES),
+        ('warp with mode="vote"', axial(moved), TISSUES),
         ("grid_sample: a lens", axial(lens[0, 0]), "gray"),
     ]
+
+
+def spline_panels(scan):
+    """Return the same as `brain_panels`, for a coarse scan that is resampled to the fine grid."""
+    coarse = scan[::3, ::3, ::3]
+    enlarge = {"matrix": np.eye(3, 4) / 3, "output_shape": scan.shape, "padding_mode": "border"}
+
+    def close_up(volume):
+        # As RGB, so that the panels share one scale of greys, which a cubic overshoots.
+        grey = np.rot90(volume[54:144, 90:180, SLICE]) / scan.max()
+        return np.dstack([grey.clip(0, 1)] * 3)
+
+    def enlarged(mode):
+        fine = timed(f"warp, 3 mm to 1 mm, {mode}", cann_ops.warp, coarse, mode=mode, **enlarge)
+        error = np.abs(fine - scan)[scan > 0].mean() / scan.max()
+        return f'"{mode}": mean error {error:.1%}', close_up(fine), None
+
+    voxels = close_up(cann_ops.warp(coarse, mode="nearest", **enlarge))
+    before = [("Close up, at 1 mm", close_up(scan), None), ("Every third voxel", voxels, None)]
+    return before, [enlarged(mode) for mode in ("linear", "bicubic", "spline")]
 
 
 def as_tiles(photo):
@@ -128,14 +148,14 @@ def photo_panels():
     ]
 
 
-def save_picture(brain, photo, path):
-    """Draw the inputs on the left and the results on the right, the brain above the photograph."""
-    figure = Figure(figsize=(13, 6.5), layout="constrained")
+def save_picture(rows, path):
+    """Draw the inputs on the left and the results on the right, with the brain's row first."""
+    figure = Figure(figsize=(13, 9.3), layout="constrained")
     halves = figure.subfigures(1, 2, width_ratios=[2, 3], wspace=0.04)
-    for half, heading, top, bottom in zip(halves, ["Before", "After"], brain, photo, strict=True):
+    for half, heading, *panels in zip(halves, ["Before", "After"], *rows, strict=True):
         half.suptitle(heading, fontsize=15, fontweight="bold")
-        grid = half.subplots(2, len(top), height_ratios=[1.18, 1])
-        for axes, (title, image, colours) in zip(grid.flat, top + bottom, strict=True):
+        grid = half.subplots(3, len(panels[0]), height_ratios=[1.18, 1, 1])
+        for axes, (title, image, colours) in zip(grid.flat, chain(*panels), strict=True):
             axes.imshow(image, cmap=colours, interpolation_stage="rgba")
             axes.set_title(title, fontsize=11)
             axes.set_axis_off()
@@ -147,7 +167,8 @@ def main():
     parser.add_argument("picture", nargs="?", default="cann_ops_example.png", help="file to write")
     path = parser.parse_args().picture
     print(cann_ops.runtime_info())
-    save_picture(brain_panels(), photo_panels(), path)
+    scan, labels = load_brain()
+    save_picture([brain_panels(scan, labels), spline_panels(scan), photo_panels()], path)
     print(f"Saved {path}")
 
 
