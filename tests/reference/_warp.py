@@ -170,7 +170,7 @@ def converted(values, dtype):
 
 
 def _sample(x, positions, mode, padding_mode, fill, tie):
-    """From x [*spatial, C] at positions [k, points] to [points, C]. The fill has the result's type."""
+    """From x [*spatial, C] and positions [k, points] to [points, C], for the fill's type."""
     if mode == "spline" and padding_mode == "zeros" and not np.isfinite(fill).all():
         padding_mode = "hard"
     rule = _tap_rule(padding_mode, mode)
