@@ -6,6 +6,7 @@ drop-ins; neither is imported until it is asked for.
 
 from ._core.runtime.info import runtime_info
 from ._core.runtime.threads import get_num_threads, set_num_threads
+from ._switch import accelerate
 from .ops._col2im import col2im
 from .ops._deform_attention import deform_attention
 from .ops._deform_attention_backward import deform_attention_backward
@@ -27,6 +28,7 @@ __all__ = [
     "DeformConv2d",
     "Format",
     "Tensor",
+    "accelerate",
     "col2im",
     "combine_categories",
     "deform_attention",

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import cann_ops
+from cann_ops.torch import _overrides
 
 ARRAY_FUNCTIONS = (
     "im2col",
@@ -16,6 +17,14 @@ ARRAY_FUNCTIONS = (
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _no_call_is_small(monkeypatch):
+    """accelerate() would pass the tests' tensors on. `monkeypatch.undo()` lets it."""
+    for name in dir(_overrides):
+        if name.startswith("SMALL_"):
+            monkeypatch.setattr(_overrides, name, 0)
 
 
 @pytest.fixture

@@ -6,9 +6,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
+from torch.library import Library
 from torch.utils.checkpoint import checkpoint
 
-from cann_ops.torch import _accelerate, accelerate
+from cann_ops.torch import accelerate
 from tests.torch.cases import (
     CASES,
     assert_same,
@@ -228,14 +229,14 @@ def test_an_exception_leaves_nothing_behind():
 
 
 def test_an_interrupted_entry_leaves_nothing_behind(monkeypatch):
-    before, intercept = registrations(), _accelerate.intercept
+    before, impl = registrations(), Library.impl
 
-    def interrupted(library, operator, key, first):
+    def interrupted(library, operator, *args, **kwargs):
         if "backward" in operator:
             raise KeyboardInterrupt
-        return intercept(library, operator, key, first)
+        return impl(library, operator, *args, **kwargs)
 
-    monkeypatch.setattr(_accelerate, "intercept", interrupted)
+    monkeypatch.setattr(Library, "impl", interrupted)
     with pytest.raises(KeyboardInterrupt), accelerate():
         pass
     assert registrations() == before

@@ -3,6 +3,7 @@
 import itertools
 import signal
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 
@@ -12,7 +13,7 @@ import torch.nn.functional as F
 from torch.library import Library
 
 from cann_ops.torch import accelerate
-from cann_ops.torch._overrides import OVERRIDES
+from cann_ops.torch._overrides import ATEN, TORCHVISION
 
 pytestmark = pytest.mark.torch
 
@@ -20,7 +21,8 @@ IMAGE = torch.ones(1, 1, 2, 2)
 
 
 def kernels():
-    names = [f"{space}::{name}" for space in OVERRIDES for name, _ in OVERRIDES[space]]
+    names = [f"aten::{override.operator}" for override in ATEN]
+    names += [f"torchvision::{override.operator}" for override in TORCHVISION]
     return [torch._C._dispatch_dump(name) for name in names]
 
 
@@ -43,8 +45,11 @@ def with_a_failing_body():
 
 
 def interrupt(function, moment):
-    """Raise at the function's nth call, line or return, and tell whether it had so many."""
-    moments = itertools.count()
+    """Raise at the function's nth call, line or return, and tell whether it had so many.
+
+    Only the first two visits to a place count, since a loop's later turns are like its second.
+    """
+    moments, visits = itertools.count(), Counter()
     reached = []
 
     def trace(frame, event, argument):
@@ -54,7 +59,9 @@ def interrupt(function, moment):
         if frame in finalizers or frame.f_back in finalizers:
             finalizers.add(frame)
             return None
-        if event != "exception" and next(moments) == moment:
+        place = frame.f_code, frame.f_lineno, event
+        visits[place] += 1
+        if event != "exception" and visits[place] <= 2 and next(moments) == moment:
             reached.append(event)
             raise KeyboardInterrupt
         return trace

@@ -55,7 +55,8 @@ def test_dataloader_workers(start, start_worker):
 
 
 def run(code):
-    prelude = "import sys, torch, cann_ops, cann_ops.torch\nfrom unittest import mock\n"
+    prelude = "import sys, torch, cann_ops.torch._overrides\nfrom unittest import mock\n"
+    prelude += "cann_ops.torch._overrides.SMALL_WINDOWS = 0\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert (finished.returncode, finished.stderr) == (0, "")

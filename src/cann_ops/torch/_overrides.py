@@ -1,12 +1,14 @@
 """Our kernels under the schemas of ATen and torchvision.
 
-Each function returns None for a call that should go to the original kernel. That is every call
-that we don't serve and every one that the original would refuse, so its errors stay its own.
+Each function is an offer: for a call that should go to the original kernel, it returns the reason.
+That is every call that we don't serve and every one that the original would refuse, so its errors
+stay its own. Small calls go there too, and that is decided first, from as little as possible.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,46 +18,74 @@ from cann_ops.torch import _kernels
 from cann_ops.torch._dispatch import refuse_tangents, transformed
 from cann_ops.torch._memory import as_autocast
 
+# Below these sizes, PyTorch's kernel is done sooner than our Python is.
+SMALL_IMAGES = 3 * 64 * 64  # samples taken: points times channels
+SMALL_VOLUMES = 2048
+SMALL_GRADIENTS = 2048
+SMALL_WINDOWS = 3 * 64 * 64  # elements of the unfolded tensor, leaving out strides and padding
+SMALL_GRIDS = 4096  # elements of the gradient that reaches affine_grid
+
+_SMALL = "small call"
+_REFUSED = "empty, mismatched or of mixed types"
+# PyTorch computes these in their own precision, so we take them at any size.
+_HALVES = torch.float16, torch.bfloat16
+
 
 def _attempt(kernel: Callable[..., Any], *args: Any) -> Any:
     """Run a kernel, unless its own checks turn the call down."""
     try:
         return kernel(*args)
-    except (TypeError, ValueError):
-        return None
+    except (TypeError, ValueError) as error:
+        return str(error)
 
 
 def _one_type(first: Tensor, *others: Tensor | None) -> bool:
     return all(other is None or other.dtype is first.dtype for other in others)
 
 
-def _window(kernel: Callable[..., Any], input: Tensor, *geometry: Sequence[int]) -> Any:
+def _unfold(input: Tensor, kernel_size: Sequence[int], *geometry: Sequence[int]) -> Any:
+    if input.numel() * prod(kernel_size) < SMALL_WINDOWS:
+        return _SMALL
     # PyTorch has its own rules for which axes may be empty.
-    return _attempt(kernel, input, *geometry) if input.numel() else None
+    return _attempt(_kernels.unfold, input, kernel_size, *geometry) if input.numel() else _REFUSED
+
+
+def _fold(input: Tensor, *geometry: Sequence[int]) -> Any:
+    if input.numel() < SMALL_WINDOWS and input.dtype not in _HALVES:
+        return _SMALL
+    return _attempt(_kernels.fold, input, *geometry) if input.numel() else _REFUSED
 
 
 def _sampler_arguments(
-    rank: int, input: Tensor, grid: Tensor, mode: int, padding_mode: int, align_corners: bool
-) -> tuple[Any, ...] | None:
-    known = 0 <= mode < len(GRID_MODES) and 0 <= padding_mode < len(PADDINGS)
-    if known and input.dim() == rank and input.dtype is grid.dtype and input.numel() * grid.numel():
-        return input, grid, GRID_MODES[mode], PADDINGS[padding_mode], align_corners
-    return None
+    rank: int, small: int, input: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool
+) -> tuple[Any, ...] | str:
+    shape = input.shape
+    if len(shape) != rank:
+        return _REFUSED
+    coordinates = grid.numel()
+    if coordinates * shape[1] < small * (rank - 2) and input.dtype not in _HALVES:
+        return _SMALL
+    known = 0 <= mode < len(GRID_MODES) and 0 <= padding < len(PADDINGS)
+    if known and input.dtype is grid.dtype and coordinates and 0 not in shape:
+        return input, grid, GRID_MODES[mode], PADDINGS[padding], align_corners
+    return _REFUSED
 
 
 def _grid_sampler(rank: int, *args: Any) -> Any:
-    arguments = _sampler_arguments(rank, *args)
-    return None if arguments is None else _attempt(_kernels.grid_sample, *arguments)
+    arguments = _sampler_arguments(rank, SMALL_IMAGES if rank == 4 else SMALL_VOLUMES, *args)
+    return arguments if type(arguments) is str else _attempt(_kernels.grid_sample, *arguments)
 
 
 def _grid_sampler_backward(rank: int, grad_output: Tensor, *args: Any) -> Any:
     *forward_args, wanted = args
-    arguments = _sampler_arguments(rank, *forward_args)
-    if arguments is None or not _one_type(grad_output, arguments[0]):
-        return None
+    arguments = _sampler_arguments(rank, SMALL_GRADIENTS, *forward_args)
+    if isinstance(arguments, str):
+        return arguments
+    if not _one_type(grad_output, arguments[0]):
+        return _REFUSED
     gradients = _attempt(_kernels.grid_sample_backward, grad_output, wanted, *arguments)
-    if gradients is None:
-        return None
+    if isinstance(gradients, str):
+        return gradients
     grad_input, grad_grid = gradients
     if not wanted[1]:
         # PyTorch 2.9's vmap rule takes the grid's gradient for granted. This one has no memory.
@@ -72,10 +102,16 @@ def _affine_grid_backward(grad_output: Tensor, size: Sequence[int], align_corner
 
     Up here a tensor may lack memory or need a graph, so the call goes through our own operator.
     """
-    if type(grad_output) is not Tensor or transformed(grad_output):
-        return None
+    if type(grad_output) is not Tensor:
+        return "a subclass of Tensor"
+    if grad_output.numel() < SMALL_GRIDS and grad_output.dtype not in _HALVES:
+        return _SMALL
+    if transformed(grad_output):
+        return "torch.func or forward mode"
     gradient = _attempt(torch.ops.cann_ops.affine_grid_backward, grad_output, size, align_corners)
-    return None if gradient is None else gradient.mT.contiguous().mT  # PyTorch's strides
+    if isinstance(gradient, str):
+        return gradient
+    return gradient.mT.contiguous().mT  # PyTorch's strides
 
 
 def _deform_arguments(
@@ -97,18 +133,18 @@ def _deform_arguments(
 def _deform_conv2d(*args: Any) -> Any:
     arguments = _deform_arguments(*args)
     if arguments is None or not (_one_type(*arguments[:5]) or torch.is_autocast_enabled("cpu")):
-        return None
+        return _REFUSED
     return _attempt(_kernels.deform_conv2d, *arguments)
 
 
 def _deform_conv2d_backward(grad_output: Tensor, *args: Any) -> Any:
     arguments = _deform_arguments(*args)
     if arguments is None:
-        return None
+        return _REFUSED
     # Types may be mixed here, since the backward pass of an autocast region runs outside it.
     gradients = _attempt(_kernels.deform_conv2d_backward, grad_output, [True] * 5, *arguments)
-    if gradients is None:
-        return None
+    if isinstance(gradients, str):
+        return gradients
     grad_input, grad_offset, grad_weight, grad_bias, grad_mask = gradients
     mask, use_mask = args[3], args[-1]
     if not use_mask:
@@ -116,23 +152,39 @@ def _deform_conv2d_backward(grad_output: Tensor, *args: Any) -> Any:
     return grad_input, grad_weight, grad_offset, grad_mask, grad_bias
 
 
-# By namespace, then by operator and dispatch key.
-OVERRIDES: dict[str, dict[tuple[str, str], Callable[..., Any]]] = {
-    "aten": {
-        ("im2col", "CPU"): partial(_window, _kernels.unfold),
-        ("col2im", "CPU"): partial(_window, _kernels.fold),
-        ("grid_sampler_2d", "CPU"): partial(_grid_sampler, 4),
-        ("grid_sampler_3d", "CPU"): partial(_grid_sampler, 5),
-        ("grid_sampler_2d_backward", "CPU"): partial(_grid_sampler_backward, 4),
-        ("grid_sampler_3d_backward", "CPU"): partial(_grid_sampler_backward, 5),
-        ("affine_grid_generator", "CPU"): _affine_grid,
-        ("affine_grid_generator_backward", "AutogradCPU"): _affine_grid_backward,
-    },
-    "torchvision": {
-        ("deform_conv2d", "CPU"): _deform_conv2d,
-        ("_deform_conv2d_backward", "CPU"): _deform_conv2d_backward,
-        # Left to itself, torchvision gives 0 for a forward-mode derivative.
-        ("deform_conv2d", "AutogradCPU"): refuse_tangents,
-        ("_deform_conv2d_backward", "AutogradCPU"): refuse_tangents,
-    },
-}
+class Override(NamedTuple):
+    operator: str
+    key: str
+    offer: Callable[..., Any]
+    name: str = ""  # in the report, if it is to be there
+
+
+def _no_tangents(*args: object) -> str:
+    refuse_tangents(*args)
+    return "only checked"
+
+
+_SAMPLE, _GRID, _DEFORM = "torch.grid_sample", "torch.affine_grid", "torchvision.deform_conv2d"
+ATEN = [
+    Override("im2col", "CPU", _unfold, "torch.unfold"),
+    Override("col2im", "CPU", _fold, "torch.fold"),
+    Override("grid_sampler_2d", "CPU", partial(_grid_sampler, 4), _SAMPLE),
+    Override("grid_sampler_3d", "CPU", partial(_grid_sampler, 5), _SAMPLE),
+    Override(
+        "grid_sampler_2d_backward", "CPU", partial(_grid_sampler_backward, 4), f"{_SAMPLE} backward"
+    ),
+    Override(
+        "grid_sampler_3d_backward", "CPU", partial(_grid_sampler_backward, 5), f"{_SAMPLE} backward"
+    ),
+    Override("affine_grid_generator", "CPU", _affine_grid, _GRID),
+    Override(
+        "affine_grid_generator_backward", "AutogradCPU", _affine_grid_backward, f"{_GRID} backward"
+    ),
+]
+TORCHVISION = [
+    Override("deform_conv2d", "CPU", _deform_conv2d, _DEFORM),
+    Override("_deform_conv2d_backward", "CPU", _deform_conv2d_backward, f"{_DEFORM} backward"),
+    # Left to itself, torchvision gives 0 for a forward-mode derivative.
+    Override("deform_conv2d", "AutogradCPU", _no_tangents),
+    Override("_deform_conv2d_backward", "AutogradCPU", _no_tangents),
+]

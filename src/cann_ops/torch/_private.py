@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 
+_FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
 _USED = {
     "torch.library.Library._destroy": torch.library.Library,
-    "torch._disable_dynamo": torch,
+    "torch._disable_dynamo": torch,  # through torch.library.register_kernel
+    "torch._C._dynamo.eval_frame.set_code_exec_strategy": _FRAMES,
     "torch.autograd.forward_ad._current_level": torch.autograd.forward_ad,
     "torch._C._are_functorch_transforms_active": torch._C,
 }
@@ -28,8 +30,11 @@ def falls_back() -> bool:
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep Dynamo from compiling our plumbing between two graphs of a compiled function.
+    """Keep Dynamo from compiling a function, or what it calls, between two compiled graphs.
 
-    This is torch.compiler.disable, but it puts off the slow import of Dynamo until the first call.
+    torch.compiler.disable would add to each call, and its import of Dynamo takes seconds.
     """
-    return function if MISSING else torch._disable_dynamo(function)  # type: ignore[attr-defined]
+    if not MISSING:
+        skip = _FRAMES._FrameAction.SKIP
+        _FRAMES.set_code_exec_strategy(function.__code__, _FRAMES._FrameExecStrategy(skip, skip))
+    return function

@@ -13,7 +13,12 @@ from collections.abc import Callable
 from contextlib import ContextDecorator, suppress
 from functools import partial
 
-from cann_ops.torch._private import uncompiled
+from ._dynamo import untraced
+
+# Guards the counts and whatever they install. A forked child must not inherit it held, or half of
+# an installation.
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
 class _Block:
@@ -42,26 +47,17 @@ class _FreshExit:
 
 
 class Blocks(ContextDecorator):
-    """Counts the open blocks of all threads. The first installs something, the last removes it.
+    """Counts the open blocks of all threads.
 
-    `prepare` runs before each entry, outside the lock. `remove` must undo any part of `install`,
-    and finish any part of itself.
+    `opened` runs after each entry is counted, outside the lock. `closed` runs after each exit,
+    under it, and must undo any part of `opened` and finish any part of itself.
     """
 
     __exit__ = _FreshExit()
 
-    def __init__(
-        self, prepare: Callable[[], None], install: Callable[[], None], remove: Callable[[], None]
-    ) -> None:
-        self._prepare, self._install, self._remove = prepare, install, remove
-        self._count = 0
-        self._lock = threading.RLock()
-        # A forked child must not inherit a held lock, or half of an installation.
-        os.register_at_fork(
-            before=self._lock.acquire,
-            after_in_parent=self._lock.release,
-            after_in_child=self._lock.release,
-        )
+    def __init__(self, opened: Callable[[], None], closed: Callable[[], None]) -> None:
+        self._opened, self._closed = opened, closed
+        self.count = 0
 
     def __enter__(self) -> None:
         block = self._next_block()
@@ -80,7 +76,7 @@ class Blocks(ContextDecorator):
             self._recover(block)
             raise
 
-    @uncompiled
+    @untraced
     def _next_block(self) -> _Block:
         """The block of the ``with`` statement that is being entered, or one for a call by hand."""
         exit = _statement.exit() if _statement.exit else None
@@ -91,27 +87,23 @@ class Blocks(ContextDecorator):
         block.watch = weakref.ref(exit, lambda _: self._recover(block))
         return block
 
-    @uncompiled
+    @untraced
     def _open(self, block: _Block) -> None:
-        self._prepare()
-        with self._lock:
-            if self._count == 0:
-                self._remove()  # Another thread may have been interrupted.
-                self._install()
+        with LOCK:
             # Python handles no signal between the two stores of one assignment.
-            self._count, block.counted = self._count + 1, True
+            self.count, block.counted = self.count + 1, True
+        self._opened()
 
-    @uncompiled
+    @untraced
     def _close(self, block: _Block) -> None:
-        with self._lock:
+        with LOCK:
             if block.counted:
-                self._count, block.counted = max(self._count - 1, 0), False
-            if self._count == 0:
-                self._remove()
+                self.count, block.counted = max(self.count - 1, 0), False
+            self._closed()
         block.watch = None
 
     def _recover(self, block: _Block) -> None:
         # Under a debugger or another tracer, an interrupt can skip the release of a lock.
         with suppress(RuntimeError):
-            self._lock.release()
+            LOCK.release()
         self._close(block)

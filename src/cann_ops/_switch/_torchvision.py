@@ -1,0 +1,15 @@
+"""Serve torchvision, once it has put its own kernels into PyTorch's dispatcher."""
+
+from types import ModuleType
+
+import torch
+
+from ..torch._overrides import TORCHVISION
+from ._libraries import Undo
+from ._torch import override
+
+
+def serve(module: ModuleType, undo: Undo) -> None:
+    # It imports even if its compiled part does not load.
+    if hasattr(torch.ops.torchvision, "deform_conv2d"):
+        override("torchvision", TORCHVISION, undo)
