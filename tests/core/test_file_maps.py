@@ -8,7 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import cann_ops
-from cann_ops import Tensor
+from cann_ops import Tensor, ndimage
 from cann_ops._core import copy_into, kernels, mappings, overlap
 from tests.ops import calls
 from tests.support import assert_same_bits
@@ -59,6 +59,33 @@ def test_out_over_each_input_of_each_operator(name, copy_below, path, monkeypatc
         out = mapped(path, expected.shape, expected.dtype, offset=8)
         call.run(**{argument: given}, out=out)
         assert_same_bits(np.array(out), expected)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, out: cann_ops.warp(x, matrix=TURN, mode="spline", out=out),
+        lambda x, out: cann_ops.warp(x, matrix=[[1, 0, -3], [0, 1, -2]], out=out),
+        lambda x, out: cann_ops.warp(x, matrix=[[0.7, 0, 0], [0, 0.6, 0]], out=out),
+        lambda x, out: cann_ops.resize(x[:99, :99], SHAPE, out=out),
+        lambda x, out: cann_ops.resize(x[:99, :99], SHAPE, "nearest", out=out),
+        lambda x, out: ndimage.affine_transform(x, TURN, output=out, order=1),
+        lambda x, out: ndimage.shift(x, 2.5, output=out, order=1),
+        lambda x, out: ndimage.spline_filter(x[::-1], output=out),
+        lambda x, out: cann_ops.deform_attention(
+            x.reshape(1, 300, 1, 256),
+            [[15, 20]],
+            x[:, :8].reshape(1, 300, 1, 1, 4, 2),
+            np.ones((1, 300, 1, 1, 4), "f4"),
+            out=out[None],
+        ),
+    ],
+)
+def test_each_way_of_resampling(function, path):
+    x, out, expected = mapped(path), mapped(path, offset=4000), np.empty(SHAPE, np.float32)
+    function(np.array(x), expected)
+    function(x, out)
+    assert_same_bits(np.array(out), expected)
 
 
 @pytest.mark.parametrize("mode", ["r", "r+", "c"])

@@ -165,6 +165,37 @@ def test_the_smallest_documented_stack_is_enough(level, monkeypatch):
     assert run_with_calls(program).strip() == "True"
 
 
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer pads every frame")
+def test_that_stack_is_enough_for_every_way_of_resampling(level, monkeypatch):
+    monkeypatch.setenv("CANN_OPS_ISA", level)
+    monkeypatch.setenv("OMP_STACKSIZE", "128K")
+    program = """
+        from cann_ops import deform_attention, deform_attention_backward, ndimage, resize, warp
+        rng = np.random.default_rng(0)
+        volume, turn = rng.random((9, 20, 21, 22)) * 9, rng.random((3, 4))
+        value, locations = rng.random((1, 30, 2, 20)), rng.random((1, 70, 2, 1, 4, 2))
+
+        def results():
+            for x in (volume.astype(code) for code in ("u1", "f2", "f4", "f8")):
+                for mode in "nearest", "bilinear", "bicubic", "spline", "vote":
+                    yield warp(x, matrix=turn, mode=mode, padding_mode="wrap")
+                    yield resize(x, (30, 7, 40), mode)
+                yield resize(x, (7, 7), antialias=True)
+            yield ndimage.affine_transform(volume[0], turn, order=5, mode="nearest")
+            yield ndimage.spline_filter1d(volume.ravel())
+            for dtype in "f2", "f8":
+                arguments = value.astype(dtype), [[5, 6]], locations, locations[..., 0]
+                yield (y := deform_attention(*arguments))
+                yield from deform_attention_backward(y, *arguments)
+
+        expected = list(results())
+        threading.stack_size(128 * 1024)
+        same = map(np.array_equal, results(), expected)
+        threading.Thread(target=lambda: print(all(same))).start()
+    """
+    assert run_with_calls(program).strip() == "True"
+
+
 def test_a_fork_while_another_thread_computes():
     program = """
         expected, stop, right = bits(), threading.Event(), []
