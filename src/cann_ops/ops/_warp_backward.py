@@ -114,7 +114,7 @@ def warp_backward(
             order=(*range(dims),),
             matrices=None if matrix is None else np.array(matrix, np.float64, order="C", ndmin=3),
         )
-        rules = Rules("linear", padding_mode, double_positions=True)
+        rules = Rules("linear", padding_mode, double_positions=True, exact=True)
         if wanted[0]:
             grad_x = _input_gradient(incoming, x.reshape(*items, *forward.spatial), source, rules)
         if wants_matrix or wants_field:

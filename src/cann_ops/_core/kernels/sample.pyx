@@ -11,7 +11,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from base.copies cimport Plane, moved, plane
-from base.numbers cimport Run, ceil_div, even_share, run_of
+from base.numbers cimport Run, bounded, ceil_div, even_share, round_up, run_of
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from base.views cimport View, view_of
@@ -20,21 +20,23 @@ from sampling.fills cimport fill_dropped, fill_missing, fill_run
 from sampling.filters cimport filter_named
 from sampling.gather cimport ALONE, LAST_AXIS, Reading
 from sampling.geometry cimport Geometry, set_geometry, set_rules
-from sampling.lattice cimport Lattice, lattice_serves, locate_on_lattice
+from sampling.lattice cimport Lattice, lattice_serves, locate_on_lattice, set_columns
 from sampling.locate cimport locate
-from sampling.maps cimport ACROSS, INSIDE, OUTSIDE, Place, place_of
 from sampling.rows cimport Row
 from sampling.samples cimport (
     BLENDED, TO_NEAREST, TO_SMALLEST, Sampler, Ties, sample_any, sampler_of
 )
 from sampling.seams cimport Seam, copy_corners, find_seam, place_samples
 from sampling.sources cimport Positions, Source, find_positions, set_source
+from sampling.spans cimport Spans, spans_of
 from sampling.stencil cimport Stencil, begin_stencil
 from sampling.tiles cimport (
     WRITE_BITS, WRITE_DOUBLES, WRITE_FLOATS, Box, Tiling, box_after, box_in, box_of, cut_tiles,
     is_one_run, merge_points, point_view, transfer
 )
-from simd.tuning cimport CHANNELS_PER_TASK, CHANNEL_GROUP, STAGED_ROWS, SWATH, TILE, TILES_PER_TASK
+from simd.tuning cimport (
+    CHANNELS_PER_TASK, CHANNEL_GROUP, STAGED_ROWS, SWATH, TILE, TILES_PER_TASK, TRIM_FROM
+)
 from simd.vectors cimport FUSES, LINE, Line, add_to_offsets, apart
 
 cdef struct Sample:
@@ -52,11 +54,15 @@ cdef struct Sample:
     int64_t tiles_per_task
     int64_t groups  # of channels, each of which is a task of its own
 
+cdef struct Tile:
+    Stencil stencil
+    Box box  # what is left to sample
+
 cdef struct Room:
     # A Seam follows, if the edge wraps.
-    Positions positions
+    Tile tiles[2]
     Lattice lattice
-    Stencil stencils[2]
+    Positions positions
     Row picked
     Line staging[2 * TILE]  # samples on their way to an output of another type or layout
 
@@ -117,7 +123,7 @@ cdef bint writes_final_type(const Sample* job, const Stencil* stencil) noexcept 
     if job.out.kind != job.x.kind or job.picks:
         return job.out.kind == job.x.kind
     return g.filter.taps == 2 and not (stencil.has_missing or stencil.wraps) and (
-        job.sampler.channel_lanes or job.x.kind in (FLOAT16, BFLOAT16))
+        job.sampler.channel_lanes or job.x.itemsize <= 2)
 
 
 cdef void sample_box(
@@ -151,27 +157,72 @@ cdef void sample_box(
         first += count
 
 
-cdef void locate_box(
-    const Sample* job, const Box* box, const Box* following, Room* room, Stencil* stencil
+cdef Box columns_of(Box box, Run columns) noexcept nogil:
+    box.start[2], box.cols = box.start[2] + columns.start, columns.stop - columns.start
+    return box
+
+
+cdef void fill_box(
+    const Sample* job, Box box, Run channels, Room* room, Stencil* spare
 ) noexcept nogil:
+    cdef Reading reading
+    reading.stencil = spare
+    begin_stencil(spare, box.rows * box.cols, job.geometry.wants_missing)
+    spare.is_empty = True
+    if box.cols:
+        sample_box(job, &reading, &box, channels, room)
+
+
+cdef Run columns_to_sample(const Sample* job, const Box* box, Run touching) noexcept nogil:
+    """Those of a box that touch the input, and any that are too few to repay leaving them out."""
+    cdef int64_t fewest = TRIM_FROM // (job.geometry.corners * job.x.shape[1])
+    # The fill of a vote is a label of the input's type, which the vote itself converts.
+    if job.sampler.ties != BLENDED and job.x.kind != job.out.kind:
+        return Run(0, box.cols)
+    if touching.stop <= touching.start:
+        return Run(0, 0)
+    if box.rows > 1:
+        fewest = max(fewest // box.rows, box.cols // 4)  # what is left is no longer one run
+    touching = Run(touching.start // 16 * 16, round_up(touching.stop, 16))
+    return Run(touching.start if touching.start > fewest else 0,
+               touching.stop if box.cols - touching.stop > fewest else box.cols)
+
+
+cdef void locate_box(
+    const Sample* job, const Box* box, const Box* following, Run channels, Room* room, Tile* tile
+) noexcept nogil:
+    """Make a box's stencil. Columns that a map puts outside are filled at once, and left out."""
     cdef const Geometry* g = &job.geometry
     cdef Positions* positions = &room.positions
-    cdef bint only_mapped = job.source.field.data == NULL
+    cdef Stencil* stencil = &tile.stencil
+    cdef bint only_mapped = job.source.field.data == NULL, is_inside = False
+    cdef Spans spans
+    cdef Run kept
     cdef int64_t row
     find_positions(g, &job.source, box, following, positions)
-    cdef Place place = place_of(g, positions.map, box) if only_mapped else ACROSS
+    if only_mapped:
+        spans = spans_of(g, positions.map, box)
+        is_inside = spans.inside.stop - spans.inside.start == box.cols
+        kept = columns_to_sample(job, box, spans.touching)
+        if kept.stop - kept.start < box.cols:
+            fill_box(job, columns_of(box[0], Run(0, kept.start)), channels, room, stencil)
+            fill_box(job, columns_of(box[0], Run(kept.stop, box.cols)), channels, room, stencil)
+            positions.box = columns_of(box[0], kept)
+            positions.count = box.rows * positions.box.cols
+    tile.box = positions.box
     if positions.map == &positions.own_map:
         room.lattice.map = NULL
-    # The fill of a vote is a label of the input's type, which the vote itself converts.
-    if place == OUTSIDE and (job.sampler.ties == BLENDED or job.x.kind == job.out.kind):
-        begin_stencil(stencil, positions.count, g.wants_missing)
-        stencil.is_empty = True
-    elif only_mapped and lattice_serves(g, positions.map, place):
-        locate_on_lattice(g, positions.map, box, place, &room.lattice, stencil)
+    if positions.count == 0:
+        return
+    if only_mapped and lattice_serves(g, positions.map, is_inside):
+        set_columns(&room.lattice, g, positions.map, box)
+        locate_on_lattice(g, &room.lattice, &tile.box, Run(
+            bounded(spans.inside.start - kept.start, 0, tile.box.cols),
+            bounded(spans.inside.stop - kept.start, 0, tile.box.cols)), stencil)
     else:
         locate(g, positions, stencil, NULL)
-        stencil.has_missing &= place != INSIDE
-        stencil.wraps &= place != INSIDE
+        stencil.has_missing &= not is_inside
+        stencil.wraps &= not is_inside
     for row in range(box.rows if job.item_stride else 0):
         add_to_offsets(stencil.offset + row * box.cols, box.cols,
                        (box.start[1] + row) * job.item_stride)
@@ -187,24 +238,27 @@ cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef Run channels = Run(job.x.shape[1] * group // job.groups,
                             job.x.shape[1] * (group + 1) // job.groups)
     cdef Run tiles = run_of(task // job.groups, job.tiles_per_task, job.tiles)
-    cdef Box box, next_box = box_of(&job.tiling, tiles.start)
-    cdef Box after_next = box_after(&job.tiling, next_box, tiles.start)
-    cdef Stencil* next_stencil = &room.stencils[0]
+    cdef Box box = box_of(&job.tiling, tiles.start)
+    cdef Box following = box_after(&job.tiling, box, tiles.start)
+    cdef Tile* tile
+    cdef Tile* next_tile = &room.tiles[0]
     cdef Reading reading = Reading(
         geometry=&job.geometry, stencil=NULL, exact=job.exact, narrows=False, picked=&room.picked,
         careful=job.exact and not FUSES and job.x.kind in (FLOAT32, FLOAT64, FLOAT16, BFLOAT16),
         next_stencil=NULL, next_x=NULL)
     room.lattice.map = NULL
-    locate_box(job, &next_box, &after_next, room, next_stencil)
+    locate_box(job, &box, &following, channels, room, next_tile)
     for index in range(tiles.start, tiles.stop):
-        box, reading.stencil = next_box, next_stencil
+        tile = next_tile
         if index + 1 < tiles.stop:
-            next_box, after_next = after_next, box_after(&job.tiling, after_next, index + 1)
-            next_stencil = &room.stencils[(index + 1 - tiles.start) % 2]
-            locate_box(job, &next_box, &after_next, room, next_stencil)
-        reading.next_stencil = reading.stencil if next_stencil.is_empty else next_stencil
-        reading.next_x = job.x.data + next_box.n * job.x.stride[0]
-        sample_box(job, &reading, &box, channels, room)
+            box, following = following, box_after(&job.tiling, following, index + 1)
+            next_tile = &room.tiles[(index + 1 - tiles.start) % 2]
+            locate_box(job, &box, &following, channels, room, next_tile)
+        reading.stencil = &tile.stencil
+        reading.next_stencil = &next_tile.stencil if next_tile.box.cols else &tile.stencil
+        reading.next_x = job.x.data + box.n * job.x.stride[0]
+        if tile.box.cols:
+            sample_box(job, &reading, &tile.box, channels, room)
 
 
 cdef void stack_items(Sample* job, View** views) noexcept:

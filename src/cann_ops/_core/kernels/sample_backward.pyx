@@ -12,7 +12,7 @@ from base.views cimport View, same_shape, view_of
 from sampling.chain cimport add_to_matrix, to_displacement
 from sampling.edges cimport edge_named
 from sampling.filters cimport SPLINE, filter_named
-from sampling.geometry cimport Geometry, set_geometry
+from sampling.geometry cimport Geometry, set_geometry, set_rules
 from sampling.gradients cimport Dotting, add_dots, blend_dots, clear_dots
 from sampling.locate cimport locate
 from sampling.maps cimport Map
@@ -203,6 +203,7 @@ cdef int64_t set_job(
     assert job.x.rank in (4, 5) and job.x.shape[1] == job.grad_output.shape[1]
     set_geometry(g, &job.x, job.x.rank - 2, filter_named(rules.filter), edge_named(rules.edge),
                  rules.double_positions)
+    set_rules(g, rules)
     set_source(&job.source, g, source, &job.grad_output)
     assert g.corners in (1, 4, 8, 16) and g.filter.curve != SPLINE
     job.itemsize = 8 if g.double_weights else 4

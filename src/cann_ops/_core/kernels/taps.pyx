@@ -11,13 +11,14 @@ from base.numbers cimport Run, ceil_div, run_of
 from base.tasks cimport Worker, run_tasks
 from base.types cimport FLOAT64
 from base.views cimport View, kind_of, view_of
+from sampling.by_axis cimport place_taps, split_positions
 from sampling.edges cimport WRAP, Axis, edge_named
 from sampling.filters cimport filter_named
 from sampling.geometry cimport FLOAT_ROUNDER, Geometry, set_geometry, set_rules
 from sampling.rows cimport Row
 from sampling.seams cimport start_of
 from sampling.sources cimport Positions, use_written
-from sampling.stencil cimport Stencil, place_taps
+from sampling.stencil cimport Stencil, begin_stencil
 from simd.tuning cimport TILE
 
 cdef struct Tabulate:
@@ -45,7 +46,9 @@ cdef void tabulate_task(const void* context, int64_t task, Worker* worker) noexc
     room.positions.count, room.positions.upcoming_itemsize = count, 0
     room.positions.upcoming[0] = <const char*>room
     use_written(&room.positions, 1)
-    place_taps(&job.geometry, &room.positions, 0, &room.stencil, NULL, <double*>NULL, taps)
+    begin_stencil(&room.stencil, count, True)
+    split_positions(&job.geometry, &room.positions, 0, &room.stencil, NULL, <double*>NULL)
+    place_taps(&job.geometry, 0, &room.stencil, NULL, <double*>NULL)
     memcpy(job.missing + run.start, &room.stencil.lost[0], count * sizeof(double))
     for i in range(count):
         for tap in range(taps):
@@ -64,7 +67,6 @@ def tabulate(cnp.ndarray positions not None, int64_t length, rules, bint float_w
     line.kind, line.itemsize, line.shape[2] = FLOAT64, 8, length
     set_geometry(g, &line, 1, filter_named(rules.filter), edge_named(rules.edge), True)
     set_rules(g, rules)
-    g.wants_missing = True
     if float_weights:
         g.rounder = FLOAT_ROUNDER
 

@@ -8,8 +8,8 @@ from libc.stdint cimport int64_t, uint8_t
 
 from base.types cimport stored
 from sampling.gather cimport (
-    ALONE, FIRST_AXIS, FOUR_CHANNELS, LAST_AXIS, THREE_CHANNELS, TWO_CHANNELS, Pairing, Reading,
-    blend_corners, channels_of, gather_corners, is_common, is_scattered, shifted
+    ALONE, FIRST_AXIS, FOUR_CHANNELS, LAST_AXIS, RGBA_PAIR, RGB_PAIR, THREE_CHANNELS, TWO_CHANNELS,
+    Pairing, Reading, blend_corners, channels_of, gather_corners, is_common, is_scattered, shifted
 )
 from sampling.geometry cimport Geometry, corners_of
 from sampling.stencil cimport Stencil
@@ -40,6 +40,8 @@ cdef inline Pairing channel_pairing(
     """Take as many of the consecutive channels that are left as one load can fetch."""
     if not is_common(x):
         return ALONE
+    if stored is uint8_t and g.dims == 2 and left in (3, 4) and g.axis[1].stride == left:
+        return RGB_PAIR if left == 3 else RGBA_PAIR
     if loads_quads(x) and left >= 4:
         return FOUR_CHANNELS
     if loads_quads(x) and left == 3 and has_last_corner(g, sizeof(stored)):
@@ -82,7 +84,7 @@ cdef inline bint blend_point_lanes(
     cdef int64_t at = 0, count = stencil.count
     cdef const int64_t* next_offset = &reading.next_stencil.offset[0]
     cdef const char* next_x = reading.next_x
-    cdef bint narrows = sizeof(stored) == 2 and can_be_nan(x) and reading.narrows
+    cdef bint narrows = sizeof(stored) <= 2 and reading.narrows
     cdef char* row
     cdef int64_t step[8]
     cdef Vec[stored] values[3 * 8]
@@ -175,6 +177,10 @@ cdef inline bint blend_paired(
         return blend_point_lanes(reading, x, target, pitch, dims, TWO_CHANNELS, False)
     if (loads_quads(x) or stored is uint8_t) and pairing == THREE_CHANNELS:
         return blend_point_lanes(reading, x, target, pitch, dims, THREE_CHANNELS, False)
+    if stored is uint8_t and dims == 2 and pairing == RGB_PAIR:
+        return blend_point_lanes(reading, x, target, pitch, dims, RGB_PAIR, False)
+    if stored is uint8_t and dims == 2 and pairing == RGBA_PAIR:
+        return blend_point_lanes(reading, x, target, pitch, dims, RGBA_PAIR, False)
     if loads_quads(x) and pairing == FOUR_CHANNELS:
         return blend_point_lanes(reading, x, target, pitch, dims, FOUR_CHANNELS, False)
     return blend_point_lanes(reading, x, target, pitch, dims, ALONE, False)

@@ -10,12 +10,7 @@ from base.types cimport real
 from sampling.maps cimport Map
 from sampling.rows cimport Row, vectors_in
 from sampling.tiles cimport Box
-from simd.vectors cimport Real, Vec, add_lanes, count_from, fma, keep, lanes, load
-
-
-cdef extern from "simd/vector.h" namespace "simd" nogil:
-    Vec[double] load_doubles(const float* source)
-    Vec[double] load_doubles(const double* source)
+from simd.vectors cimport Real, Vec, add_lanes, count_from, fma, keep, lanes, load, load_doubles
 
 
 cdef inline void add_to_matrix(

@@ -52,6 +52,14 @@ cdef inline void keys(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noexce
     slopes[3] = a * t * (u + u - t)
 
 
+cdef inline void cubic_spline(Vec[real] t, Vec[real]* weights) noexcept nogil:
+    """The usual case of `spline`, in half the operations."""
+    cdef Vec[real] half = Vec[real](0.5), one = Vec[real](1), peak = Vec[real](2.0 / 3), u = one - t
+    cdef Vec[real] t2 = t * t, u2 = u * u
+    weights[0], weights[3] = u2 * (u * Vec[real](1.0 / 6)), t2 * (t * Vec[real](1.0 / 6))
+    weights[1], weights[2] = fma(t2, fma(t, half, -one), peak), fma(u2, fma(u, half, -one), peak)
+
+
 cdef inline void spline(Vec[real] t, Vec[real]* weights, const int taps) noexcept nogil:
     """The B-spline of degree taps - 1, by the recurrence of Cox and de Boor."""
     cdef Vec[real] carried, weight
@@ -76,11 +84,13 @@ cdef inline void weigh_taps(
     t runs from 0 to 1 while a position keeps its taps.
     """
     cdef int tap
+    for tap in range(taps):
+        slopes[tap] = Vec[real](0)
     if taps == 2:
         linear(t, weights, slopes)
     elif taps == 4 and curve == KEYS:
         keys(t, weights, slopes)
+    elif taps == 4:
+        cubic_spline(t, weights)
     else:
         spline(t, weights, taps)  # the nearest pixel is that of degree 0
-        for tap in range(taps):
-            slopes[tap] = Vec[real](0)

@@ -11,13 +11,14 @@ from sampling.geometry cimport Geometry
 from sampling.rows cimport Row
 from sampling.stencil cimport Stencil
 from simd.vectors cimport (
-    FUSES, Mask, Vec, can_be_nan, fma, gather, gather_bytes, gather_pairs, keep, or_bits, same_bits,
-    select
+    FUSES, Mask, Vec, can_be_nan, fma, gather, gather_bytes, gather_pairs, gather_pixels, keep,
+    or_bits, same_bits, select
 )
 
 cdef enum Pairing:
     # What lies next to a corner in memory, so that one load can fetch it too.
     ALONE, LAST_AXIS, FIRST_AXIS, TWO_CHANNELS, THREE_CHANNELS, FOUR_CHANNELS
+    RGB_PAIR, RGBA_PAIR  # of bytes: all channels, and the next pixel's too
 
 cdef struct Reading:
     # What the stages that turn a stencil into samples share.
@@ -54,7 +55,9 @@ cdef inline Pairing pairing_of(const Geometry* g, int64_t itemsize) noexcept nog
 
 
 cdef inline int channels_of(Pairing pairing) noexcept nogil:
-    return max(1, <int>pairing - <int>TWO_CHANNELS + 2)
+    if pairing in (THREE_CHANNELS, RGB_PAIR):
+        return 3
+    return 4 if pairing in (FOUR_CHANNELS, RGBA_PAIR) else 2 if pairing == TWO_CHANNELS else 1
 
 
 cdef inline const stored* shifted(const stored* x, int64_t offset) noexcept nogil:
@@ -73,6 +76,10 @@ cdef inline void gather_corners(
     for k in range(corners):
         if pairing == ALONE:
             values[k] = gather(shifted(x, step[k]), offsets)
+        elif pairing in (RGB_PAIR, RGBA_PAIR):
+            if k % 2 == 0:
+                gather_pixels(shifted(x, step[k]), offsets, k > 0, values + k, channels_of(pairing),
+                              corners)
         elif k & partner == 0 and sizeof(stored) == 1:
             gather_bytes(shifted(x, step[k]), offsets, k > 0, values + k,
                          max(channels_of(pairing), 2), partner)

@@ -8,7 +8,7 @@ from base.numbers cimport magnitude
 from base.types cimport FLOAT32, FLOAT64
 from base.views cimport View, kind_of
 from sampling.edges cimport Axis, Edge, axis_of
-from sampling.filters cimport MAX_TAPS, SPLINE, Filter
+from sampling.filters cimport MAX_TAPS, Filter
 from sampling.slides cimport TAIL_WIDTH
 
 cdef enum:
@@ -20,6 +20,7 @@ cdef struct Geometry:
     int dims  # 2 or 3
     int corners  # of a window: taps ** dims
     bint double_positions
+    bint double_taps  # the type in which by_axis.pxd places and weighs them
     bint double_weights
     bint fits_floats  # whether float32 holds every index, and int32 every offset
     double rounder  # adding it rounds a linear weight so that 1 minus that is exact; or else 0
@@ -51,9 +52,10 @@ cdef inline void set_geometry(
             rest //= filter.taps
     g.double_weights, g.wants_missing = x.itemsize >= 4 and x.kind != FLOAT32, False
     # Offsets are summed in integers as wide as the positions.
-    g.double_positions = (g.double_weights or double_positions or extent >> 31 != 0
-                          or filter.curve == SPLINE)
+    g.double_positions = g.double_weights or double_positions or extent >> 31 != 0
     g.fits_floats, g.rounder = extent >> 31 == 0 and longest >> 23 == 0, 0
+    g.double_taps = g.double_weights or not g.fits_floats or (g.double_positions and filter.taps <= 2)
+    g.double_taps &= g.double_positions
 
 
 cdef inline int set_rules(Geometry* g, object rules) except -1:
@@ -63,6 +65,7 @@ cdef inline int set_rules(Geometry* g, object rules) except -1:
     cdef int a
     if rules.exact:
         g.rounder = FLOAT_ROUNDER if g.double_positions and not g.double_weights else 1
+        g.double_taps &= g.double_weights or not g.fits_floats
     for a in range(g.dims if rules.tails else 0):
         tails, axis = rules.tails[a], &g.axis[a]
         assert kind_of(tails) == FLOAT64 and cnp.PyArray_ISCARRAY_RO(tails) and g.filter.taps > 2

@@ -1,19 +1,19 @@
-# From a tile's positions to its stencil. See Note [Stencil] in stencil.pxd, which has the general
-# way. Here is also a faster one for nearest and linear sampling, with the same results: all axes
-# in one pass, so that a position stays in registers until it is an offset.
+# From a tile's positions to its stencil. See Note [Stencil] in stencil.pxd.
+#
+# by_axis.pxd has the general way. Here is a faster one for nearest and linear sampling, with the
+# same results: all axes in one pass, so that a position stays in registers until it is an offset.
 
 from libc.stdint cimport int64_t
 
 from base.types cimport real
+from sampling.by_axis cimport locate_by_axis
 from sampling.edges cimport CLAMP, EVERYWHERE, OPEN, Axis, confined, folded
 from sampling.filters cimport Curve, linear, nearest_pixel
 from sampling.geometry cimport Geometry
 from sampling.maps cimport row_origin
 from sampling.rows cimport put, vectors_in
 from sampling.sources cimport Positions, apply_map, in_pixels, use_written
-from sampling.stencil cimport (
-    Derivatives, Stencil, begin_stencil, end_stencil, list_outside, locate_by_axis
-)
+from sampling.stencil cimport Derivatives, Stencil, begin_stencil, end_stencil, list_outside
 from simd.vectors cimport (
     Mask, Strides, Vec, all_within, apart, bitmask, clamp, count_from, floor, lanes, load, prefetch,
     select
@@ -172,10 +172,8 @@ cdef inline void locate(
     if positions.map != NULL and (by_axis or positions.has_matrix or folds_first(g)):
         apply_map(g, positions)
     begin_stencil(stencil, positions.count, g.wants_missing)
-    if by_axis and g.double_positions:
-        apart(locate_by_axis[double])(g, positions, stencil, derivatives, NULL)
-    elif by_axis:
-        apart(locate_by_axis[float])(g, positions, stencil, derivatives, NULL)
+    if by_axis:
+        apart(locate_by_axis)(g, positions, stencil, derivatives)
     elif g.double_positions:
         apart(locate_at_once[double])(g, positions, stencil, NULL)
     else:

@@ -42,9 +42,6 @@ cdef struct Map:
     bint divides
     bint on_lattice
 
-cdef enum Place:
-    ACROSS, INSIDE, OUTSIDE
-
 
 cdef inline double rounded(const Term* term, double value) noexcept nogil:
     return (value + term.rounder) - term.rounder
@@ -99,29 +96,3 @@ cdef inline void set_map(
             term.rounder = (ldexp(1.5, ilogb(reach[a]))
                             if matrix != NULL and 0 < reach[a] < LATTICE_REACH else 0)
         term.constant = rounded(term, term.constant) + map.on_lattice * LATTICE_STEP / 2
-
-
-cdef inline double at_corner(const Term* term, const Box* box, int corner) noexcept nogil:
-    return (row_origin(term, box, box.rows - 1 if corner & 2 else 0)
-            + along(term, 2, box.start[2] + (box.cols - 1 if corner & 1 else 0)))
-
-
-cdef inline Place place_of(const Geometry* g, const Map* map, const Box* box) noexcept nogil:
-    """Whether no point of the box meets an edge, or all are dropped. Its corners bound them."""
-    cdef double margin = (g.filter.taps - 1) // 2, scale = 1, p
-    cdef unsigned beyond = 63, sides  # a bit for each end of each axis
-    cdef bint inside = True
-    cdef int corner, a
-    for corner in range(4):
-        if map.divides:
-            scale = 1 / at_corner(&map.term[g.dims], box, corner)
-            if not 0 < scale < LATTICE_REACH:
-                return ACROSS
-        sides = 0
-        for a in range(g.dims):
-            p = at_corner(&map.term[a], box, corner) * scale
-            # The last pixel is left out, since a position may yet be rounded up to it.
-            inside &= margin <= p <= g.axis[a].length - 1.001 - margin
-            sides |= ((p < g.axis[a].low) + 2 * (p > g.axis[a].high)) << 2 * a
-        beyond &= sides
-    return INSIDE if inside else OUTSIDE if beyond and g.axis[0].drops else ACROSS

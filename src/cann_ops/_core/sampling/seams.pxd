@@ -28,7 +28,7 @@ cdef struct Seam:
 cdef inline int64_t start_of(
     const Geometry* g, const Stencil* stencil, int a, int point
 ) noexcept nogil:
-    if g.double_positions:
+    if g.double_taps:
         return <int64_t>(<const double*>&stencil.start[a])[point]
     return <int64_t>(<const float*>&stencil.start[a])[point]
 

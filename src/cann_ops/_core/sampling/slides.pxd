@@ -4,9 +4,9 @@ from libc.stdint cimport int64_t
 
 from base.numbers cimport bounded
 from base.types cimport real
-from sampling.edges cimport WRAP, Axis, folded
+from sampling.edges cimport Axis, folded
 from sampling.filters cimport MAX_TAPS
-from simd.vectors cimport Mask, Vec, apart, clamp, floor, keep, lanes, select
+from simd.vectors cimport Mask, Vec, apart, clamp, keep, lanes, select
 
 cdef enum:
     TAIL_WIDTH = 3
@@ -82,15 +82,9 @@ cdef inline Vec[real] bring_inside(
     const Axis* axis, Vec[real] start, Vec[real]* weights, Vec[real]* slopes, Vec[real]* lost,
     const int taps
 ) noexcept nogil:
-    """Give the window's new start. One that wraps still crosses the edge: see seams.pxd."""
-    cdef Vec[real] period = Vec[real](axis.period), unused = start
+    """Give the window's new start."""
     cdef Vec[real] spilled[MAX_TAPS + 2]  # so that the others can stay in registers
     cdef int tap
-    if axis.period:
-        # Within one period the taps are distinct numbers, however far out the point is.
-        start = clamp(start - floor(start / period) * period, Vec[real](0), period)
-    if axis.edge.fold == WRAP:
-        return folded(axis, start, &unused)
     if taps <= 2 or axis.tails == NULL:
         return slide_window(axis, start, weights, slopes, lost, taps)
     spilled[0], spilled[1] = start, lost[0]

@@ -83,6 +83,30 @@ SIMD_INLINE Bits<uint8_t> convert(I32 v, As<Bits<uint8_t>>) {
 
 SIMD_INLINE void stream(void* to, Doubles v) { _mm512_stream_pd(static_cast<double*>(to), v); }
 
+SIMD_INLINE unsigned first(int64_t lanes) { return (1u << lanes) - 1; }
+
+SIMD_INLINE U64 read_some(const void* from, int64_t count, As<U64>) {
+    return U64(_mm512_maskz_loadu_epi64(first(count), from));
+}
+SIMD_INLINE U32 read_some(const void* from, int64_t count, As<U32>) {
+    return U32(_mm512_maskz_loadu_epi32(first(count), from));
+}
+SIMD_INLINE Bits<half> read_some(const void* from, int64_t count, As<Bits<half>>) {
+    return Bits<half>(_mm256_maskz_loadu_epi16(first(count), from));
+}
+SIMD_INLINE void write_some(void* to, int64_t count, U64 v) {
+    _mm512_mask_storeu_epi64(to, first(count), __m512i(v));
+}
+SIMD_INLINE void write_some(void* to, int64_t count, U32 v) {
+    _mm512_mask_storeu_epi32(to, first(count), __m512i(v));
+}
+SIMD_INLINE void write_some(void* to, int64_t count, Bits<half> v) {
+    _mm256_mask_storeu_epi16(to, first(count), __m256i(v));
+}
+SIMD_INLINE void write_some(void* to, int64_t count, Bits<uint8_t> v) {
+    _mm_mask_storeu_epi8(to, first(count), __m128i(v));
+}
+
 SIMD_INLINE void store_wide(int64_t* to, I32 v) {
     write(to, _mm512_cvtepi32_epi64(_mm512_castsi512_si256(__m512i(v))));
     write(to + 8, _mm512_cvtepi32_epi64(_mm512_extracti64x4_epi64(__m512i(v), 1)));

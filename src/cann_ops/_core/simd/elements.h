@@ -66,32 +66,16 @@ SIMD_INLINE Vec<S> load(const S* from) { return widen<S>(read<Bits<S>>(from)); }
 template <class S>
 SIMD_INLINE void store(S* to, Vec<S> a) { write(to, narrow<S>(a)); }
 
-// Copy fewer than 2 * Size bytes with at most two moves.
-template <int Size>
-SIMD_INLINE void copy_few(char* to, const char* from, size_t bytes) {
-    if (bytes >= Size) {
-        std::memcpy(to, from, Size);
-        std::memcpy(to + bytes - Size, from + bytes - Size, Size);
-    } else if constexpr (Size > 1) {
-        copy_few<Size / 2>(to, from, bytes);
-    }
-}
-
 // The first count lanes, fewer than all; the rest are 0.
 template <class S>
 SIMD_INLINE Vec<S> load_some(const S* from, int64_t count) {
-    Bits<S> bits{};
-    for (int i = 0; i < LANES<S> - 1; i++)
-        if (i < count) bits[i] = read<Word<sizeof(S)>>(from + i);
-    return widen<S>(bits);
+    return widen<S>(cpu::read_some(from, count, cpu::As<Bits<S>>{}));
 }
 
 template <class S>
 SIMD_INLINE void write_some(S* to, Bits<S> bits, int64_t count) {
-    if (__builtin_expect(count >= LANES<S>, 1)) return write(to, bits);
-    const Bits<S> spilled = bits;
-    copy_few<sizeof bits / 2>(reinterpret_cast<char*>(to),
-                              reinterpret_cast<const char*>(&spilled), count * sizeof(S));
+    if (__builtin_expect(count >= LANES<S>, 1)) write(to, bits);
+    else cpu::write_some(to, count, bits);
 }
 
 // At most count lanes.
@@ -156,6 +140,20 @@ SIMD_INLINE void gather_bytes(const S* base, const int64_t* at, bool backwards, 
         const auto words =
             cpu::gather(reinterpret_cast<const char*>(base) - lead, at, cpu::As<Native<uint32_t>>{});
         for (int i = 0; i < count; i++) values[i * spacing] = unpack<S>(words, lead + i);
+    }
+}
+
+// Two adjacent pixels of three or four bytes, with a load of eight that reaches as in gather_bytes.
+// Channel c goes to values[c * spacing], and the second pixel's to the next place.
+template <class S>
+SIMD_INLINE void gather_pixels(const S* base, const int64_t* at, bool backwards, Vec<S>* values,
+                               int size, int spacing) {
+    if constexpr (sizeof(S) == 1) {
+        const int lead = backwards ? 8 - 2 * size : 0;
+        Native<uint32_t> words[2];
+        cpu::gather_pairs(reinterpret_cast<const char*>(base) - lead, at, &words[0], &words[1]);
+        for (int i = 0; i < 2 * size; i++)
+            values[i % size * spacing + i / size] = unpack<S>(words[(lead + i) / 4], (lead + i) % 4);
     }
 }
 

@@ -87,6 +87,32 @@ SIMD_INLINE To convert(From v, As<To>) { return __builtin_convertvector(v, To); 
 template <class V>
 SIMD_INLINE void stream(void* to, V v) { write(to, v); }
 
+// Copy fewer than 2 * Size bytes with at most two moves.
+template <int Size>
+SIMD_INLINE void copy_few(char* to, const char* from, size_t bytes) {
+    if (bytes >= Size) {
+        std::memcpy(to, from, Size);
+        std::memcpy(to + bytes - Size, from + bytes - Size, Size);
+    } else if constexpr (Size > 1) {
+        copy_few<Size / 2>(to, from, bytes);
+    }
+}
+
+// These two touch only the first `count` lanes, which are fewer than all.
+template <class V>
+SIMD_INLINE V read_some(const void* from, int64_t count, As<V>) {
+    V v{};
+    for (int i = 0; i < COUNT<V> - 1; i++)
+        if (i < count) v[i] = read<Element<V>>(static_cast<const Element<V>*>(from) + i);
+    return v;
+}
+
+template <class V>
+SIMD_INLINE void write_some(void* to, int64_t count, V v) {
+    copy_few<sizeof v / 2>(static_cast<char*>(to), reinterpret_cast<const char*>(&v),
+                           count * sizeof(Element<V>));
+}
+
 template <class I>
 SIMD_INLINE void store_wide(int64_t* to, I v) {
     write(to, __builtin_convertvector(v, Native<int64_t, COUNT<I>>));

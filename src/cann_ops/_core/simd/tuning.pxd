@@ -41,6 +41,7 @@ cdef enum:
     TILES_PER_TASK = 128  # of one channel
     CHANNELS_PER_TASK = 1024
     CHANNEL_GROUP = 64  # the fewest that a tile is shared out by
+    TRIM_FROM = 256  # corners that lie outside, from which a tile is cut short
     SWATH = 12  # tiles
     SQUARE_TILE = 16  # columns, when the field is consecutive along the rows instead
     STAGED_ROWS = 8  # channels staged at a time, when lanes are points

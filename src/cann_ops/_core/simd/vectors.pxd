@@ -73,6 +73,8 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     Vec[S] or_bits[S](Vec[S] a, Vec[S] b)
 
     Vec[S] load[S](const S* source)
+    Vec[double] load_doubles(const float* source)
+    Vec[double] load_doubles(const double* source)
     Vec[S] load_some[S](const S* source, int64_t count)
     void store[S](S* target, Vec[S] a)
     void store_some[S](S* target, Vec[S] a, int64_t count)
@@ -86,6 +88,8 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     void gather_pairs[S](const S* base, const int64_t* at, Vec[S]* first, Vec[S]* second)
     void gather_bytes[S](const S* base, const int64_t* at, bint backwards, Vec[S]* values,
                          int count, int spacing)
+    void gather_pixels[S](const S* base, const int64_t* at, bint backwards, Vec[S]* values,
+                          int size, int spacing)
     Vec[S] gather_keys[S](const S* base, const int64_t* at)
     Vec[S] broadcast_key[S](const S* source)
     void store_keys[S](S* target, Vec[S] a, int64_t count)
