@@ -15,6 +15,8 @@ MAY_USE = {
     "tensor_util": {"_core", "tensor"},
     "ops": {"_core", "tensor"},
     "acl": {"_core", "tensor", "ops"},
+    "ndimage": {"_core", "ops"},
+    "dask": {"_core", "tensor", "ops"},
     "torch": {"_core", "ops"},
     "__init__": {"_core", "tensor", "ops"},
 }

@@ -34,6 +34,7 @@ cdef struct Axis:
     bint cuts  # whether the domain drops points
     bint drops  # whether anything is dropped, by that or by an open fold
     bint folds_taps  # or else the position, which is cheaper where it gives the same
+    bint rounds_first  # whether a half just past the last pixel goes up before it is mirrored
     double span  # from one fold to the other
     double period  # after which a position's taps repeat, or else 0
     double low  # without a period, positions beyond these have the same taps as these
@@ -71,8 +72,9 @@ cdef inline Axis axis_of(int64_t length, int64_t stride, Edge edge, int taps) no
     cdef double period = 2 * span if edge.fold == REFLECT else span if edge.fold == WRAP else 0
     cdef int reach = taps + 1 if folds_taps or drops else 0
     return Axis(length=length, stride=stride, edge=edge, cuts=cuts, drops=drops,
-                folds_taps=folds_taps, span=span, period=period if folds_taps else 0, low=-reach,
-                high=length - 1 + reach, tails=NULL, tail_length=0)
+                folds_taps=folds_taps, rounds_first=False, span=span,
+                period=period if folds_taps else 0, low=-reach, high=length - 1 + reach, tails=NULL,
+                tail_length=0)
 
 
 cdef inline Vec[real] confined(const Axis* axis, Vec[real] p) noexcept nogil:
@@ -95,6 +97,8 @@ cdef inline Vec[real] reflect(const Axis* axis, Vec[real] p, Vec[real]* slope) n
     cdef Vec[real] flips = floor(distance / span)
     cdef Vec[real] rest = distance - flips * span, pairs = flips * Vec[real](0.5)
     cdef Mask[real] odd = floor(pairs) != pairs
+    if axis.rounds_first:
+        rest = select(odd & (p > start) & (rest == Vec[real](0.5)), Vec[real](1), rest)
     slope[0] = select(odd ^ (p < start), -slope[0], slope[0])
     return select(odd, span - rest, rest) + start
 

@@ -7,8 +7,8 @@ from libc.stdint cimport int64_t
 from base.numbers cimport magnitude
 from base.types cimport FLOAT32, FLOAT64
 from base.views cimport View, kind_of
-from sampling.edges cimport Axis, Edge, axis_of
-from sampling.filters cimport MAX_TAPS, Filter
+from sampling.edges cimport EVERYWHERE, Axis, Edge, axis_of
+from sampling.filters cimport HALF_UP, MAX_TAPS, Filter
 from sampling.slides cimport TAIL_WIDTH
 
 cdef enum:
@@ -42,6 +42,8 @@ cdef inline void set_geometry(
     g.filter, g.dims, g.corners = filter, dims, corners_of(dims, filter.taps)
     for a in range(dims):
         g.axis[a] = axis_of(x.shape[a + 2], x.stride[a + 2], edge, filter.taps)
+        g.axis[a].rounds_first = (filter.curve == HALF_UP and edge.margin == 0
+                                  and edge.domain == EVERYWHERE)  # as SciPy does
         extent += g.axis[a].length * magnitude(g.axis[a].stride)
         longest = max(longest, g.axis[a].length)
     for corner in range(g.corners):

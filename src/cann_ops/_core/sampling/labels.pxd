@@ -42,8 +42,7 @@ cdef inline Vec[stored] elect(
     """The label with the largest sum of votes. A tie goes to any favourite, else the smallest."""
     cdef Vec[stored] winner = labels[0], best = Vec[stored](-1), total
     # Sums that are equal on paper differ by their roundings, which must not break the tie.
-    cdef Vec[stored] noise = Vec[stored](SNAP / 1000 if sizeof(Real[stored]) == 8
-                                         else 4 * FLT_EPSILON)
+    cdef Vec[stored] noise = Vec[stored](SNAP if sizeof(Real[stored]) == 8 else 4 * FLT_EPSILON)
     cdef Mask[stored] wins
     cdef int k, other
     for k in range(count):
