@@ -8,11 +8,10 @@ import numpy as np
 from .._core import Array
 from ..ops._arguments import DType, native_type
 from ..ops._memory import deliver
-from ..ops._methods import Method, computed_in
+from ..ops._methods import FLOAT64, Method, computed_in
 from ..ops._shortcuts import rounded
 from ._arguments import check_types, complex_like
 
-_FLOAT64 = np.dtype(np.float64)
 # SciPy stores a boolean by truncating, but a 1 less its rounding error is still true.
 _TRUE_FROM = 1 - 1e-12
 
@@ -20,7 +19,7 @@ _TRUE_FROM = 1 - 1e-12
 def working_type(x: Array, out: Array) -> DType:
     """The type, real or complex, in which x is blended on its way to out."""
     if out.dtype.char in "dD":
-        return complex_like(_FLOAT64, x)
+        return complex_like(FLOAT64, x)
     return complex_like(computed_in(native_type(x.real.dtype)), x)
 
 
@@ -57,13 +56,10 @@ def produce(
     truncates = out.dtype.kind == "b" and (x.dtype.kind != "b" or method.filter != "nearest")
     target = out
     if truncates or not out.dtype.isnative:
-        target = np.empty_like(out, _FLOAT64 if truncates else native_type(out.dtype))
+        target = np.empty_like(out, FLOAT64 if truncates else native_type(out.dtype))
     fill = _fill(cval, x, target, method)
-    prefilters = method.prefilters and method.filter.startswith("spline")
-    if prefilters and fill is not None and not np.isfinite(fill):
-        # In the prefilter, it would spoil every coefficient.
-        method = method._replace(edge="hard")
-        fill = _fill(cval, x, target, method)
+    if (finite := method.with_fill(fill)) is not method:
+        method, fill = finite, _fill(cval, x, target, finite)
     serve(x, target, method, fill, *where)
     if truncates:
         np.greater_equal(np.abs(target, out=target), _TRUE_FROM, out=out)

@@ -1,0 +1,110 @@
+"""Inputs that are easy to get wrong, and those on which we differ from SciPy on purpose."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from cann_ops import ndimage
+from tests.ndimage.definition import MODES
+
+pytestmark = pytest.mark.usefixtures("level")
+
+
+@pytest.mark.parametrize("order", [2, 3, 4, 5])
+def test_the_prefilter_is_exact_on_short_axes(order):
+    x = [1e8, 1e8]
+    assert_allclose(ndimage.map_coordinates(x, [[0, 1]], order=order, mode="reflect"), x, 1e-14)
+    assert_allclose(ndimage.spline_filter(x, order, mode="reflect"), x, 1e-14)
+
+
+@pytest.mark.parametrize("order", range(6))
+def test_the_last_sample_of_a_zoom_is_not_outside(order):
+    assert_allclose(ndimage.zoom(np.ones(8), 26 / 8, order=order), np.ones(26), 1e-14)
+    assert ndimage.zoom(np.arange(8), 26 / 8, order=order, mode="wrap")[-1] == 7
+
+
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_a_turn_by_computed_sines_loses_no_pixel(order):
+    cosine, sine = np.cos(np.pi), np.sin(np.pi)
+    matrix, x = np.array([[cosine, sine], [-sine, cosine]]), np.arange(1e4).reshape(100, 100)
+    offset = 49.5 - matrix @ [49.5, 49.5]
+    turned = ndimage.affine_transform(x, matrix, offset, order=order, cval=np.nan)
+    assert_allclose(turned, x[::-1, ::-1], atol=1e-9)
+
+
+@pytest.mark.parametrize("cval", [np.nan, np.inf])
+def test_a_cval_that_is_not_finite_stays_out_of_the_prefilter(cval):
+    x, options = np.ones((30, 30)), {"mode": "grid-constant", "cval": cval}
+    for moved in [
+        ndimage.shift(x, 0.5, **options),
+        ndimage.map_coordinates(x, np.indices(x.shape) - 0.5, **options),
+    ]:
+        assert_allclose(moved[1:, 1:], 1, 1e-14)
+        assert_array_equal([moved[0], moved[:, 0]], cval)
+
+
+def test_taps_and_prefilter_share_one_edge_rule():
+    result = ndimage.map_coordinates([0.0, 1, 2], [[2, 3, 2.5]], mode="nearest")
+    assert_allclose(result, [2, 2, 2.073557], atol=1e-6)
+
+
+def test_overshoot_saturates():
+    x = np.array([0, 0, 0, 255, 255, 255], np.uint8)
+    assert ndimage.map_coordinates(x, [[1.5, 3.5]], mode="mirror").tolist() == [0, 255]
+
+
+def test_whole_pixels_are_blurred_only_without_the_prefilter():
+    assert ndimage.shift([0, 0, 6, 0, 0], 0).tolist() == [0, 0, 6, 0, 0]
+    assert ndimage.shift([0, 0, 6, 0, 0], 0, prefilter=False).tolist() == [0, 1, 4, 1, 0]
+    assert ndimage.zoom([0, 0, 6, 0, 0], 1, prefilter=False).tolist() == [0, 1, 4, 1, 0]
+
+
+def test_a_zooms_shape_is_rounded():
+    assert ndimage.zoom(np.ones((11, 25)), (15 / 11, 29 / 25)).shape == (15, 29)
+
+
+def test_zooming_labels():
+    on_edges = ndimage.zoom([0, 1, 2], 3, order=0, mode="grid-constant", grid_mode=True)
+    assert on_edges.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    assert ndimage.zoom([0, 1, 2], 3, order=0).tolist() == [0, 0, 1, 1, 1, 1, 2, 2, 2]
+
+
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_a_tie_falls_alike_in_every_layout(layout):
+    x, out = np.asarray(np.arange(9).reshape(3, 3), order=layout), np.empty((3, 3), int, layout)
+    ndimage.affine_transform(x, [[0.7, 0.1, 0.6], [0, 1, 0]], output=out, order=0)
+    assert out[1, 2] == 8
+
+
+def test_flat_regions_stay_flat():
+    x = np.full((2, 2), 6, np.float32)
+    assert ndimage.map_coordinates(x, [[0], [0.1]], order=1) == 6
+    assert (ndimage.zoom(x, 7.3, order=1) == 6).all()
+
+
+def test_a_nan_of_weight_0_is_ignored():
+    x = np.array([1, np.nan, 3])
+    assert_array_equal(ndimage.map_coordinates(x, [[0, 0.5, 2]], order=1), x)
+    assert_array_equal(ndimage.shift(x, 0, order=1), x)
+    assert np.isnan(ndimage.shift(x, 0.5, mode="mirror")).all()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_labels_keep_all_64_bits(mode):
+    x = np.full((3, 3), 2**60 + 1)
+    assert (ndimage.zoom(x, 2, order=0, mode=mode) == 2**60 + 1).all()
+    assert ndimage.rotate(x, 10, order=0, mode=mode)[1, 1] == 2**60 + 1
+    assert ndimage.map_coordinates(x[0], [[0.2]], order=0, mode=mode) == 2**60 + 1
+
+
+def test_narrow_integers_as_arguments_do_not_overflow():
+    assert ndimage.shift([1, 2, 3], np.array([1], np.uint8)).tolist() == [0, 1, 2]
+    assert ndimage.zoom(np.ones(200), np.uint8(2)).shape == (400,)
+
+
+def test_a_diagonal_may_hold_zeros():
+    assert ndimage.affine_transform([[1, 2], [3, 4]], [0, 1], [1, 0]).tolist() == [[3, 4], [3, 4]]
+
+
+def test_nan_is_stored_in_an_integer_as_0():
+    assert ndimage.shift(np.ones(2, np.int32), 1, cval=np.nan).tolist() == [0, 1]
