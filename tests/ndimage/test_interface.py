@@ -41,7 +41,7 @@ BAD = cases(
         *[{"mode": mode} for mode in ("edge", None, ["mirror"])],
         *[{"input": X.astype(dtype)} for dtype in ("f2", "O")],
         *[{"output": output} for output in ("f2", complex, "nonsense", "O", "?", 3)],
-        {"output": np.ones((3, 3))},
+        {"output": np.ones((3, 3, 3, 3))},
         {"output": np.broadcast_to(1.0, X.shape)},
         {"input": X + 1j},
         {"input": X + 1j, "output": "f4"},
@@ -51,6 +51,7 @@ BAD = cases(
         *[{"cval": cval} for cval in (None, "1", 1j, [2.0], 10**400)],
         {"input": 1.0},
         {"input": X.astype("U3")},
+        {"input": X.astype("U3"), "output": None},
     ],
     {
         "affine_transform": [
@@ -68,7 +69,7 @@ BAD = cases(
         ],
         "rotate": [
             *[{"axes": axes} for axes in ((0, 2), (0, -3), (0,), 0, (0.5, 1), ("a", 1))],
-            *[{"angle": angle} for angle in ([10, 20], "a", None, 1j)],
+            *[{"angle": angle, "reshape": True} for angle in ([10, 20], "a", None, 1j)],
             {"input": X[0]},
         ],
         "shift": [{"shift": shift} for shift in ([1], [1, 2, 3], "a", None, 1j)],
@@ -285,4 +286,6 @@ def test_a_scan_and_its_coordinates_are_not_copied(name, order, layout):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     coefficients = 4 * x.size * (order > 1)
-    assert peak < result.nbytes + coefficients + 0.75 * x.nbytes
+    # The separable passes reorder the smaller array if the two run through memory differently.
+    reordered = result.nbytes * (layout == "F" and name in ("shift", "zoom"))
+    assert peak < result.nbytes + coefficients + reordered + 0.75 * x.nbytes

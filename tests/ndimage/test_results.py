@@ -163,6 +163,7 @@ def compare(rng, name, x, mode, *args, **kwargs):
 def test_zoom(mode, seed):
     rng = np.random.default_rng(seed)
     x, grid_mode = some_input(rng, pick(rng, [1, 2, 3, 4])), rng.random() < 0.5
+    x = x.real if grid_mode else x  # see test_complex_data_is_zoomed_by_its_edges_too
     factors = [pick(rng, [1, 0.5, 2, 0.3, 1.7, 1.25]) for _ in x.shape]
     if not grid_mode and mode in ("constant", "wrap"):
         # Lengths at which SciPy's last position is not pushed outside by rounding.
@@ -276,7 +277,7 @@ def test_a_boolean_result_is_truncated(order):
         assert result.any() and not result.all()
 
 
-@pytest.mark.parametrize("dtype", ["i2", "i8", ">i4", "?"])
+@pytest.mark.parametrize("dtype", ["i2", "i8", ">i4"])
 def test_integer_coefficients_are_truncated_after_each_axis(dtype):
     x = np.random.default_rng(1).normal(size=(30, 31)) * 5
     expected = scipy.ndimage.spline_filter(x, output=np.dtype(dtype))

@@ -63,6 +63,11 @@ def test_a_zooms_shape_is_rounded():
     assert ndimage.zoom(np.ones((11, 25)), (15 / 11, 29 / 25)).shape == (15, 29)
 
 
+def test_complex_data_is_zoomed_by_its_edges_too():
+    result = ndimage.zoom([0, 4j, 8j], 2, order=1, mode="nearest", grid_mode=True)
+    assert result.tolist() == [0, 1j, 3j, 5j, 7j, 8j]
+
+
 def test_zooming_labels():
     on_edges = ndimage.zoom([0, 1, 2], 3, order=0, mode="grid-constant", grid_mode=True)
     assert on_edges.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]

@@ -59,7 +59,7 @@ def check_rank(x: Array, shape: Shape) -> None:
 def check_types(x: Array, out: Array) -> None:
     for name, dtype in ("input", x.dtype), ("output", out.dtype):
         if dtype.char not in REALS + _COMPLEX:
-            raise (TypeError if name == "input" and dtype.kind in "SU" else RuntimeError)(
+            raise RuntimeError(
                 f"{name} must hold booleans, integers, float32, float64, complex64 or complex128, "
                 f"got {dtype}"
             )
@@ -70,6 +70,8 @@ def check_types(x: Array, out: Array) -> None:
 def output_array(output: Any, x: Array, shape: Shape) -> Array:
     """The caller's array, or a new one in C order."""
     if output is None:
+        if x.dtype.kind in "SU":
+            raise TypeError(f"input must hold numbers, got {x.dtype}")
         return np.empty(shape, native_type(x.dtype))
     is_type = isinstance(output, type | np.dtype | str)
     given = np.empty(0, output) if is_type else np.asarray(output)
