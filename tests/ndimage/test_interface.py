@@ -103,7 +103,7 @@ GOOD = cases(
     {
         "affine_transform": [
             {"matrix": np.eye(3), "offset": [1, 2, 3, 4]},
-            {"matrix": np.matrix(EYE), "offset": np.array(0.5)},
+            {"matrix": EYE.view(np.matrix), "offset": np.array(0.5)},
             {"output_shape": np.array([1, 2])},
             {"output_shape": (0, 2)},
             {"output": np.ones((1, 2))},

@@ -356,6 +356,33 @@ def test_volumes_large_enough_for_the_shortcuts(order, mode, layout):
     x = np.asarray(random(np.random.default_rng(4), (34, 31, 33), "i2") // 4, order=layout)
     turn = [[0.875, 0, 0.25], [0, 1, 0], [-0.25, 0, 0.875]]
     for matrix, offset in (turn, [0.25, 0, 1]), (np.eye(3)[::-1], 1), ([1, -1, 1], [2, 30, -3]):
-        ours, theirs = both("affine_transform", x, matrix, offset, order=order, mode=mode, cval=-3)
-        assert_agrees(ours, theirs, x)
+        positions = mapped(np.diag(matrix) if np.ndim(matrix) == 1 else matrix, offset, x.shape)
+        result = ndimage.affine_transform(x, matrix, offset, order=order, mode=mode, cval=-3)
+        assert_agrees(result, exact(x, positions, order, mode, -3), x)
     assert_agrees(*both("rotate", x, 90, (0, 2), order=order, mode=mode), x)
+
+
+@pytest.mark.parametrize("rank", [7, 12, 40])
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_many_axes(rank, order):
+    """Axes of length 1 change nothing, and those that stay are channels."""
+    x = random(np.random.default_rng(5), (3, 4, 2, 2, 3, 2, 2), "c16")
+    more, options = (..., *[None] * (rank - 7)), {"order": order, "mode": "mirror"}
+    expected = x
+    for axis in range(x.ndim):
+        expected = np.apply_along_axis(scipy.ndimage.shift, axis, expected, 0.6, **options)
+    assert_agrees(ndimage.shift(x[more], 0.6, **options), expected[more], x)
+    expected = scipy.ndimage.rotate(x, 25, (1, 4), **options)
+    assert_agrees(ndimage.rotate(x[more], 25, (1, 4), **options), expected[more], x)
+    expected = scipy.ndimage.spline_filter(x, 3, complex)
+    assert_agrees(ndimage.spline_filter(x[more], 3, complex), expected[more], expected)
+
+
+@every_mode
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_a_long_signal(mode, order):
+    rng, options = np.random.default_rng(6), {"order": order, "mode": mode, "cval": 2}
+    x = random(rng, 140_001, "f4")
+    positions = rng.uniform(-9, len(x) + 9, (1, 999))
+    assert_agrees(*both("map_coordinates", x, positions, **options), x)
+    assert_agrees(*both("shift", x, -3.3, **options), x)

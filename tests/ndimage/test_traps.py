@@ -43,6 +43,15 @@ def test_a_cval_that_is_not_finite_stays_out_of_the_prefilter(cval):
         assert_array_equal([moved[0], moved[:, 0]], cval)
 
 
+def test_the_lowest_float32_as_cval_does_not_overflow():
+    x, cval = np.ones((20, 20), np.float32), np.finfo(np.float32).min
+    options = {"output": np.float32, "mode": "grid-constant", "cval": cval}
+    for function in ndimage.shift, ndimage.rotate:
+        result = function(x, 0.5, **options)
+        assert np.isfinite(result).all()
+        assert_array_equal(result, function(x.astype(float), 0.5, **options))
+
+
 def test_taps_and_prefilter_share_one_edge_rule():
     result = ndimage.map_coordinates([0.0, 1, 2], [[2, 3, 2.5]], mode="nearest")
     assert_allclose(result, [2, 2, 2.073557], atol=1e-6)

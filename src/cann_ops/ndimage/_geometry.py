@@ -85,7 +85,7 @@ def _with_more_axes(x: Array, count: int, method: Method) -> tuple[Array, int]:
 def at_coordinates(x: Array, out: Array, method: Method, fill: Array | None, field: Array) -> None:
     if x.ndim == 1:
         x, position = _with_more_axes(x, 1, method)
-        field = np.concatenate([np.broadcast_to(field.dtype.type(position), field.shape), field])
+        field = np.concatenate([np.broadcast_to(np.int8(position), field.shape), field])
     resample(x, out, x.ndim, method, None, field, False, fill)
 
 

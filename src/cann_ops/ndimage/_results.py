@@ -1,6 +1,7 @@
 """What stands between SciPy's `output` and `cval` and the arrays that the kernels take."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from ._arguments import check_types, complex_like
 
 # SciPy stores a boolean by truncating, but a 1 less its rounding error is still true.
 _TRUE_FROM = 1 - 1e-12
+# A larger fill, such as the lowest float32 for "no data", might overflow in a float32 prefilter.
+_LARGEST_SINGLE_FILL = 1e32
 
 
 def working_type(x: Array, out: Array) -> DType:
@@ -23,8 +26,9 @@ def working_type(x: Array, out: Array) -> DType:
     return complex_like(computed_in(native_type(x.real.dtype)), x)
 
 
+@lru_cache
 def stored(cval: complex, dtype: DType) -> Array:
-    """The fill as a result of this type holds it."""
+    """The fill as a result of this type holds it. Calls share the array, and only read it."""
     if dtype.kind == "b":
         return np.array(abs(cval) >= 1)
     if dtype.kind in "iu":
@@ -57,6 +61,8 @@ def produce(
     target = out
     if truncates or not out.dtype.isnative:
         target = np.empty_like(out, FLOAT64 if truncates else native_type(out.dtype))
+    if method.is_spline and method.edge == "zeros" and _LARGEST_SINGLE_FILL < abs(cval) < np.inf:
+        x = x.astype(complex_like(FLOAT64, x), copy=False)
     fill = _fill(cval, x, target, method)
     if (finite := method.with_fill(fill)) is not method:
         method, fill = finite, _fill(cval, x, target, finite)
