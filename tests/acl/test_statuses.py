@@ -20,7 +20,37 @@ def gradients(forward, grad_output):
     return dict(grad_output=grad_output, **forward, output_mask=(True, True), **same)
 
 
+def attention(B=2, Q=32, M=2, L=3, P=4, D=8, grad=False):
+    primals = dict(value=t(B, 50, M, D), location=t(B, Q, M, L, P, 2), attn_weight=t(B, Q, M, L, P))
+    levels = dict(spatial_shape=t(L, 2, dtype=T.INT32), level_start_index=t(L, dtype=T.INT64))
+    if not grad:
+        return primals | levels | dict(output=t(B, Q, M * D))
+    results = {f"grad_{name}": tensor for name, tensor in primals.items()}
+    return primals | levels | results | dict(grad_output=t(B, Q, M * D))
+
+
+def layer(channels=4, size=(5, 5), kernel=(3, 3), format=Format.NCHW):
+    (kh, kw), points = kernel, [n - k + 1 for n, k in zip(size, kernel, strict=True)]
+    shapes = dict(x=(1, channels, *size), weight=(6, channels, kh, kw), out=(1, 6, *points))
+    shapes["offset"] = 1, 3 * kh * kw, *points
+    shapes["deform_out"] = 1, channels, points[0] * kh, points[1] * kw
+    return {name: t(*shape, format=format) for name, shape in shapes.items()} | dict(
+        kernel_size=kernel
+    )
+
+
+ATTEND, ATTEND_GRAD = (
+    "aclnnMultiScaleDeformableAttnFunction",
+    "aclnnMultiScaleDeformableAttentionGrad",
+)
 GOOD = {
+    ATTEND: attention(),
+    ATTEND_GRAD: attention(grad=True),
+    "aclnnAffineGrid": dict(theta=t(2, 2, 3), size=(2, 3, 4, 5), align_corners=False)
+    | dict(out=t(2, 4, 5, 2)),
+    "aclnnDeformableConv2d": layer()
+    | dict(bias=t(6), stride=(1,) * 4, padding=(0,) * 4, dilation=(1,) * 4)
+    | dict(groups=1, deformable_groups=1, modulated=True),
     "aclnnIm2Col": dict(x=t(1, 2, 5, 5), out=t(1, 18, 9))
     | dict(kernel_h=3, kernel_w=3, stride_h=1, stride_w=1)
     | dict(pad_h=0, pad_w=0, dilation_h=1, dilation_w=1),
@@ -39,21 +69,93 @@ GOOD = {
     "aclnnCat": dict(tensors=[t(2, 3), t(1, 3)], dim=0, out=t(3, 3)),
     "aclnnStack": dict(tensors=[t(3), t(3)], dim=0, out=t(2, 3)),
 }
-OPTIONAL = {"output_mask", "offset_output"}
+OPTIONAL = {"output_mask", "offset_output", "deform_out"}
 
 
 def retyped(operator, dtype):
-    """Return every tensor argument of the good call, with another type."""
+    """Return every float argument of the good call, with another type."""
 
     def convert(value):
         if isinstance(value, list):
             return [convert(member) for member in value]
-        return t(*value.view_shape, dtype=dtype) if isinstance(value, Tensor) else value
+        is_data = isinstance(value, Tensor) and value.dtype == T.FLOAT
+        return t(*value.view_shape, dtype=dtype) if is_data else value
 
     return {name: convert(value) for name, value in GOOD[operator].items()}
 
 
+def attention_changes(operator, grad):
+    nz = Tensor.from_numpy(np.zeros((2, 50, 2, 8), np.float32)).to_format(Format.FRACTAL_NZ)
+    return [
+        (retyped(operator, T.BF16), 0),
+        (retyped(operator, T.DOUBLE), INVALID),
+        (dict(location=t(2, 32, 2, 3, 4, 2, dtype=T.FLOAT16)), 0 if grad else INVALID),
+        (dict(spatial_shape=t(3, 2)), INVALID),
+        (dict(level_start_index=t(3, dtype=T.INT16)), INVALID),
+        (attention(M=16, L=16, P=16, D=256, grad=grad), 0),
+        *((attention(**{axis: 17}, grad=grad), INVALID) for axis in "MLP"),
+        *((attention(D=channels, grad=grad), INVALID) for channels in (12, 264)),
+        (attention(Q=31, grad=grad), 0 if grad else INVALID),
+        (attention(Q=499_999, grad=grad), 0),
+        (attention(Q=500_000, grad=grad), INVALID if grad else 0),
+        (attention(B=0, grad=grad), 0),
+        (attention(B=0, D=12, grad=grad), INVALID),
+        (dict(value=t(2, 50, 16)), INVALID),
+        (dict(value=t(1, 50, 2, 8)), INVALID),
+        (dict(value=nz), INVALID),
+        (dict(spatial_shape=t(3, 3, dtype=T.INT32)), INVALID),
+        (dict(spatial_shape=t(2, 2, dtype=T.INT32)), INVALID),
+        (dict(level_start_index=t(2, dtype=T.INT32)), INVALID),
+        (dict(level_start_index=t(3, 1, dtype=T.INT32)), INVALID),
+        (dict(location=t(2, 32, 2, 12, 2)), INVALID),
+        (dict(location=t(2, 32, 2, 3, 4, 3)), INVALID),
+        (dict(attn_weight=t(2, 32, 2, 4, 3)), INVALID),
+    ]
+
+
 CHANGES = {
+    ATTEND: attention_changes(ATTEND, False),
+    ATTEND_GRAD: [*attention_changes(ATTEND_GRAD, True), (dict(grad_output=t(2, 32, 8)), INVALID)],
+    "aclnnAffineGrid": [
+        (retyped("aclnnAffineGrid", T.BF16), 0),
+        (retyped("aclnnAffineGrid", T.DOUBLE), INVALID),
+        (dict(out=t(2, 4, 5, 2, dtype=T.FLOAT16)), INVALID),
+        (dict(size=(2, -7, 4, 5), out=t(2, 4, 5, 2, format=Format.NCHW)), 0),
+        (dict(theta=t(2, 3, 4), size=(2, 3, 1, 4, 5), out=t(2, 1, 4, 5, 3)), 0),
+        (dict(theta=t(2, 3, 4)), INVALID),
+        (dict(theta=t(1, 2, 3)), INVALID),
+        (dict(size=(2, 4, 5)), INVALID),
+        (dict(theta=t(0, 2, 3), size=(0, 3, 4, 5), out=t(0, 4, 5, 2)), INVALID),
+        (dict(size=(2, 3, 0, 5), out=t(2, 0, 5, 2)), NULLPTR),
+    ],
+    "aclnnDeformableConv2d": [
+        (retyped("aclnnDeformableConv2d", T.BF16), 0),
+        (retyped("aclnnDeformableConv2d", T.DOUBLE), INVALID),
+        (dict(bias=t(6, dtype=T.FLOAT16)), INVALID),
+        (layer(format=Format.ND), 0),
+        (layer(format=Format.NHWC), INVALID),
+        (dict(weight=t(6, 4, 3, 3)), INVALID),
+        (dict(bias=t(6, format=Format.NCHW)), INVALID),
+        (dict(bias=t(5)), INVALID),
+        (dict(modulated=False), INVALID),
+        (dict(offset=t(1, 18, 3, 3, format=Format.NCHW)), INVALID),
+        (dict(kernel_size=(3, 2)), INVALID),
+        (dict(stride=(1, 1)), INVALID),
+        (dict(stride=(2, 1, 1, 1)), INVALID),
+        (dict(dilation=(1, 1, 0, 1)), INVALID),
+        (dict(dilation=(1, 1, 1, 2**62)), INVALID),
+        (dict(padding=(0, 0)), INVALID),
+        (dict(padding=(1, 0, 0, 0)), INVALID),
+        (dict(padding=(1, -1, -3, 3)), 0),
+        *((dict(groups=groups), INVALID) for groups in (0, 2, 3, 4)),
+        *((dict(deformable_groups=groups), INVALID) for groups in (0, 2, 3)),
+        (layer(size=(40, 70), kernel=(32, 64)), 0),
+        (layer(size=(4, 700), kernel=(3, 683)), INVALID),
+        (layer(channels=65535, kernel=(1, 1)), 0),
+        (layer(channels=65536, kernel=(1, 1)), INVALID),
+        (layer(size=(2**16, 2**15 - 1)), 0),
+        (layer(size=(2**16, 2**15)), INVALID),
+    ],
     "aclnnIm2Col": [
         (retyped("aclnnIm2Col", T.BF16), INVALID),
         (dict(out=t(1, 18, 9, dtype=T.FLOAT16)), INVALID),
@@ -196,12 +298,14 @@ def test_null_pointers(operator):
     expected = INNER_NULLPTR if operator == "aclnnStack" else NULLPTR
     for name, value in GOOD[operator].items():
         if isinstance(value, Tensor | tuple | list):
-            assert status_of(operator, {name: None}) == (0 if name in OPTIONAL else expected), name
+            optional = name in OPTIONAL or (operator, name) == ("aclnnDeformableConv2d", "bias")
+            assert status_of(operator, {name: None}) == (0 if optional else expected), name
 
 
 @pytest.mark.parametrize("operator", GOOD)
 def test_outputs_that_cannot_take_the_result(operator):
-    names = {"out", "z", "offset_output", "input_grad", "grid_grad"} & GOOD[operator].keys()
+    names = {"out", "z", "offset_output", "input_grad", "grid_grad", "deform_out", "output"}
+    names = (names | {"grad_value", "grad_location", "grad_attn_weight"}) & GOOD[operator].keys()
     assert names
     for name in names:
         shape = GOOD[operator][name].view_shape

@@ -39,6 +39,7 @@ def aclnnAffineGridGetWorkspaceSize(
     theta_shape, shape = _affine_grid.shapes_for(sizes)
     check_shape("theta", theta, theta_shape)
     check_shape("out", out, shape)
+    sizes = sizes[0], 1, *sizes[2:]
     # CANN reports a kernel that cannot be planned as a null pointer.
     with failing_with(c.ACLNN_ERR_PARAM_NULLPTR):
         plan = _affine_grid.plan(theta_shape, numpy_dtype(theta.dtype), sizes, aligned)

@@ -163,4 +163,5 @@ def _plan(inputs: Tensors) -> Plan:
 
 
 def _levels(plan: Plan, arrays: Arrays) -> tuple[Level, ...]:
-    return _attention_plan.levels_of(plan, *(arrays[name].tolist() for name in _INDICES))
+    sizes = _attention_plan.read_sizes(arrays["spatial_shape"])
+    return _attention_plan.levels_of(plan, sizes, tuple(arrays["level_start_index"].tolist()))

@@ -35,8 +35,8 @@ def plan(theta_shape: Shape, theta_dtype: DType, size: Shape, align_corners: boo
     dtype = args.float_type("theta", theta_dtype)
     expected, shape = shapes_for(size)
     args.check_shape("theta", theta_shape, expected, f" for size {size}")
-    if min(shape) < 1:
-        raise ValueError(f"size must have a batch and spatial axes of at least 1, got {size}")
+    if min(size) < 1:
+        raise ValueError(f"size must hold lengths of at least 1, got {size}")
     args.check_size(shape, dtype)
     volume = shape if len(shape) == 5 else (shape[0], 1, *shape[1:])
     return Plan(shape, dtype, volume, align_corners, math.prod(shape) / 8)

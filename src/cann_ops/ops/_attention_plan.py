@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from .._core import Array, Shape
 from .._core.contracts import Level
@@ -17,6 +17,8 @@ from ._sampling import needs_doubles
 # lie a power of two apart, and so share a few sets of the cache.
 _REPACK_FROM = 4
 _MOST_PIXELS = 2**48  # The kernel works out a pixel's index in a double.
+
+Sizes: TypeAlias = tuple[Shape, ...]  # each level's (h, w)
 
 
 class Plan(NamedTuple):
@@ -39,7 +41,7 @@ class Plan(NamedTuple):
     @property
     def is_trivial(self) -> bool:
         """Whether nothing is sampled, so that any result or gradient is 0."""
-        return 0 in self.shape or 0 in self.points
+        return 0 in self.value_shape or 0 in self.shape or 0 in self.points
 
 
 @lru_cache(maxsize=256)
@@ -95,15 +97,15 @@ def plan(
     )
 
 
-def levels_of(
-    plan: Plan, sizes: Sequence[Sequence[int]], starts: Sequence[int] | None = None
-) -> tuple[Level, ...]:
+@lru_cache(maxsize=256)
+def levels_of(plan: Plan, sizes: Sizes, starts: Shape | None = None) -> tuple[Level, ...]:
     """Check that levels of these (h, w) fit value: one after another, or else from their starts."""
     pixels = plan.value_shape[1]
-    if any(height < 1 or width < 1 for height, width in sizes):
-        raise ValueError(f"spatial_shapes must hold sizes of at least 1, got {sizes}")
+    if any(height < 0 or width < 0 for height, width in sizes):
+        raise ValueError(f"spatial_shapes must hold no negative size, got {sizes}")
     if starts is None:
-        *starts, total = accumulate((height * width for height, width in sizes), initial=0)
+        bounds = tuple(accumulate((height * width for height, width in sizes), initial=0))
+        starts, total = bounds[:-1], bounds[-1]
         if total != pixels:
             raise ValueError(
                 f"spatial_shapes must add up to value's {pixels} pixels, got {total} in {sizes}"
@@ -120,7 +122,7 @@ def levels_of(
     return tuple(levels)
 
 
-def read_sizes(spatial_shapes: Input) -> list[list[int]]:
+def read_sizes(spatial_shapes: Input) -> Sizes:
     array = args.as_array("spatial_shapes", spatial_shapes)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"spatial_shapes must hold integers, got {array.dtype}")
@@ -128,8 +130,7 @@ def read_sizes(spatial_shapes: Input) -> list[list[int]]:
         raise ValueError(
             f"spatial_shapes must have shape (L, 2), an (h, w) for each level, got {array.shape}"
         )
-    sizes: list[list[int]] = array.tolist()
-    return sizes
+    return tuple(map(tuple, array.tolist()))
 
 
 def read_counts(points: Any) -> Shape | None:

@@ -5,6 +5,7 @@ from cann_ops.torch._affine_grid import affine_grid
 from cann_ops.torch._attention import deform_attention
 from cann_ops.torch._functional import deform_conv2d, fold, grid_sample, unfold
 from cann_ops.torch._module import DeformConv2d
+from cann_ops.torch._warp import warp
 
 __all__ = [
     "DeformConv2d",
@@ -15,4 +16,5 @@ __all__ = [
     "fold",
     "grid_sample",
     "unfold",
+    "warp",
 ]

@@ -51,6 +51,8 @@ def deform_attention(
     """
     tensors = value, locations, weights
     sizes = _as_sizes(spatial_shapes)
+    if not (points is None or isinstance(points, list | tuple)):
+        points = _attention_plan.read_counts(points)
     if not _private.falls_back():
         if _onnx.exporting():
             return _plain_attention.deform_attention(*tensors, sizes, points)

@@ -49,6 +49,10 @@ def deform_attention(ctx: Any, grad_output: Tensor) -> Gradients:
     return _wanted_gradients(torch.ops.cann_ops.deform_attention_backward.default, ctx, grad_output)
 
 
+def warp(ctx: Any, grad_output: Tensor) -> Gradients:
+    return _wanted_gradients(torch.ops.cann_ops.warp_backward.default, ctx, grad_output)
+
+
 def save_settings(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
     """Keep no data: affine_grid is linear, and it and its gradient are each other's."""
     ctx.settings = inputs[1:]

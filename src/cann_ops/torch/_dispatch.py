@@ -52,6 +52,6 @@ def served(*tensors: Tensor | None) -> bool:
     return True
 
 
-def transformed(*tensors: Tensor) -> bool:
+def transformed(*tensors: Tensor | None) -> bool:
     """Tell whether the call needs ATen's rules for torch.func or for forward mode."""
     return torch._C._are_functorch_transforms_active() or has_tangent(*tensors)

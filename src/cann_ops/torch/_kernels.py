@@ -13,8 +13,8 @@ from torch import Tensor
 
 import cann_ops
 from cann_ops._core import using_threads
-from cann_ops.ops import _affine_grid
-from cann_ops.torch import _results
+from cann_ops.ops import _affine_grid, _warp_backward
+from cann_ops.torch import _results, _warp_checks
 from cann_ops.torch._memory import as_array, as_optional_array, as_tensor
 from cann_ops.torch._results import Pair
 
@@ -195,6 +195,59 @@ def affine_grid_backward(grad_output: Tensor, size: Sequence[int], align_corners
     with using_threads(torch.get_num_threads()):
         _affine_grid.run_backward(plan, as_array(grad_output), grad_theta)
     return out
+
+
+def warp(
+    x: Tensor,
+    matrix: Tensor | None,
+    displacement: Tensor | None,
+    fill: Tensor | None,
+    output_shape: Sequence[int] | None,
+    padding_mode: str,
+) -> Tensor:
+    plan = _warp_checks.plan(x, matrix, displacement, output_shape, padding_mode)
+    out = _results.warp(x, matrix, displacement, fill, output_shape)
+    with using_threads(torch.get_num_threads()):
+        cann_ops.warp(
+            as_array(x),
+            matrix=None if matrix is None else _warp_checks.affine_rows(plan, as_array(matrix)),
+            displacement=as_optional_array(displacement),
+            output_shape=output_shape,
+            padding_mode=padding_mode,
+            fill=0 if fill is None else fill.tolist(),
+            out=as_array(out),
+        )
+    return out
+
+
+def warp_backward(
+    grad_output: Tensor,
+    wanted: Sequence[bool],
+    x: Tensor,
+    matrix: Tensor | None,
+    displacement: Tensor | None,
+    fill: Tensor | None,
+    output_shape: Sequence[int] | None,
+    padding_mode: str,
+) -> tuple[Tensor, ...]:
+    plan = _warp_checks.plan(x, matrix, displacement, output_shape, padding_mode)
+    with using_threads(torch.get_num_threads()):
+        by_x, by_rows, by_displacement = _warp_backward.warp_backward(
+            as_array(grad_output),
+            as_array(x),
+            matrix=None if matrix is None else _warp_checks.affine_rows(plan, as_array(matrix)),
+            displacement=as_optional_array(displacement),
+            padding_mode=padding_mode,
+            fill=0 if fill is None else fill.tolist(),
+            wanted=(wanted[0], wanted[1], wanted[2]),
+        )
+    gradients = list(
+        _as_tensors((by_x, None, by_displacement, None), (x, None, displacement, None), grad_output)
+    )
+    if by_rows is not None and matrix is not None:
+        gradients[1] = matrix.new_zeros(matrix.shape)
+        gradients[1][..., : plan.dims, :] = torch.from_numpy(by_rows)
+    return tuple(gradient.contiguous() for gradient in gradients)
 
 
 def _as_tensors(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.library import Library
 
-from cann_ops.torch import _derivatives, _kernels, _onnx, _plain_attention, _results
+from cann_ops.torch import _derivatives, _kernels, _onnx, _plain_attention, _plain_warp, _results
 from cann_ops.torch._dispatch import intercept, refuse_tangents
 
 _LIBRARY = Library("cann_ops", "DEF")
@@ -22,6 +22,10 @@ _DEFORM_ATTENTION = (
     "Tensor value, Tensor locations, Tensor weights, Tensor spatial_shapes, int[]? points"
 )
 _AFFINE_GRID = "SymInt[] size, bool align_corners"
+_WARP = (
+    "Tensor x, Tensor? matrix, Tensor? displacement, Tensor? fill, SymInt[]? output_shape, "
+    "str padding_mode"
+)
 
 
 def _before_autograd(standard: Callable[..., Any] | None, *args: Any) -> Any:
@@ -103,6 +107,14 @@ affine_grid = _define(
     _derivatives.save_settings,
     _onnx.affine_grid,
 )
+warp = _define(
+    _kernels.warp,
+    f"({_WARP}) -> Tensor",
+    _results.warp,
+    _derivatives.warp,
+    partial(_derivatives.save_inputs, 4),
+    _plain_warp.warp,
+)
 _define(
     _kernels.affine_grid_backward,
     f"(Tensor grad_output, {_AFFINE_GRID}) -> Tensor",
@@ -111,6 +123,7 @@ _define(
     _derivatives.save_settings,
 )
 _define_backward(_kernels.deform_attention_backward, _DEFORM_ATTENTION, 4)
+_define_backward(_kernels.warp_backward, _WARP, 4)
 _define_backward(_kernels.grid_sample_backward, _GRID_SAMPLE, 2)
 _define_backward(_kernels.deform_conv2d_backward, _DEFORM_CONV2D, 5)
 

@@ -9,6 +9,7 @@ from itertools import product
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 def deform_attention(
@@ -18,7 +19,7 @@ def deform_attention(
     spatial_shapes: Tensor,
     points: Sequence[int] | None,
 ) -> Tensor:
-    batch, pixels, heads, _ = value.shape
+    batch, pixels, heads, channels = value.shape
     device = value.device
     dtype = reduce(torch.promote_types, (value.dtype, locations.dtype, torch.float32))
     sizes = spatial_shapes.to(device, torch.int64).reshape(-1, 2)
@@ -32,9 +33,10 @@ def deform_attention(
         levels = torch.cat([levels[:0], *each])
     height, width, start = levels.unbind(1)
 
-    rows = value.flatten(0, 2).to(dtype)
+    # Every corner outside its level reads the first row, of zeros.
+    rows = torch.cat([value.new_zeros(1, channels), value.flatten(0, 2)]).to(dtype)
     start = start + pixels * torch.arange(batch, device=device)[:, None, None, None]
-    head = torch.arange(heads, device=device)[:, None]
+    head = torch.arange(heads, device=device)[:, None] + 1
     across, down = (
         _taps(locations[..., 0].to(dtype), width),
         _taps(locations[..., 1].to(dtype), height),
@@ -42,9 +44,9 @@ def deform_attention(
     terms = []
     for (x, x_weight, x_inside), (y, y_weight, y_inside) in product(across, down):
         inside = x_inside & y_inside
-        corners = torch.nn.functional.embedding((start + y * width + x) * heads + head, rows)
+        index = torch.where(inside, (start + y * width + x) * heads + head, 0)
         share = torch.where(inside, weights.to(dtype), 0.0) * x_weight * y_weight
-        terms.append((torch.where(inside[..., None], corners, 0.0) * share[..., None]).sum(3))
+        terms.append((functional.embedding(index, rows) * share[..., None]).sum(3))
     return reduce(torch.add, terms).flatten(2).to(value.dtype)
 
 

@@ -6,6 +6,7 @@ checked here. Nonsense gets some harmless shape, so that the array function can 
 
 from collections.abc import Iterable, Sequence
 from math import prod
+from operator import index
 
 import torch
 from torch import Tensor
@@ -51,6 +52,32 @@ def affine_grid(theta: Tensor, size: Sequence[int], *_: object) -> Tensor:
 
 def affine_grid_backward(grad_output: Tensor, size: Sequence[int], *_: object) -> Tensor:
     return _empty(grad_output, *size[:1], len(size) - 2, len(size) - 1)
+
+
+def warp(
+    x: Tensor,
+    matrix: Tensor | None,
+    displacement: Tensor | None,
+    fill: Tensor | None,
+    output_shape: Sequence[int] | None,
+    *_: object,
+) -> Tensor:
+    points = warp_points(x, matrix, displacement, output_shape)
+    return _empty(x, *x.shape[: x.dim() - len(points)], *points)
+
+
+def warp_points(
+    x: Tensor,
+    matrix: Tensor | None,
+    displacement: Tensor | None,
+    output_shape: Sequence[int] | None,
+) -> Sequence[int]:
+    """The spatial shape of warp's result."""
+    if displacement is not None:
+        return displacement.shape[1:]
+    if output_shape is not None:
+        return output_shape
+    return () if matrix is None or not matrix.dim() else x.shape[1 - index(matrix.shape[-1]) :]
 
 
 def no_gradient(grad_output: Tensor) -> Tensor:

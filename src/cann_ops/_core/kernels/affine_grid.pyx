@@ -9,7 +9,7 @@ An item is cut into pieces, of whole rows or of part of one, that do not depend 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.numbers cimport Run, ceil_div, run_of
+from base.numbers cimport Run, bounded, ceil_div, run_of
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact
 from base.views cimport View, view_of
@@ -18,6 +18,9 @@ from simd.vectors cimport (
     LINE, Line, Real, Vec, add_lanes, apart, bfloat, broadcast, count_from, fma, half, keep, lanes,
     load, load_real, load_some, select, store, store_some
 )
+
+cdef enum:
+    MOST_ROWS = 128  # of a piece, whose sums take a rounding for each
 
 cdef struct Grid:
     Line components[3]  # of the lanes of three vectors
@@ -195,7 +198,7 @@ cdef int set_job(Grid* job, cnp.ndarray grid, tuple axes) except -1:
             (<double*>job.components)[lane] = lane % job.dims
         else:
             (<float*>job.components)[lane] = lane % job.dims
-    job.piece_rows = max(1, GRID_PIECE // job.grid.shape[3])
+    job.piece_rows = bounded(GRID_PIECE // job.grid.shape[3], 1, MOST_ROWS)
     job.row_pieces = ceil_div(job.grid.shape[3], GRID_PIECE)
     job.item_pieces = ceil_div(job.rows, job.piece_rows) * job.row_pieces
     return 0

@@ -16,7 +16,7 @@ from attending.points cimport Numbers, Pixels, Points, differentiate, place_corn
 from base.casts cimport cast_block, widen
 from base.copies cimport plane
 from base.numbers cimport Run, bounded, ceil_div, round_up, run_of
-from base.tasks cimport Worker, per_task, run_tasks
+from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64
 from base.views cimport View, same_shape, view_of
 from simd.tuning cimport (
@@ -36,7 +36,6 @@ cdef struct Attention:
     int64_t itemsize  # of the type that is computed in
     int64_t pitch  # of a tile's rows
     int64_t tile_queries
-    Run queries  # that the tasks share out
     int64_t task_queries
     int64_t task_channels
 
@@ -139,7 +138,8 @@ cdef void write_gradients(const Attention* job, const Tile* tile, Room* room) no
                     tile)
 
 
-cdef void run_tile(const Attention* job, Tile* tile, Room* room) noexcept nogil:
+cdef void run_tile(const Attention* job, Tile* tile, Worker* worker) noexcept nogil:
+    cdef Room* room = <Room*>worker.scratch
     cdef char* spare = <char*>(room + 1)
     cdef char* rows = spare + job.pitch
     cdef int64_t points = job.weights.shape[3], part
@@ -147,6 +147,8 @@ cdef void run_tile(const Attention* job, Tile* tile, Room* room) noexcept nogil:
     if job.step != BLEND:
         transfer(True, rows, job.itemsize, job.pitch, &job.rows, tile, tile.channels)
     for part in range(ceil_div(points, ATTENTION_TILE)):
+        if interrupted(worker):
+            return
         tile.points = run_of(part, ATTENTION_TILE, points)
         locate_tile(job, tile, &room.points, spare)
         if job.step == DOT:
@@ -159,7 +161,7 @@ cdef void run_tile(const Attention* job, Tile* tile, Room* room) noexcept nogil:
 
 
 cdef inline int64_t runs_of_queries(const Attention* job) noexcept nogil:
-    return ceil_div(job.queries.stop - job.queries.start, job.task_queries)
+    return ceil_div(job.rows.shape[1], job.task_queries)
 
 
 cdef inline int64_t runs_of_channels(const Attention* job) noexcept nogil:
@@ -168,17 +170,16 @@ cdef inline int64_t runs_of_channels(const Attention* job) noexcept nogil:
 
 cdef void attention_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Attention* job = <const Attention*>context
-    cdef int64_t start = job.queries.start + task % runs_of_queries(job) * job.task_queries
-    cdef int64_t stop = min(start + job.task_queries, job.queries.stop)
+    cdef Run left = run_of(task % runs_of_queries(job), job.task_queries, job.rows.shape[1])
     cdef Tile tile
     task //= runs_of_queries(job)
     tile.channels = run_of(task % runs_of_channels(job), job.task_channels, job.value.shape[3])
     task //= runs_of_channels(job)
     tile.n, tile.head = task // job.value.shape[2], task % job.value.shape[2]
-    while start < stop:
-        tile.queries = Run(start, min(start + job.tile_queries, stop))
-        run_tile(job, &tile, <Room*>worker.scratch)
-        start += job.tile_queries
+    while left.start < left.stop and not interrupted(worker):
+        tile.queries = Run(left.start, min(left.start + job.tile_queries, left.stop))
+        run_tile(job, &tile, worker)
+        left.start = tile.queries.stop
 
 
 cdef int run(const Attention* job, int threads) except -1:
@@ -217,7 +218,7 @@ cdef cnp.ndarray set_job(
     job.step, job.value, job.rows = step, view_of(value), view_of(rows)
     job.locations, job.weights = view_of(points.locations), view_of(points.weights)
     job.grad_locations = job.grad_weights = view_of(None)
-    cdef int64_t count = job.weights.shape[3], channels = job.value.shape[3], tiles
+    cdef int64_t count = job.weights.shape[3], channels = job.value.shape[3], tiles, most
     cdef int axis
     for axis in range(3):
         assert job.rows.shape[axis] == job.weights.shape[axis] == job.locations.shape[axis]
@@ -230,15 +231,11 @@ cdef cnp.ndarray set_job(
     job.levels = view_of(table)
     job.pitch = round_up(channels * job.itemsize, LINE)
     job.tile_queries = bounded(ATTENTION_TILE // count, 1, ATTENTION_ROWS_BYTES // job.pitch)
-    job.queries, job.task_channels = Run(0, job.rows.shape[1]), channels
-    tiles = job.rows.shape[0] * job.rows.shape[2] * ceil_div(job.queries.stop, job.tile_queries)
-    job.task_queries = job.tile_queries * per_task(tiles, most_tiles(job), threads)
+    tiles = job.rows.shape[0] * job.rows.shape[2] * ceil_div(job.rows.shape[1], job.tile_queries)
+    most = ATTENTION_TASK // (job.tile_queries * count) // (channels + POINT_CHANNELS)
+    job.task_queries = job.tile_queries * per_task(tiles, most, threads)
+    job.task_channels = channels
     return table
-
-
-cdef int64_t most_tiles(const Attention* job) noexcept:
-    cdef int64_t points = job.tile_queries * job.weights.shape[3]
-    return max(1, ATTENTION_TASK // points // (job.task_channels + POINT_CHANNELS))
 
 
 def attend(cnp.ndarray value, points, cnp.ndarray out, int threads):
@@ -267,10 +264,7 @@ def add_value_gradient(cnp.ndarray grad_output, cnp.ndarray sums, points, int th
     _table = set_job(&job, SCATTER, sums, points, grad_output, threads)
     assert job.value.itemsize == job.itemsize
     # With fewer heads than threads, a head's channels are shared out in whole cache lines.
-    cdef int64_t parts = ceil_div(threads, job.value.shape[0] * job.value.shape[2]), turn
+    cdef int64_t parts = ceil_div(threads, job.value.shape[0] * job.value.shape[2])
     job.task_channels = round_up(ceil_div(job.value.shape[3], parts), LINE // job.itemsize)
-    # One run of queries at a time keeps both their order and the tasks short.
-    job.task_queries = job.tile_queries * most_tiles(&job)
-    for turn in range(ceil_div(job.rows.shape[1], job.task_queries)):
-        job.queries = run_of(turn, job.task_queries, job.rows.shape[1])
-        run(&job, threads)
+    job.task_queries = job.rows.shape[1]
+    run(&job, threads)

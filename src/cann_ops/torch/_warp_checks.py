@@ -1,0 +1,58 @@
+"""What the differentiable warp asks of its arguments, beyond what the array function does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from cann_ops._core import Array
+from cann_ops.ops import _sampling, _warp_plan
+from cann_ops.ops._warp_plan import Plan
+
+_ANY_FLOAT = np.dtype(np.float32)
+# A last row that would move no point by more pixels than this is affine but for rounding.
+_NEGLIGIBLE = 1e-3
+
+
+def plan(
+    x: Tensor,
+    matrix: Tensor | None,
+    displacement: Tensor | None,
+    output_shape: Sequence[int] | None,
+    padding_mode: str,
+) -> Plan:
+    """Check the shapes, which must not be symbolic. The plan's type means nothing."""
+    return _warp_plan.plan(
+        tuple(x.shape),
+        _ANY_FLOAT,
+        None if matrix is None else tuple(matrix.shape),
+        None if displacement is None else tuple(displacement.shape),
+        "displacement",
+        None if output_shape is None else tuple(output_shape),
+        "linear",
+        check_padding(padding_mode),
+        False,
+        None,
+    )
+
+
+def check_padding(padding_mode: str) -> str:
+    _sampling.check_choice("padding_mode", padding_mode, _sampling.PADDINGS)
+    return padding_mode
+
+
+def affine_rows(plan: Plan, matrix: Array) -> Array:
+    """A matrix or a stack of them, without the last row if it is square."""
+    dims = plan.dims
+    if matrix.shape[-2] == dims:
+        return matrix
+    last = matrix[..., dims, :].astype(np.float64).reshape(-1, dims + 1)
+    with np.errstate(all="ignore"):
+        pixels = np.abs(last - np.eye(dims + 1)[dims]) @ [*plan.points, 1] * max(plan.spatial)
+    others = last[~(pixels <= _NEGLIGIBLE)]
+    if len(others):
+        raise ValueError(
+            f"matrix must be affine, with a last row of {[0] * dims + [1]}, got "
+            f"{others[0].tolist()}; cann_ops.warp takes a perspective, without gradients"
+        )
+    return matrix[..., :dims, :]
