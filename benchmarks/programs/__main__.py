@@ -1,0 +1,104 @@
+"""Time whole programs with and without the switch, and check that their results agree."""
+
+import argparse
+import math
+import subprocess
+import sys
+import tempfile
+import timeit
+from contextlib import nullcontext
+
+import numpy as np
+
+import cann_ops
+from benchmarks import report
+from benchmarks.programs.whole import PROGRAMS
+from benchmarks.report import figure, flagged, milliseconds
+
+GAINS = {"nnunet": 10, "nilearn": 10, "monai": 3, "deformable-detr": 1.8}
+TOLERANCE = 1e-4  # of the largest value
+SMALL_CALL_LIMIT = 10  # microseconds more, and none from FREE_FROM pixels a side
+FREE_FROM = 64
+
+
+def error_between(name, ours, theirs):
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+        sys.exit(f"{name}: {ours.dtype}{ours.shape} in place of {theirs.dtype}{theirs.shape}")
+    error = np.abs(ours - theirs).max() / np.abs(theirs).max()
+    if not error <= TOLERANCE:
+        sys.exit(f"{name}: the results differ by {error:.1e} of the largest value")
+    return error
+
+
+def run(name, switch, repeats):
+    """Return the result and best time of a program in a process of its own."""
+    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+        program = "-m", "benchmarks.programs.whole", name, str(repeats), file.name
+        subprocess.run([sys.executable, *switch, *program], stdout=sys.stderr, check=True)
+        with np.load(file.name) as saved:
+            return saved["result"], float(saved["seconds"])
+
+
+def whole_row(name, options):
+    plain = switched = math.inf
+    for _ in range(options.rounds):
+        theirs, seconds = run(name, [], options.repeats)
+        plain = min(plain, seconds)
+        ours, seconds = run(name, ["-m", "cann_ops", "--report"], options.repeats)
+        switched = min(switched, seconds)
+    error, gain = error_between(name, ours, theirs), plain / switched
+    cells = [PROGRAMS[name].__doc__, milliseconds(plain), milliseconds(switched)]
+    cells += [f"{figure(gain)}x", f"{error:.0e}"]
+    return cells + options.targets * [flagged(f"{GAINS[name]}x", gain >= GAINS[name])]
+
+
+def small_cell(name, call, side, options):
+    """The library's own microseconds, and what the switch adds to them."""
+    best, results = [math.inf, math.inf], [None, None]
+    for _ in range(options.rounds):
+        for index, context in enumerate([nullcontext(), cann_ops.accelerate()]):
+            with context:
+                results[index] = call()
+                times = timeit.repeat(call, number=1, repeat=20 * options.repeats)
+            best[index] = min(best[index], 1e6 * min(times))
+    error_between(name, results[1], results[0])
+    more = best[1] - best[0]
+    allowed = 0 if side >= FREE_FROM else SMALL_CALL_LIMIT
+    return flagged(f"{best[0]:.0f} {more:+.0f}", more <= allowed or not options.targets)
+
+
+def small_rows(options):
+    from benchmarks.programs import small
+
+    calls = {side: small.calls(side) for side in small.SIDES}
+    yield ["Call: own microseconds, and the change", *[f"{side}x{side}" for side in calls]]
+    for name in calls[small.SIDES[0]]:
+        yield [name, *[small_cell(name, calls[side][name], side, options) for side in calls]]
+
+
+def print_table(header, *rows):
+    for cells in header, ["---"] * len(header), *rows:
+        print(f"| {' | '.join(cells)} |")
+    print()
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.programs", description=__doc__)
+    known = [*PROGRAMS, "small"]
+    parser.add_argument("names", nargs="*", default=known, help=f"any of {', '.join(known)}")
+    parser.add_argument("--rounds", type=report.positive, default=2, help="turns of each side")
+    parser.add_argument("--repeats", type=report.positive, default=5, help="runs in each turn")
+    report.add_targets_option(parser)
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(known):
+        parser.error(f"no such program: {', '.join(sorted(unknown))}")
+    if rows := [whole_row(name, options) for name in options.names if name in PROGRAMS]:
+        header = ["Program", "Plain, ms", "Under the switch, ms", "Gain", "Largest difference"]
+        print_table(header + options.targets * ["Target"], *rows)
+    if "small" in options.names:
+        print_table(*small_rows(options))
+
+
+if __name__ == "__main__":
+    main()
