@@ -1,5 +1,6 @@
 """warp."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 from .._core import Array
 from . import _arguments as args
 from ._arguments import Input, Output, Result
-from ._fills import fill_elements
+from ._memory import deliver, stand_in
 from ._resampling import resample
-from ._warp_plan import Plan, matrix_stack, plan
+from ._stores import Store, is_store
+from ._warp_plan import Plan, channels_first, checked, field_of
+from ._warp_tiles import MOST_POINTS, Warping
 
 
 def run(
@@ -23,18 +26,29 @@ def run(
     out: Array,
 ) -> None:
     """The field holds displacements or coordinates."""
-    if len(plan.channels) > plan.leading:
-        x, out = (
-            array.transpose(*range(plan.leading), -1, *range(plan.leading, array.ndim - 1))
-            for array in (x, out)
-        )
+    x, out = channels_first(plan, x), channels_first(plan, out)
     resample(x, out, plan.dims, plan.method, matrices, field, displaces, fill)
 
 
-def _sizes(output_shape: Sequence[int]) -> tuple[int, ...]:
-    if not isinstance(output_shape, Sequence) and np.ndim(output_shape) != 1:
-        raise TypeError(f"output_shape must be a sequence of integers, got {output_shape!r}")
-    return tuple(args.integer("each size in output_shape", size) for size in output_shape)
+def _run_on_store(
+    plan: Plan,
+    x: Store,
+    matrices: Array | None,
+    field: Array | None,
+    displaces: bool,
+    fill: Array | None,
+    out: Array,
+) -> None:
+    """As `run`, but reads only what the positions reach."""
+    size = math.prod(x.shape) * x.dtype.itemsize
+    if field is not None and math.prod(plan.points) > MOST_POINTS and size <= field.nbytes:
+        # Finding the box would cost more than reading everything.
+        run(plan, x[(slice(None),) * x.ndim], matrices, field, displaces, fill, out)
+        return
+    job = Warping(plan, x.shape, x.dtype, x.chunks or (1,) * x.ndim, matrices, displaces, fill)
+    written = stand_in(out, field)
+    job.write_all(x.reader(), written, field)
+    deliver(out, written)
 
 
 def warp(
@@ -61,7 +75,8 @@ def warp(
     ----------
     x : array_like or Tensor
         Floats, integers, bools or complex numbers. The last k axes are spatial; any others are
-        channels.
+        channels. A Zarr, HDF5 or Dask array, or a nibabel proxy, is asked only for the box that
+        the positions reach.
     matrix : array_like, optional
         ``(k, k + 1)``, or ``(k + 1, k + 1)`` whose last row gives a divisor for perspective. A
         stack of them has one for each index of the first axis of `x` that is not spatial.
@@ -98,35 +113,20 @@ def warp(
     >>> warp([[0, 10, 20]], matrix=[[1, 0, 0], [0, 1, 0.5]], padding_mode="border")
     array([[ 5, 15, 20]])
     """
-    displaces = displacement is not None
-    if (coordinates is not None) == (displaces or matrix is not None):
-        raise ValueError(
-            "give matrix, displacement or both, or else coordinates alone; "
-            f"got {'none of them' if coordinates is None else 'coordinates and another'}"
-        )
-    array = args.as_array("x", x)
-    affine = None if matrix is None else args.as_real_array("matrix", matrix, kinds="iuf")
-    name, given = (
-        ("displacement", displacement) if coordinates is None else ("coordinates", coordinates)
-    )
+    name, given = field_of(matrix, displacement, coordinates)
+    source = Store(x) if type(x) is not np.ndarray and is_store(x) else args.as_array("x", x)
     field = None if given is None else args.as_real_array(name, given, kinds="iuf")
-    planned = plan(
-        array.shape,
-        array.dtype,
-        None if affine is None else affine.shape,
-        None if field is None else field.shape,
-        name,
-        None if output_shape is None else _sizes(output_shape),
-        args.text("mode", mode),
-        args.text("padding_mode", padding_mode),
-        args.is_channels_last(channels_last, x=x, out=out),
-        args.optional_type(dtype),
+    last = args.is_channels_last(channels_last, x=x, out=out)
+    plan, matrices, elements = checked(
+        source, matrix, field, name, output_shape, mode, padding_mode, fill, last, dtype
     )
-    matrices = None if affine is None else matrix_stack(affine, planned)
-    elements = fill_elements(fill, planned.dtype, planned.channels)
-    if out is None and array.flags.fnc:
-        warped = np.empty(planned.shape, planned.dtype, order="F")
+    fortran = source.is_fortran if isinstance(source, Store) else source.flags.fnc
+    if out is None and fortran:
+        warped = np.empty(plan.shape, plan.dtype, order="F")
     else:
-        warped = args.output("out", out, planned.shape, planned.dtype)
-    run(planned, array, matrices, field, displaces, elements, warped)
+        warped = args.output("out", out, plan.shape, plan.dtype)
+    if isinstance(source, Store):
+        _run_on_store(plan, source, matrices, field, displacement is not None, elements, warped)
+    else:
+        run(plan, source, matrices, field, displacement is not None, elements, warped)
     return args.result(warped, out, x, like=x)

@@ -1,14 +1,16 @@
 """The checks of warp."""
 
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import Array, Shape, is_float
 from . import _arguments as args
 from . import _sampling as sampling
-from ._arguments import DType
+from ._arguments import DType, Input
+from ._fills import fill_elements
 from ._resampling import Method
 
 MODES = {
@@ -136,6 +138,59 @@ def plan(
         padding_mode = "extent-mirror"
     method = MODES[mode]._replace(edge=padding_mode)
     return Plan(shape, dtype, method, dims, leading, channels, spatial, points)
+
+
+def field_of(matrix: Input, displacement: Input, coordinates: Input) -> tuple[str, Input]:
+    """The name and value of the field, which may be None."""
+    if (coordinates is not None) == (displacement is not None or matrix is not None):
+        raise ValueError(
+            "give matrix, displacement or both, or else coordinates alone; "
+            f"got {'none of them' if coordinates is None else 'coordinates and another'}"
+        )
+    return ("displacement", displacement) if coordinates is None else ("coordinates", coordinates)
+
+
+def _sizes(output_shape: Sequence[int]) -> Shape:
+    if not isinstance(output_shape, Sequence) and np.ndim(output_shape) != 1:
+        raise TypeError(f"output_shape must be a sequence of integers, got {output_shape!r}")
+    return tuple(args.integer("each size in output_shape", size) for size in output_shape)
+
+
+def checked(
+    x: Any,
+    matrix: Input,
+    field: Any,
+    field_name: str,
+    output_shape: Sequence[int] | None,
+    mode: str,
+    padding_mode: str,
+    fill: Input,
+    channels_last: bool,
+    dtype: Any,
+) -> tuple[Plan, Array | None, Array | None]:
+    """The plan, matrices and fill of a call. Of x and the field, no element is read."""
+    affine = None if matrix is None else args.as_real_array("matrix", matrix, kinds="iuf")
+    planned = plan(
+        x.shape,
+        x.dtype,
+        None if affine is None else affine.shape,
+        None if field is None else field.shape,
+        field_name,
+        None if output_shape is None else _sizes(output_shape),
+        args.text("mode", mode),
+        args.text("padding_mode", padding_mode),
+        channels_last,
+        args.optional_type(dtype),
+    )
+    matrices = None if affine is None else matrix_stack(affine, planned)
+    return planned, matrices, fill_elements(fill, planned.dtype, planned.channels)
+
+
+def channels_first(plan: Plan, array: Array) -> Array:
+    """View x or the result with every channel axis before the others."""
+    if len(plan.channels) == plan.leading:
+        return array
+    return array.transpose(*range(plan.leading), -1, *range(plan.leading, array.ndim - 1))
 
 
 def matrix_stack(matrix: Array, plan: Plan) -> Array:

@@ -1,0 +1,5 @@
+"""warp and resize for arrays larger than memory, as lazy Dask arrays. They need the `dask` extra."""
+
+from cann_ops.dask._functions import resize, warp
+
+__all__ = ["resize", "warp"]

@@ -1,0 +1,150 @@
+"""The public functions: their arguments, and the chunks of their results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask.array as da
+from dask.array.core import normalize_chunks
+
+from cann_ops._core import Shape
+from cann_ops.dask._graph import lazy_result
+from cann_ops.dask._inputs import Chunks, Operand
+from cann_ops.ops import _arguments as args
+from cann_ops.ops import _resize, _warp_plan
+from cann_ops.ops._arguments import DType, Input
+from cann_ops.ops._resize_tiles import Resizing
+from cann_ops.ops._warp_tiles import Warping
+
+
+def _sizes_like(chunks: Chunks) -> list[Any]:
+    """Regular chunks of the same size, which Zarr can store. Dask chooses where there is just one."""
+    return [max(lengths) if len(lengths) > 1 else "auto" for lengths in chunks]
+
+
+def _result_chunks(
+    given: Any, shape: Shape, dtype: DType, x: Operand, axes: range, of_points: list[Any]
+) -> Chunks:
+    """The axes are those of x that are spatial. The last argument is the default for the points."""
+    before, after = x.chunks[: axes.start], x.chunks[axes.stop :]
+    usual = [*before, *of_points, *after]
+    if given is None:
+        given = usual
+    elif isinstance(given, dict):
+        if not all(axis in range(-len(shape), len(shape)) for axis in given):
+            raise ValueError(f"chunks must name axes of the result, of shape {shape}, got {given}")
+        given = [given.get(a, given.get(a - len(shape), usual[a])) for a in range(len(shape))]
+    elif isinstance(given, tuple | list) and len(given) == len(of_points):
+        given = [*before, *given, *after]
+    try:
+        chunks: Chunks = normalize_chunks(-1 if 0 in shape else given, shape, dtype=dtype)
+        if not all(chunks) or min(map(min, chunks), default=0) < 0:
+            raise ValueError("a size is negative")
+    except (ValueError, TypeError, ZeroDivisionError) as error:
+        raise ValueError(
+            f"chunks must divide up the result, of shape {shape}, got {given!r}: {error}"
+        ) from error
+    return chunks
+
+
+def warp(
+    x: Input,
+    *,
+    matrix: Input | None = None,
+    displacement: Input | None = None,
+    coordinates: Input | None = None,
+    output_shape: Sequence[int] | None = None,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    fill: Input = 0,
+    channels_last: bool | None = None,
+    dtype: Any = None,
+    chunks: Any = None,
+) -> da.Array:
+    """`cann_ops.warp` as a lazy Dask array, whose every chunk reads only the input that it needs.
+
+    Parameters
+    ----------
+    x, displacement, coordinates : dask.array.Array or array_like
+        Also Zarr and HDF5 arrays, nibabel's proxies, or whatever `dask.array.from_array` takes.
+    matrix, output_shape, mode, padding_mode, fill, channels_last, dtype
+        As for `cann_ops.warp`.
+    chunks : int, tuple, dict or str, optional
+        The result's, in any form that Dask takes, or a tuple for the spatial axes alone. By default
+        they have the size of the field's chunks, or else of those of `x`.
+
+    Returns
+    -------
+    dask.array.Array
+
+    Examples
+    --------
+    >>> x = da.arange(8.0, chunks=4).reshape(2, 4)
+    >>> warp(x, matrix=[[1, 0, 0], [0, 1, 0.5]], padding_mode="border", chunks=2).compute()
+    array([[0.5, 1.5, 2.5, 3. ],
+           [4.5, 5.5, 6.5, 7. ]])
+    """
+    name, given = _warp_plan.field_of(matrix, displacement, coordinates)
+    source, field = Operand("x", x), None if given is None else Operand(name, given)
+    if field is not None:
+        args.check_real(name, field.dtype, "iuf")
+    last = args.is_channels_last(channels_last, x=x)
+    plan, matrices, elements = _warp_plan.checked(
+        source, matrix, field, name, output_shape, mode, padding_mode, fill, last, dtype
+    )
+    displaces = displacement is not None
+    job = Warping(plan, source.shape, source.dtype, source.chunk, matrices, displaces, elements)
+    of_points = _sizes_like(source.chunks[job.axes.start : job.axes.stop])
+    if field is not None and (field.chunk[1:] != plan.points or len(plan.points) != plan.dims):
+        of_points = _sizes_like(field.chunks[1:])
+    chunks = _result_chunks(chunks, plan.shape, plan.dtype, source, job.axes, of_points)
+    blocks = None if field is None else field.in_chunks(((plan.dims,), *chunks[job.point_axes]))
+    return lazy_result("warp", job, plan.dtype, chunks, source, blocks)
+
+
+def resize(
+    x: Input,
+    output_shape: Sequence[int],
+    mode: str = "bilinear",
+    *,
+    align_corners: bool = False,
+    antialias: bool = False,
+    channels_last: bool | None = None,
+    dtype: Any = None,
+    chunks: Any = None,
+) -> da.Array:
+    """`cann_ops.resize` as a lazy Dask array, whose every chunk reads only the input that it needs.
+
+    Parameters
+    ----------
+    x : dask.array.Array or array_like
+        Also Zarr and HDF5 arrays, nibabel's proxies, or whatever `dask.array.from_array` takes.
+    output_shape, mode, align_corners, antialias, channels_last, dtype
+        As for `cann_ops.resize`.
+    chunks : int, tuple, dict or str, optional
+        The result's, in any form that Dask takes, or a tuple for the resized axes alone. By default
+        they have the size of those of `x`.
+
+    Returns
+    -------
+    dask.array.Array
+
+    Examples
+    --------
+    >>> resize(da.arange(8.0, chunks=3), (4,), "area").compute()
+    array([0.5, 2.5, 4.5, 6.5])
+    """
+    source = Operand("x", x)
+    plan = _resize.plan(
+        source.shape,
+        source.dtype,
+        _resize.output_sizes(output_shape),
+        args.text("mode", mode),
+        args.flag("align_corners", align_corners),
+        args.flag("antialias", antialias),
+        args.is_channels_last(channels_last, x=x),
+        args.optional_type(dtype),
+    )
+    job = Resizing(plan, source.shape, source.dtype, source.chunk)
+    of_points = _sizes_like(source.chunks[plan.axes.start : plan.axes.stop])
+    chunks = _result_chunks(chunks, plan.shape, plan.dtype, source, plan.axes, of_points)
+    return lazy_result("resize", job, plan.dtype, chunks, source)

@@ -1,0 +1,224 @@
+"""warp, tile by tile.
+
+With a matrix alone, a tile's corners bound its positions, and the kernel gets that matrix moved to
+the tile and its window. With a field, or a matrix that scatters its points, the positions are
+written out, and grouped by where they lie.
+"""
+
+import itertools
+import math
+
+import numpy as np
+
+from .._core import Array, Shape
+from ._arguments import DType
+from ._resampling import resample
+from ._spans import DROPPING_EDGES, Spans, bring_near, spans
+from ._stores import Box, Reader, slices
+from ._tables import snapped
+from ._tiling import Job, halves, margin_of, whole, within
+from ._warp_plan import Plan, channels_first
+
+MOST_POINTS = 1 << 21  # whose positions are written out at once
+_TAME = 2.0**30  # positions up to which the corners' rounding is far within the slack
+_SLACK = 1e-3  # pixels
+_SURELY_SNAPPED = 5e-11  # from a whole pixel; see Note [Exact positions] in sampling/maps.pxd
+
+
+def _applied(matrices: Array, points: Array) -> Array:
+    """[..., row], summed in one order whatever the shapes, so that every process agrees."""
+    terms = (matrices[..., j] * points[..., j, None] for j in range(points.shape[-1]))
+    total: Array = sum(terms, matrices[..., -1])
+    return total
+
+
+@np.errstate(all="ignore")
+def _bounds(matrices: Array, boxes: Array, drops: bool) -> tuple[Array, Array]:
+    """The lowest and highest position on each axis, for each matrix and its box of points."""
+    dims = boxes.shape[1]
+    ends = itertools.product(*np.moveaxis(boxes - [0, 1], 0, -1))
+    corners = np.array([_applied(matrices, np.stack(corner, -1)) for corner in ends])
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    reach = _applied(np.abs(matrices), boxes[..., 1])
+    if matrices.shape[1] == dims:
+        # A bound on a whole pixel needs no slack, which would take in the next chunk.
+        near = np.rint([low, high])
+        exact = np.abs(near - [low, high]) + reach * 2.0**-50 < _SURELY_SNAPPED
+        low, high = np.where(exact, near, [low - _SLACK, high + _SLACK])
+        return low, high
+    noise = reach[:, dims:] * 2.0**-20
+    least, most = low[:, dims:], high[:, dims:] + noise
+    positions = corners[..., :dims] / corners[..., dims:]
+    ahead = least > noise
+    # Towards the horizon, positions run off to infinity on the side of their numerator's sign.
+    # Beyond it they are NaN, which is outside if the edge drops points, and else pixel 0.
+    low, high = low[:, :dims], high[:, :dims]
+    low = np.where(ahead, positions.min(axis=0), np.where(drops & (low > 0), low / most, -np.inf))
+    high = np.where(ahead, positions.max(axis=0), np.where(drops & (high < 0), high / most, np.inf))
+    slack = _SLACK + reach[:, :dims] * 2.0**-30 / np.where(ahead, least, most)
+    behind = drops & (most <= 0)
+    slack[(most <= 0)[:, 0]] = 0
+    return np.where(behind, np.inf, low - slack), np.where(behind, -np.inf, high + slack)
+
+
+class Warping(Job):
+    def __init__(
+        self,
+        plan: Plan,
+        x_shape: Shape,
+        x_dtype: DType,
+        chunk: Shape,
+        matrices: Array | None,
+        displaces: bool,
+        fill: Array | None,
+    ) -> None:
+        """The matrices and the fill are as `resample` takes them."""
+        self.plan, self.matrices, self.displaces, self.fill = plan, matrices, displaces, fill
+        self.method, self.lengths = plan.method.with_fill(fill), np.array(plan.spatial)
+        margin = margin_of(self.method, x_dtype, plan.dtype, fill)
+        axes = range(plan.leading, plan.leading + plan.dims)
+        super().__init__(x_shape, x_dtype, chunk, axes, margin)
+        self.point_axes = slice(plan.leading, plan.leading + len(plan.points))  # of the result
+        self.has_windows = False
+        if matrices is not None:
+            if len(matrices) > 1:
+                self.stack_axis = 0 if plan.leading else plan.dims
+            with np.errstate(all="ignore"):
+                reach = _applied(np.abs(matrices), np.array(plan.points))
+            self.has_windows = not displaces and bool((reach < _TAME).all())
+
+    def _spans(self, tiles: Array) -> Spans:
+        assert self.matrices is not None
+        boxes, drops = tiles[:, self.axes], self.method.edge in DROPPING_EDGES
+        if self.stack_axis is None:
+            low, high = _bounds(self.matrices, boxes, drops)
+        else:
+            start, stop = tiles[:, self.stack_axis].T
+            counts = stop - start
+            firsts = counts.cumsum() - counts
+            items = np.arange(counts.sum()) + np.repeat(start - firsts, counts)
+            low, high = _bounds(self.matrices[items], np.repeat(boxes, counts, 0), drops)
+            low, high = np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts)
+        return spans(low, high, self.lengths, self.method, self.margin)
+
+    def windows(self, tiles: Array) -> Array:
+        windows = tiles.copy()
+        windows[:, self.axes] = np.stack(self._spans(tiles)[:2], -1)
+        return windows
+
+    def write(self, x: Reader, tile: Box, out: Array, field: Array | None = None) -> None:
+        divided = self.has_windows and self.divide(np.array([tile]), self.most_pieces(1))
+        if not divided or self.cost(divided[1]).max() > self.budget:
+            self._write_points(x, np.array(tile), out, field)
+            return
+        found = zip(*self._spans(divided[0]), strict=True)
+        for piece, span in zip(divided[0], found, strict=True):
+            self._write_mapped(x, piece, Spans(*span), out[within(piece, tile)])
+
+    def _matrices_of(self, tile: Array) -> Array:
+        assert self.matrices is not None
+        items = slice(None) if self.stack_axis is None else slice(*tile[self.stack_axis])
+        return self.matrices[items].copy()
+
+    def _window_of(self, tile: Array, span: Spans) -> Array:
+        points = self.point_axes
+        return np.concatenate([tile[: points.start], np.transpose(span[:2]), tile[points.stop :]])
+
+    def _sample(
+        self,
+        x: Reader,
+        window: Array,
+        out: Array,
+        matrices: Array | None = None,
+        positions: Array | None = None,
+    ) -> None:
+        """Out has its channels first."""
+        fill = self.fill
+        if fill is not None and fill.ndim:
+            channels = slices(np.delete(window, self.axes, 0).tolist())
+            fill = np.broadcast_to(fill, self.plan.channels)[channels]
+        if self.cost(window):
+            box = channels_first(self.plan, x.read(window.tolist()))
+            resample(box, out, self.plan.dims, self.method, matrices, positions, False, fill)
+        elif fill is None:
+            out[...] = 0
+        else:
+            out[...] = fill.reshape(fill.shape + (1,) * (out.ndim - fill.ndim))
+
+    def _write_mapped(self, x: Reader, tile: Array, span: Spans, out: Array) -> None:
+        dims, matrices = self.plan.dims, self._matrices_of(tile)
+        matrices[..., dims] = _applied(matrices, tile[self.axes, 0])
+        divisor = matrices[:, dims:] if matrices.shape[1] > dims else np.eye(dims + 1)[dims]
+        matrices[:, :dims] = span.sign[:, None] * matrices[:, :dims] + span.shift[:, None] * divisor
+        self._sample(x, self._window_of(tile, span), channels_first(self.plan, out), matrices)
+
+    def _write_points(self, x: Reader, tile: Array, out: Array, field: Array | None) -> None:
+        points = self.point_axes
+        shape = out.shape[points]
+        if self.stack_axis is not None and out.shape[self.stack_axis] > 1:
+            axis = self.stack_axis
+        elif math.prod(shape) > MOST_POINTS:
+            axis = points.start + int(np.argmax(shape))
+        else:
+            positions = self._positions(tile, field).reshape(self.plan.dims, -1)
+            bring_near(positions, self.lengths, self.method, self.margin)
+            self._write_grouped(x, tile, positions, channels_first(self.plan, out))
+            return
+        for half in halves(tile[None], axis)[:, 0]:
+            part = within(half, tile)  # type: ignore[arg-type]
+            self._write_points(x, half, out[part], None if field is None else field[:, *part[points]])
+
+    @np.errstate(all="ignore")
+    def _positions(self, tile: Array, field: Array | None) -> Array:
+        """A new float64 array, [axis, *points]."""
+        if field is not None and not self.displaces:
+            return field.astype(np.float64, order="C")
+        dims, box = self.plan.dims, tile[self.axes]
+        indices = np.ix_(*[np.arange(start, stop) for start, stop in box])
+        moved = np.empty((dims, *(box[:, 1] - box[:, 0])))
+        moved[...] = 0 if field is None else field
+        for along, index in zip(moved, indices, strict=True):
+            along += index
+        if self.matrices is None:
+            return moved
+        matrix = self._matrices_of(tile)[0]
+        positions = np.einsum("ij,j...->i...", matrix[:, :dims], moved)
+        for along, constant in zip(positions, matrix[:, dims], strict=True):
+            along += constant
+        scale = np.where(positions[dims] > 0, 1 / positions[dims], np.nan) if len(matrix) > dims else 1
+        for along, result in zip(positions, moved, strict=False):
+            result[...] = snapped(along * scale)
+        return moved
+
+    def _write_grouped(self, x: Reader, tile: Array, positions: Array, out: Array) -> None:
+        """Halve the points by position until each group's window is within the budget.
+
+        The positions, [axis, point], are as `bring_near` leaves them, and are used up.
+        """
+        low = np.fmin.reduce(positions, axis=1, initial=np.inf)
+        high = np.fmax.reduce(positions, axis=1, initial=-np.inf)
+        span = spans(low, high, self.lengths, self.method, self.margin)
+        window, spread = self._window_of(tile, span), (high - low) / self.chunk[self.axes]
+        channels = out.shape[: len(self.plan.channels)]
+        if self.cost(window) <= self.budget or spread.max() < 1:
+            for along, sign, shift in zip(positions, span.sign, span.shift, strict=True):
+                if sign < 0:
+                    np.negative(along, out=along)
+                along += shift
+            shaped = positions.reshape(len(positions), *out.shape[len(channels) :])
+            self._sample(x, window, out, positions=shaped)
+            return
+        axis = spread.argmax()
+        below = positions[axis] < (low[axis] + high[axis]) / 2
+        flat = np.empty((*channels, len(below)), out.dtype)
+        for chosen in np.flatnonzero(below), np.flatnonzero(~below):
+            group = np.empty((*channels, len(chosen)), out.dtype)
+            self._write_grouped(x, tile, positions.take(chosen, 1), group)
+            flat[..., chosen] = group
+        out[...] = flat.reshape(out.shape)
+
+    def write_all(self, x: Reader, out: Array, field: Array | None) -> None:
+        """With the whole result in memory anyway, ask for as few boxes as memory allows."""
+        self.budget = max(self.budget, 2.0 * self.largest)
+        if out.size:
+            self.write(x, whole(out.shape), out, field)
