@@ -1,62 +1,65 @@
-"""Warp a chunked stack of volumes on a Dask cluster, and compare with one local call.
+"""Turn a Zarr volume into another, chunk by chunk, with a progress bar.
 
-    python examples/dask_warp.py [--processes]
+    python examples/dask_warp.py [source.zarr] [--target turned.zarr] [--workers N]
 
-For several machines, give `Client` the address of their scheduler; `warp_stack` stays as it is.
+Without a source, it makes a small volume. Dask's threads do the work, or with --workers a cluster
+on this machine. For several machines, give `Client` the address of their scheduler.
 """
 
 import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import dask.array as da
 import numpy as np
-from dask.distributed import Client, LocalCluster
+from dask.diagnostics import ProgressBar
 
-import cann_ops
-
-
-def warp_stack(stack, matrix, output_shape):
-    """Lazily warp each volume of a Dask array of shape [T, D, H, W]."""
-    # An output voxel may read any input voxel, so a chunk must hold whole volumes.
-    stack = stack.rechunk({1: -1, 2: -1, 3: -1})
-    return stack.map_blocks(
-        cann_ops.warp,
-        matrix=matrix,
-        output_shape=output_shape,
-        chunks=(stack.chunks[0], *output_shape),
-        meta=np.empty((0, 0, 0, 0), stack.dtype),
-    )
+import cann_ops.dask
 
 
-def main():
+def turn(shape, degrees):
+    """The matrix that turns each plane of a volume about its centre."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    linear = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
+    centre = (np.array(shape) - 1) / 2
+    return np.column_stack([linear, centre - linear @ centre])
+
+
+def run_on_cluster(writing, workers):
+    from dask.distributed import Client, progress  # not part of the `dask` extra
+
+    with Client(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as client:
+        running = client.compute(writing)
+        progress(running)
+        client.gather(running)
+
+
+def main(scratch):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--processes", action="store_true", help="run each worker in a process")
-    processes = parser.parse_args().processes
+    parser.add_argument("source", nargs="?", help="a 3-D Zarr array")
+    parser.add_argument("--target", default=scratch / "turned.zarr", help="default: not kept")
+    parser.add_argument("--degrees", type=float, default=15)
+    parser.add_argument("--workers", type=int, help="the number of worker processes")
+    arguments = parser.parse_args()
 
-    volumes = np.random.default_rng(0).integers(0, 1000, (7, 48, 56, 64), np.int16)
-    matrix = np.array([[1.2, 0, 0, 0], [0, 1.15, -0.3, 9], [0, 0.3, 1.15, -6]])
-    output_shape = (40, 48, 52)
-    local = cann_ops.warp(volumes, matrix=matrix, output_shape=output_shape)
+    source = arguments.source or scratch / "noise.zarr"
+    if not arguments.source:
+        noise = da.random.default_rng(0).integers(0, 1000, (64, 192, 192), np.uint16, chunks=64)
+        noise.to_zarr(source)
 
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=processes,
-            host="127.0.0.1",
-            protocol="tcp://",
-            dashboard_address=None,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        # Dask already runs one task a core, so each task keeps to one thread.
-        client.run(cann_ops.set_num_threads, 1)
-        stack = da.from_array(volumes, chunks=(2, 24, 56, 64))
-        warped = warp_stack(stack, matrix, output_shape).compute()
-
-    np.testing.assert_array_equal(warped, local, strict=True)
-    workers = "processes" if processes else "threads"
-    print(f"{len(warped)} volumes warped on {workers} equal the local result")
+    volume = da.from_zarr(source)
+    turned = cann_ops.dask.warp(volume, matrix=turn(volume.shape, arguments.degrees), mode="spline")
+    writing = turned.to_zarr(arguments.target, compute=False)
+    if arguments.workers:
+        run_on_cluster(writing, arguments.workers)
+    else:
+        with ProgressBar():
+            writing.compute()
+    print(f"Wrote {turned.npartitions} chunks to {arguments.target}")
 
 
 if __name__ == "__main__":
-    main()
+    with TemporaryDirectory() as folder:
+        main(Path(folder))

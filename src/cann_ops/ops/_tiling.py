@@ -30,7 +30,9 @@ def margin_of(method: Method, x_dtype: DType, dtype: DType, fill: Array | None =
     largest = 1.0
     if fill is not None and method.edge == "zeros":
         largest = np.abs(fill.astype(np.complex128)).max(initial=1)
-    return 1 + (_HALO_SINGLE if single else _HALO_DOUBLE) + math.ceil(math.log(largest, _FORGETTING))
+    return (
+        1 + (_HALO_SINGLE if single else _HALO_DOUBLE) + math.ceil(math.log(largest, _FORGETTING))
+    )
 
 
 def whole(shape: Shape) -> list[list[int]]:

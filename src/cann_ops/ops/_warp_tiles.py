@@ -166,7 +166,9 @@ class Warping(Job):
             return
         for half in halves(tile[None], axis)[:, 0]:
             part = within(half, tile)  # type: ignore[arg-type]
-            self._write_points(x, half, out[part], None if field is None else field[:, *part[points]])
+            self._write_points(
+                x, half, out[part], None if field is None else field[:, *part[points]]
+            )
 
     @np.errstate(all="ignore")
     def _positions(self, tile: Array, field: Array | None) -> Array:
@@ -185,7 +187,9 @@ class Warping(Job):
         positions = np.einsum("ij,j...->i...", matrix[:, :dims], moved)
         for along, constant in zip(positions, matrix[:, dims], strict=True):
             along += constant
-        scale = np.where(positions[dims] > 0, 1 / positions[dims], np.nan) if len(matrix) > dims else 1
+        scale = (
+            np.where(positions[dims] > 0, 1 / positions[dims], np.nan) if len(matrix) > dims else 1
+        )
         for along, result in zip(positions, moved, strict=False):
             result[...] = snapped(along * scale)
         return moved
