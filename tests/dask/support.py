@@ -30,7 +30,9 @@ class Counted:
 
 def stored(array, chunks):
     """A Dask array whose tasks may read its store themselves."""
-    return da.from_array(array if isinstance(array, Counted) else Counted(array), chunks, name=False)
+    return da.from_array(
+        array if isinstance(array, Counted) else Counted(array), chunks, name=False
+    )
 
 
 def computed(array, chunks):

@@ -94,7 +94,9 @@ def test_a_large_fill_does_not_leak_through_the_halo():
 @pytest.mark.parametrize("by_field", [False, True])
 def test_a_chunk_across_a_far_edge_reads_only_near_the_edges(source, mode, padding_mode, by_field):
     x, step = Counted(IMAGE), -3 * 256 - 7.5
-    where = {"displacement": np.full((2, *SHAPE), step)} if by_field else {"matrix": shift(step, step)}
+    where = (
+        {"displacement": np.full((2, *SHAPE), step)} if by_field else {"matrix": shift(step, step)}
+    )
     options = {"mode": mode, "padding_mode": padding_mode, **where}
     block = cann_ops.dask.warp(source(x, CHUNK), **options).blocks[0, 0]
     assert_same(block, cann_ops.warp(IMAGE, **options)[:CHUNK, :CHUNK], mode, IMAGE)

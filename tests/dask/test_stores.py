@@ -78,18 +78,29 @@ def test_every_kind_of_store_gives_the_result_in_memory(store):
 def test_plain_warp_asks_for_one_box(store, monkeypatch):
     if isinstance(store, np.memmap):
         store = Counted(store)
-    expected, asked, read = cann_ops.warp(store[...], **SMALL), [], type(store).__getitem__
+    expected, asked, read = (
+        cann_ops.warp(store[np.s_[:, :, :]], **SMALL),
+        [],
+        type(store).__getitem__,
+    )
     monkeypatch.setattr(type(store), "__array__", None, raising=False)
-    monkeypatch.setattr(type(store), "__getitem__", lambda x, box: asked.append(box) or read(x, box))
+    monkeypatch.setattr(
+        type(store), "__getitem__", lambda x, box: asked.append(box) or read(x, box)
+    )
     np.testing.assert_array_equal(cann_ops.warp(store, **SMALL), expected, strict=True)
     assert [box for box in asked if box[0].stop] == [np.s_[20:29, 20:29, 36:45]]
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_plain_warp_of_a_huge_store_reads_a_few_chunks(mode, tmp_path):
-    huge = zarr.create_array(tmp_path, shape=(10**5,) * 3, chunks=(32,) * 3, dtype="u1", fill_value=7)
+    huge = zarr.create_array(
+        tmp_path, shape=(10**5,) * 3, chunks=(32,) * 3, dtype="u1", fill_value=7
+    )
     x, points = Counted(huge), np.full((3, 2), 70_000.25)
-    for where in {"matrix": shift(*points[:, 0]), "output_shape": (8, 8, 8)}, {"coordinates": points}:
+    for where in (
+        {"matrix": shift(*points[:, 0]), "output_shape": (8, 8, 8)},
+        {"coordinates": points},
+    ):
         assert (cann_ops.warp(x, **where, mode=mode) == 7).all()
     assert len(x.sizes) == 2 and max(x.sizes) <= 35**3
 
@@ -117,10 +128,11 @@ def test_a_series_is_read_from_a_proxy_with_a_matrix_for_each_time(tmp_path):
     assert_same(cann_ops.dask.warp(proxy, **options, chunks=32), expected, "vote", series)
 
 
-@pytest.mark.parametrize("opened", [zarr.open_array, da.from_zarr])
-def test_zarr_to_zarr_fetches_each_chunk_once(folder, tmp_path, fetched, opened):
+@pytest.mark.parametrize("as_dask", [False, True])
+def test_zarr_to_zarr_fetches_each_chunk_once(folder, tmp_path, fetched, as_dask):
     options = {"matrix": turn(SHAPE), "mode": "spline", "dtype": "f4"}
-    cann_ops.dask.warp(opened(folder / "x.zarr"), **options).to_zarr(tmp_path / "y.zarr")
+    x = zarr.open_array(folder / "x.zarr", mode="r")
+    cann_ops.dask.warp(da.from_zarr(x) if as_dask else x, **options).to_zarr(tmp_path / "y.zarr")
     assert list(fetched.values()) == [1] * 48
     written = zarr.open_array(tmp_path / "y.zarr")
     assert written.chunks == CHUNK
@@ -152,4 +164,6 @@ def test_a_lock_is_respected():
 
     x = da.from_array(Guarded(VOLUME), CHUNK, name=False, lock=Lock())
     for where in SMALL, {"coordinates": [[3.5], [4], [5]]}:
-        assert_same(cann_ops.dask.warp(x, **where), cann_ops.warp(VOLUME, **where), "linear", VOLUME)
+        assert_same(
+            cann_ops.dask.warp(x, **where), cann_ops.warp(VOLUME, **where), "linear", VOLUME
+        )

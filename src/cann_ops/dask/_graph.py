@@ -12,6 +12,7 @@ needs, a window at a time. No block then waits in memory for a task that is yet 
 """
 
 import itertools
+import math
 import uuid
 from collections.abc import Iterator
 from functools import cache, partial
@@ -59,7 +60,7 @@ def _tiles(chunks: Chunks) -> Array:
     tiles = np.empty((*map(len, chunks), len(chunks), 2), np.int64)
     for axis, edges in enumerate(edges_of(chunks)):
         np.moveaxis(tiles[..., axis, :], axis, -2)[...] = list(itertools.pairwise(edges))
-    return tiles.reshape(-1, len(chunks), 2)
+    return tiles.reshape(math.prod(map(len, chunks)), len(chunks), 2)
 
 
 def _keys(name: str, chunks: Chunks) -> Iterator[tuple[Any, ...]]:
@@ -68,6 +69,8 @@ def _keys(name: str, chunks: Chunks) -> Iterator[tuple[Any, ...]]:
 
 def _boxes(boxes: Array) -> Iterator[Box]:
     """As tuples that share their spans, which keeps a large graph small."""
+    if not boxes.shape[1]:  # the result is one number
+        return iter([()])
     span = cache(lambda *ends: ends)
     return zip(*[map(span, *ends) for ends in np.moveaxis(boxes, 0, -1).tolist()], strict=True)
 

@@ -66,7 +66,7 @@ def spans(low: Array, high: Array, lengths: Array, method: Method, margin: int) 
     return Spans(start.astype(np.int64), stop.astype(np.int64), sign, shift - start)
 
 
-@np.errstate(invalid="ignore", over="ignore")
+@np.errstate(all="ignore")
 def bring_near(positions: Array, lengths: Array, method: Method, margin: int) -> None:
     """Replace positions, [axis, point], with ones that give the same samples and a small window.
 

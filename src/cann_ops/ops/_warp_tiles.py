@@ -107,9 +107,10 @@ class Warping(Job):
         return windows
 
     def write(self, x: Reader, tile: Box, out: Array, field: Array | None = None) -> None:
-        divided = self.has_windows and self.divide(np.array([tile]), self.most_pieces(1))
+        box = np.array(tile, np.int64).reshape(-1, 2)
+        divided = self.has_windows and self.divide(box[None], self.most_pieces(1))
         if not divided or self.cost(divided[1]).max() > self.budget:
-            self._write_points(x, np.array(tile), out, field)
+            self._write_points(x, box, out, field)
             return
         found = zip(*self._spans(divided[0]), strict=True)
         for piece, span in zip(divided[0], found, strict=True):

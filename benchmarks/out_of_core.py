@@ -1,0 +1,142 @@
+"""Measure `cann_ops.dask.warp`: against dask-image, on workers short of memory, and its graphs.
+
+Volumes are uint16 noise in Zarr's default compression, and every job is Zarr to Zarr.
+"""
+
+import argparse
+import math
+import pickle
+import resource
+import time
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import dask.array as da
+import numpy as np
+import zarr
+from dask_image.ndinterp import affine_transform
+from distributed import Client
+
+import cann_ops.dask
+from benchmarks import report, transforms
+from benchmarks.report import figure, flagged
+from benchmarks.workloads import MI, select
+
+CHUNK = 128
+SIDE, LARGE_SIDE, MANY_CHUNKS = 512, 1024, 100_000
+TIMES_DASK_IMAGE, WORKER_BYTES, BUILD_SECONDS = 5, 700 * 10**6, 10
+
+
+def timed(call):
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def volume(path, side, scale):
+    """A stored volume of 12-bit noise, and a turn of it."""
+    shape, chunk = (round(side * scale),) * 3, round(CHUNK * scale)
+    da.random.default_rng(0).integers(0, 4096, shape, np.uint16, chunks=chunk).to_zarr(path)
+    return da.from_zarr(str(path)), transforms.turn(shape)[0]
+
+
+def race(folder, arguments):
+    """Against dask-image, linear, on Dask's threads"""
+    x, matrix = volume(folder / "x", SIDE, arguments.scale)
+    square = np.vstack([matrix, [0, 0, 0, 1]])
+    contenders = {
+        # dask-image has only SciPy's "constant", which is our "hard".
+        "ours": partial(cann_ops.dask.warp, x, matrix=matrix, padding_mode="hard"),
+        "theirs": partial(affine_transform, x, square, order=1, output_chunks=x.chunksize),
+        "copy": lambda: x,
+    }
+
+    def write(name):
+        zarr_array = zarr.create_array(
+            folder / name, shape=x.shape, chunks=x.chunksize, dtype=x.dtype, overwrite=True
+        )
+        da.store(contenders[name](), zarr_array, lock=False)
+
+    best = dict.fromkeys(contenders, math.inf)
+    for name in list(contenders) * arguments.rounds:
+        best[name] = min(best[name], timed(partial(write, name))[0])
+    ours, theirs = (da.from_zarr(str(folder / name)).astype(int) for name in ("ours", "theirs"))
+    if abs(ours - theirs).max().compute() > 1:
+        raise SystemExit("dask-image's answer differs from ours")
+    ratio = best["theirs"] / best["ours"]
+    target = flagged(f"{TIMES_DASK_IMAGE}", ratio >= TIMES_DASK_IMAGE)
+    line = [f"{len(x)}³", *map(figure, best.values()), f"{ratio:.2f}", target]
+    return ["Volume", "Ours, s", "dask-image, s", "A plain copy, s", "Ratio"], [line]
+
+
+def peak_memory():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # as Linux counts it
+
+
+def memory(folder, arguments):
+    """A cubic spline on two workers of 700 MB"""
+    x, matrix = volume(folder / "x", LARGE_SIDE, arguments.scale)
+    options = {"matrix": matrix, "mode": "spline"}
+    cluster = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": WORKER_BYTES}
+    with Client(**cluster, host="127.0.0.1", dashboard_address=None) as client:
+        workers = set(client.nthreads())
+        seconds, _ = timed(lambda: cann_ops.dask.warp(x, **options).to_zarr(folder / "y"))
+        peaks = client.run(peak_memory)
+    if set(peaks) != workers:
+        raise SystemExit("A worker was restarted")
+    # One call makes a box that spans the corners of eight chunks.
+    start, side = len(x) // 2 - 8, 16
+    options["matrix"] = np.column_stack([matrix[:, :3], matrix @ [start, start, start, 1]])
+    expected = cann_ops.warp(x, **options, output_shape=(side,) * 3)
+    written = zarr.open_array(folder / "y")[(slice(start, start + side),) * 3]
+    if np.abs(written.astype(int) - expected).max() > 1:
+        raise SystemExit("The stored result differs from that of one call")
+    peak = max(peaks.values())
+    line = [figure(x.nbytes / MI), figure(seconds), figure(peak / 1e6)]
+    target = flagged("within the limit", peak <= WORKER_BYTES)
+    return ["Volume, MiB", "Time, s", "A worker's peak, MB"], [[*line, target]]
+
+
+def graph(folder, arguments):
+    """Building a graph"""
+    lines = []
+    for count in MANY_CHUNKS // 100, MANY_CHUNKS // 10, MANY_CHUNKS:
+        shape = (CHUNK * math.ceil(count ** (1 / 3) * arguments.scale - 1e-9),) * 3
+        layout = {"shape": shape, "chunks": (CHUNK,) * 3, "dtype": np.uint16}
+        stored = da.from_zarr(zarr.create_array({}, **layout))
+        turn = {"matrix": transforms.turn(shape)[0]}
+        field = {"displacement": da.zeros((3, *shape), chunks=(3, *stored.chunksize))}
+        for title, x, where in [
+            ("stored", stored, turn),
+            ("computed", da.ones(**layout), turn),
+            ("stored, with a field", stored, field),
+        ]:
+            seconds, result = timed(partial(cann_ops.dask.warp, x, **where, mode="spline"))
+            size = len(pickle.dumps(dict(result.dask.layers[result.name])))
+            cells = [title, f"{result.npartitions}", figure(seconds), figure(size / MI)]
+            lines.append([*cells, flagged(f"under {BUILD_SECONDS} s", seconds < BUILD_SECONDS)])
+    return ["Input", "Chunks", "Time, s", "Pickled, MiB"], sorted(lines, key=lambda line: line[0])
+
+
+# Each returns a header and rows for `report.print_measured`. Its docstring is the table's title.
+CHECKS = {"race": race, "memory": memory, "graph": graph}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.out_of_core", description=__doc__)
+    parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of: {', '.join(CHECKS)}")
+    parser.add_argument("--scale", type=float, default=1, help="of every side; 0.125 is a trial")
+    parser.add_argument("--rounds", type=report.positive, default=3, metavar="N")
+    parser.add_argument("--folder", type=Path, help="for the stores, which take up to 4 GiB")
+    report.add_targets_option(parser)
+    arguments = parser.parse_args()
+    print(f"{report.machine()}.\n")
+    for name in select(CHECKS, arguments.checks):
+        print(f"### {CHECKS[name].__doc__}\n", flush=True)
+        with TemporaryDirectory(dir=arguments.folder) as folder:
+            report.print_measured(*CHECKS[name](Path(folder), arguments), arguments.targets)
+
+
+if __name__ == "__main__":
+    main()
