@@ -10,7 +10,14 @@ from . import _separable
 from ._arguments import DType
 from ._memory import native
 from ._methods import FLOAT64, Method, computed_in, planes, prefiltered, tails_of
+from ._shortcuts import own_columns
 from ._tables import MOST_ENTRIES, SNAP, AnyTable, snapped, table_of, taps_at, taps_of
+
+# Results times corners, below which the sampler is done before the tables are.
+_WORTH_TABLES = 1 << 19
+_RESULTS_PER_POSITION = 32  # since making a position's taps costs as much as sampling this many
+# As in sampling/maps.pxd: the grid that the terms of a position are rounded to, and how far it goes.
+_LATTICE_STEP, _LATTICE_REACH = 2.0**-31, 2.0**20
 
 
 def _are_whole(positions: Array) -> bool:
@@ -61,9 +68,49 @@ def resample_aligned(
         if method.filter != "nearest" and not (method.interpolates and _are_whole(along)):
             blended.append(axis)
             tables[axis] = _table(along, x.shape[axis], method, real, fill)
-        elif len(along) != x.shape[axis] or not np.array_equal(along, np.arange(len(along))):
+        elif len(along) != x.shape[axis] or not np.array_equal(snapped(along), np.arange(len(along))):
             tables[axis] = _table(along, x.shape[axis], Method("nearest", method.edge), real, None)
     if blended and method.is_spline and method.prefilters:
         held = FLOAT64 if out.dtype == FLOAT64 else computed_in(x.dtype)
         x = prefiltered(x, blended, method, held, fill, dense=False)
     _separable.run(x, tables, fill, out)
+
+
+def _positions(slope: float, constant: float, count: int, on_lattice: bool) -> Array:
+    terms = slope * np.arange(count)
+    if not on_lattice:
+        return terms + constant
+    steps: Array = np.rint(terms / _LATTICE_STEP) + round(constant / _LATTICE_STEP)
+    return (steps + 0.5) * _LATTICE_STEP
+
+
+def resample_by_axes(
+    x: Array, out: Array, rows: list[list[float]], method: Method, fill: Array | None
+) -> bool:
+    """Serve a matrix that scales, flips and permutes axes, if that pays. Say whether it was served.
+
+    The arguments are those of `_resampling.resample`.
+    """
+    dims = len(rows)
+    leading, points = x.ndim - dims, out.shape[-dims:]
+    if (
+        out.size * max(taps_of(method.filter), 2) ** dims < _WORTH_TABLES
+        or out.size < _RESULTS_PER_POSITION * sum(points)
+        or method.ties
+        or not (columns := own_columns(rows))
+    ):
+        return False
+    lines = [(row[j], row[-1], points[j]) for row, j in zip(rows, columns, strict=True)]
+    # A tie must fall as it does in the sampler, so nearest takes its very positions.
+    picks = method.filter == "nearest"
+    reach = _LATTICE_REACH / 4 if picks else 2.0**52
+    if not all(abs(slope) * count < reach and abs(at) < reach for slope, at, count in lines):
+        return False
+    resample_aligned(
+        x,
+        out.transpose(*range(leading), *[leading + j for j in columns]),
+        [*[None] * leading, *[_positions(*line, picks) for line in lines]],
+        method,
+        None if fill is None else fill.reshape(fill.shape + (1,) * dims),
+    )
+    return True

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._core import Array, copy_into
 from .._core.contracts import Rules
-from . import _sampler, _shortcuts
+from . import _aligned, _sampler, _shortcuts
 from . import _sampling as sampling
 from ._arguments import DType
 from ._fills import holds
@@ -68,9 +68,12 @@ def _resample_affine(
         if _shortcuts.copy_aligned(x, out, whole, method.edge, fill):  # type: ignore[arg-type]
             return
         method, matrices = Method("nearest", method.edge), np.array([whole], np.float64)
+        rows = matrices[0].tolist()
         if fill is not None and not all(holds(out.dtype, value) for value in fill.flat):
             fill = _shortcuts.rounded(fill, out.dtype)
-    elif dims == 3 and (flat := _shortcuts.without_still_axis(x, out, rows, whole)):
+    if _aligned.resample_by_axes(x, out, rows, method, fill):
+        return
+    if dims == 3 and not all(whole) and (flat := _shortcuts.without_still_axis(x, out, rows, whole)):
         _resample_affine(*flat[:2], method, flat[2], None if fill is None else fill[..., None])
         return
     _resample_anywhere(x, out, dims, method, matrices, None, False, fill)

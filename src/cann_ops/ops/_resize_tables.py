@@ -1,7 +1,8 @@
 """What each mode of resize reads along one axis, from `old` pixels to `new`."""
 
+import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -10,8 +11,6 @@ from .._core.contracts import Table
 from .._core.layouts import MOST_TAPS
 from ._tables import MOST_ENTRIES, AnyTable, table_of, taps_at, taps_of
 
-# Adding this rounds a weight to a grid on which float32 sums of weights are exact.
-_ROUNDER = 1.5 * (1 << 29)
 
 
 def _divided(start: int, stop: int, step: int, offset: int, divisor: int) -> tuple[Array, Array]:
@@ -39,14 +38,15 @@ def _sampled(
             return Table(index, np.ones(index.shape), np.zeros(len(index)))
         whole, rests = _divided(start, stop, step, offset, divisor)
         table = taps_at(whole + rests / divisor, old, filter, edge, quantum=single)
-        return _on_grid(table) if single and filter == "keys" else table
+        return _normalised(table, single) if filter == "keys" else table
 
     return table_of(new, taps_of(filter), piece)
 
 
-def _on_grid(table: Table) -> Table:
-    """Round the weights so that float32 adds them up to exactly 1: a mask of ones stays ones."""
-    weights = np.diff(table.weights.cumsum(axis=1) + _ROUNDER - _ROUNDER, axis=1, prepend=0)
+def _normalised(table: Table, single: bool) -> Table:
+    """Weights on a grid on which they add up to exactly 1, so that a mask of ones stays ones."""
+    sums, rounder = table.weights.cumsum(axis=1), 1.5 * (1 << 29 if single else 2)
+    weights = np.diff(sums / sums[:, -1:] + rounder - rounder, axis=1, prepend=0)
     weights[weights == 0] = -0.0
     return table._replace(weights=weights)
 
@@ -81,25 +81,29 @@ def _parts(taps: int, spans: Spans, weigh: Weigh) -> tuple[int, int, Callable[..
 def _averaged(new: int, taps: int, spans: Spans, weigh: Weigh, single: bool) -> tuple[AnyTable, ...]:
     """Weighted means. A long window takes several tables: one for its parts, then for their sums."""
     parts, size, unscaled = _parts(taps, spans, weigh)
-    totals = np.zeros(new * (parts > 1))
-    for start in range(0, len(totals) * parts, MOST_ENTRIES // size):
-        stop = min(start + MOST_ENTRIES // size, new * parts)
-        np.add.at(totals, np.arange(start, stop) // parts, unscaled(start, stop).weights.sum(axis=1))
+
+    @cache
+    def totals() -> Array:
+        found, step = np.zeros(new), MOST_ENTRIES // size
+        for start in range(0, new * parts, step):
+            stop = min(start + step, new * parts)
+            sums = unscaled(start, stop).weights.sum(axis=1)
+            np.add.at(found, np.arange(start, stop) // parts, sums)
+        return found
 
     def piece(start: int, stop: int) -> Table:
         table = unscaled(start, stop)
         if parts == 1:
-            table.weights[...] /= table.weights.sum(axis=1, keepdims=True)
-            return _on_grid(table) if single else table
+            return _normalised(table, single)
         # The plain mean of a result's parts is then its weighted mean.
-        table.weights[...] *= parts / totals[np.arange(start, stop)[:, None] // parts]
+        table.weights[...] *= parts / totals()[np.arange(start, stop)[:, None] // parts]
         return table
 
     def spans_of_parts(start: int, stop: int) -> tuple[Array, Array]:
         first = np.arange(start, stop) * parts
         return first, first + parts
 
-    rest = _averaged(new, parts, spans_of_parts, _flat, False) if parts > 1 else ()
+    rest = _averaged(new, parts, spans_of_parts, _flat, single) if parts > 1 else ()
     return table_of(new * parts, size, piece), *rest
 
 
@@ -111,7 +115,7 @@ def _area(old: int, new: int, single: bool) -> tuple[AnyTable, ...]:
         return edges[:-1], edges[1:] + (rests[1:] > 0)
 
     # A window starts at most 1 - gcd / new into its first pixel.
-    taps = -(-(old + new - int(np.gcd(old, new))) // new)
+    taps = -(-(old + new - math.gcd(old, new)) // new)
     return _averaged(new, taps, spans, _flat, single)
 
 

@@ -15,6 +15,8 @@ from ._methods import FLOAT32, FLOAT64, computed_in
 from ._shortcuts import rounded
 from ._tables import MOST_ENTRIES, AnyTable, LongTable
 
+_WORTH_A_COPY = 1 << 14  # elements
+
 
 @lru_cache
 def computed_type(x: DType, out: DType) -> DType:
@@ -33,8 +35,17 @@ def _in_one_order(x: Array, out: Array) -> tuple[Array, Array]:
     return copy, out
 
 
-def _paint(out: Array, axis: int, where: slice | Array, fill: Array) -> None:
-    out[(*[slice(None)] * axis, where)] = fill
+def _paint(out: Array, axis: int, outside: Array, fill: Array | None) -> None:
+    """Give the fill to the results that a mask marks along one axis."""
+    value = np.zeros((), out.dtype) if fill is None else rounded(fill, out.dtype)
+    before = (slice(None),) * axis
+    runs = np.flatnonzero(np.diff(outside, prepend=False, append=False)).reshape(-1, 2)
+    if len(runs) * _WORTH_A_COPY > out.size:
+        out[*before, outside] = value
+        return
+    for start, stop in runs.tolist():
+        rim = out[*before, start:stop]
+        copy_into(rim, np.broadcast_to(value, rim.shape))
 
 
 def _sum(
@@ -58,47 +69,43 @@ def _sum(
 
 def _blend(x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array) -> None:
     x, written = _in_one_order(x, out)
-    fill = None if fill is None else fill.astype(np.float64)
-    _sum(x, tables, fill, written, computed_type(x.dtype, out.dtype))
+    doubles = None if fill is None else fill.astype(np.float64)
+    _sum(x, tables, doubles, written, computed_type(x.dtype, out.dtype))
     deliver(out, written)
-    # Later passes have blended the fill with itself, which only two taps do without error.
-    if fill is not None and any(table and table.index.shape[1] > 2 for table in tables):
+    if fill is None:
+        return
+    # Passes have blended the fill with itself, which only two taps do without error.
+    inexact = any(table and table.index.shape[1] > 2 for table in tables)
+    if inexact or (out.dtype.kind in "iu" and out.itemsize == 8):
         for axis, table in enumerate(tables):
-            if table and (outside := np.flatnonzero(~table.weights.any(axis=1))).size:
-                _paint(out, axis, outside, rounded(fill, out.dtype))
+            if table and table.missing.any():
+                _paint(out, axis, ~table.weights.any(axis=1), fill)
 
 
-def _pick(x: Array, indices: Sequence[Array | None], fill: Array | None, out: Array) -> None:
-    """Copy bits by an int64 index for each axis, or None to leave one as it is.
-
-    An index of -1 takes the fill.
-    """
-    inside, kept = out, list(indices)
-    outside: list[tuple[int, slice | Array]] = []
-    for axis, index in enumerate(indices):
-        if index is None:
+def _pick(x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array) -> None:
+    """Copy bits by tables of one tap."""
+    inside, indices = out, [table and table.index[:, 0] for table in tables]
+    dropped = []
+    for axis, table in enumerate(tables):
+        if table is None:
             continue
-        before = (slice(None),) * axis
-        start, stop, holes, counts = kernels.pick.survey(index)
-        if stop - start < len(index):
-            outside += (axis, slice(start)), (axis, slice(stop, None))
-            inside, index = inside[(*before, slice(start, stop))], index[start:stop]
-        if holes:
-            outside.append((axis, start + np.flatnonzero(index < 0)))
-            index = np.maximum(index, 0)
-        kept[axis] = index
+        before, index = (slice(None),) * axis, table.index[:, 0]
+        start, stop, drops, counts = kernels.pick.survey(index, table.missing)
+        if drops:
+            dropped.append((axis, table.missing != 0))
+            inside, indices[axis] = inside[*before, start:stop], index[start:stop]
         if counts and start < stop:
-            x, kept[axis] = x[(*before, slice(index[0], index[-1] + 1))], None
-    indexed = tuple([index is not None for index in kept])
+            x, indices[axis] = x[*before, index[start] : index[stop - 1] + 1], None
+    indexed = tuple([index is not None for index in indices])
     if not any(indexed):
         copy_into(inside, x)
     elif inside.size:
         x, written = _in_one_order(x, inside)
         picking = plans.picking(x.strides, x.itemsize, written.shape, written.strides, indexed)
-        kernels.pick.pick(x, kept, written, picking, threads_for(written.nbytes / 8))
+        kernels.pick.pick(x, indices, written, picking, threads_for(written.nbytes / 8))
         deliver(inside, written)
-    for axis, where in outside:
-        _paint(out, axis, where, np.zeros((), out.dtype) if fill is None else rounded(fill, out.dtype))
+    for axis, outside in dropped:
+        _paint(out, axis, outside, fill)
 
 
 def _in_pieces(
@@ -129,10 +136,7 @@ def run(x: Array, tables: Sequence[AnyTable | None], fill: Array | None, out: Ar
             return
         whole.append(table)
         picks = picks and (table is None or table.index.shape[1] == 1)
-    if picks and x.dtype == out.dtype:
-        _pick(x, [t and np.where(t.missing, -1, t.index[:, 0]) for t in whole], fill, out)
-    else:
-        _blend(x, whole, fill, out)
+    (_pick if picks and x.dtype == out.dtype else _blend)(x, whole, fill, out)
 
 
 def along(x: Array, axis: int, table: AnyTable, dtype: DType) -> Array:

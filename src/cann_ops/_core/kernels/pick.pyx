@@ -13,6 +13,7 @@ from base.numbers cimport Run, ceil_div, even_share, run_of
 from base.tasks cimport Worker, per_task, run_tasks
 from passes.extents cimport MAX_LOOPS, Extent, Place, Reach, extent_of, holds, no_reach, reached
 from passes.pixels cimport pick_pixels
+from passes.tables cimport numbers_of
 from simd.tuning cimport PICK_TASK_BYTES, PICKED_BYTES
 from simd.vectors cimport LOOKS_UP, WINDOW, Window, look_up, prefetch
 
@@ -175,19 +176,21 @@ cdef int read_axes(Axes* axes, tuple passes, indices, x, Reach* reach) except -1
     return 0
 
 
-def survey(cnp.ndarray index not None):
-    """The range left when -1 is trimmed off both ends; whether it has more, and if it counts up."""
+def survey(cnp.ndarray index not None, cnp.ndarray missing not None):
+    """The range of results that are not dropped; whether any is, and if the range's index counts up."""
     cdef const int64_t* values = indices_of(index)
     cdef int64_t i, start = 0, stop = cnp.PyArray_SIZE(index)
-    cdef bint holes = False, counts = True
-    while start < stop and values[start] == -1:
+    cdef const double* lost = <const double*>numbers_of(missing, cnp.NPY_FLOAT64, stop)
+    cdef bint drops = False, counts = True
+    for i in range(stop):
+        drops |= lost[i] != 0
+    while start < stop and lost[start]:
         start += 1
-    while start < stop and values[stop - 1] == -1:
+    while start < stop and lost[stop - 1]:
         stop -= 1
     for i in range(start, stop):
-        holes |= values[i] == -1
         counts &= values[i] - (i - start) == values[start]
-    return start, stop, holes, counts
+    return start, stop, drops, counts
 
 
 def pick(cnp.ndarray x not None, indices, cnp.ndarray out not None, picking, int threads):

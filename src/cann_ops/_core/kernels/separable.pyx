@@ -4,7 +4,7 @@
 
 Every pass is a weighted sum of rows. Down the planes and the rows these lie in memory as they are
 needed. Across a row they are pixels: with few channels a group of lines is first transposed, so
-that each element becomes a vector or two. Tiny images are lines themselves, and have all their
+that each element becomes a cache line. Tiny images are lines themselves, and have all their
 axes taken across. A task makes one tile of columns, for some rows of some planes.
 """
 
@@ -15,7 +15,7 @@ from libc.string cimport memset
 from base.casts cimport write_block
 from base.copies cimport Plane, copy_plane, flipped, plane
 from base.numbers cimport Run, bounded, ceil_div, even_share, round_up, run_of
-from base.tasks cimport Worker, per_task, run_tasks
+from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT32, FLOAT64
 from base.views cimport kind_of
 from passes.down cimport make_line, spread_fill, start_plane
@@ -26,7 +26,7 @@ from passes.job cimport TURNED, Job, Room, lay_out, pitch_for
 from passes.sums cimport is_summable, sum_columns
 from passes.tables cimport Table, Tile, find_columns, read_table, tile_from
 from simd.tuning cimport PLANE_ROWS, SEPARABLE_TASK
-from simd.vectors cimport BYTES, flush_denormals, restore_denormals
+from simd.vectors cimport BYTES, LINE, flush_denormals, prefetch, restore_denormals
 
 cdef enum:  # as in layouts.py
     LONGEST_ROW = 2048
@@ -88,8 +88,18 @@ cdef void write_lines(
                    plane(raw, job.out_pixel * itemsize, itemsize), columns, job.out_pixel, itemsize)
 
 
-cdef void make_group(const Job* job, Room* room, Place at, Run group) noexcept nogil:
+cdef inline void fetch_line(const Job* job, const Room* room, const char* out) noexcept nogil:
+    """A group is written several short rows at a time, which no hardware sees coming."""
+    cdef int64_t k, pixel = job.out_pixel * job.out.itemsize
+    if job.across[0].extent.step.out == pixel:
+        for k in range(ceil_div((room.tile.stop - room.tile.start) * pixel, LINE)):
+            prefetch(out, k * LINE)
+
+
+cdef void make_group(const Job* job, Worker* worker, Place at, Run group) noexcept nogil:
+    cdef Room* room = <Room*>worker.scratch
     cdef const char* x = job.x.data + at.x
+    cdef char* out = job.out.data + advanced(at, &job.rows.extent, group.start).out
     cdef int64_t line, count = group.stop - group.start, step = job.rows.extent.step.x
     cdef Plane lines = plane(room.lines, job.pitch, job.size)
     cdef bint straight = job.passes and not job.turns
@@ -98,14 +108,16 @@ cdef void make_group(const Job* job, Room* room, Place at, Run group) noexcept n
         lines = plane(x + group.start * step, step, job.size)
     else:
         for line in range(count):
+            if interrupted(worker):
+                return
+            fetch_line(job, room, out + line * job.rows.extent.step.out)
             target = room.lines + line * job.pitch
             make_line(job, room, room.turned[0] if straight else target, x, group.start + line)
             if straight:
                 pass_across(job, room, 0, target, room.turned[0], job.x_pixel * job.size)
     if job.turns:
         lines = plane(pass_turned(job, room, lines, count), job.size, TURNED)
-    write_lines(job, room, job.out.data + advanced(at, &job.rows.extent, group.start).out, lines,
-                count)
+    write_lines(job, room, out, lines, count)
 
 
 cdef void start_tile(const Job* job, Room* room, Tile tile) noexcept nogil:
@@ -151,7 +163,7 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
         start_plane(job, room, item % planes)
         start = rows.start
         while start < rows.stop:
-            make_group(job, room, at, Run(start, min(start + job.group, rows.stop)))
+            make_group(job, worker, at, Run(start, min(start + job.group, rows.stop)))
             start += job.group
     if flushes:
         restore_denormals(state)

@@ -8,11 +8,12 @@ from base.views cimport View
 from passes.extents cimport Extent, Loops
 from passes.sums cimport MAX_TAPS, Columns, Term
 from passes.tables cimport Table, Tile
-from simd.tuning cimport TURNED_VECTORS
 from simd.vectors cimport BYTES, LINE
 
 cdef enum:
-    TURNED = TURNED_VECTORS * BYTES  # one element of each line of a group
+    # One element of each line of a group. With more than a cache line, transposing back would read
+    # a row's elements from only some of the cache's sets.
+    TURNED = LINE
 
 cdef struct Job:
     View x

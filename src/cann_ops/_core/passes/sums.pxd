@@ -54,7 +54,7 @@ cdef inline void sum_block(
     char* target, const summable* base, const Term* terms, int count, const int vectors,
     const bint fetches, int64_t ahead
 ) noexcept nogil:
-    cdef Vec[summable] total[SUMMED_VECTORS]
+    cdef Vec[summable] total[SUMMED_VECTORS + 4]  # room for a block of a row, or for a pixel
     cdef Vec[summable] weight, first
     cdef const summable* row
     cdef int t, v
@@ -194,5 +194,9 @@ cdef inline void sum_columns(
         sum_pixels(target, source, columns, nbytes, fill, 1)
     elif nbytes <= 2 * BYTES:
         sum_pixels(target, source, columns, nbytes, fill, 2)
+    elif nbytes <= 3 * BYTES:
+        sum_pixels(target, source, columns, nbytes, fill, 3)
+    elif nbytes <= 4 * BYTES:
+        sum_pixels(target, source, columns, nbytes, fill, 4)
     else:
         sum_pixels(target, source, columns, nbytes, fill, 0)

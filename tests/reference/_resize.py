@@ -1,0 +1,88 @@
+"""resize, as one dense matrix for each axis. Positions are exact fractions."""
+
+import itertools
+import math
+from collections import Counter
+from fractions import Fraction
+
+import numpy as np
+
+from tests.reference._prefilter import MARGIN, b_spline, padded_coefficients
+
+HALF = Fraction(1, 2)
+
+
+def scale(old, new, align_corners):
+    if align_corners:
+        return Fraction(old - 1, new - 1) if new > 1 else Fraction(0)
+    return Fraction(old, new)
+
+
+def positions(old, new, align_corners):
+    step = scale(old, new, align_corners)
+    return [i * step if align_corners else (i + HALF) * step - HALF for i in range(new)]
+
+
+def nearest_pixels(old, new, align_corners):
+    return [math.floor(p + HALF) for p in positions(old, new, align_corners)]
+
+
+def triangle(d):
+    return np.maximum(1 - np.abs(d), 0)
+
+
+def keys(d, a):
+    d = np.abs(d)
+    inner, outer = np.polyval([a + 2, -a - 3, 0, 1], d), a * np.polyval([1, -5, 8, -4], d)
+    return np.where(d < 1, inner, np.where(d < 2, outer, 0))
+
+
+def weights(old, new, mode, align_corners=False, antialias=False):
+    """[new, old]."""
+    pixels, results = np.arange(old), np.arange(new)[:, None]
+    if mode == "nearest":
+        return (pixels == np.array(nearest_pixels(old, new, align_corners))[:, None]) * 1.0
+    if mode == "area":
+        touches = ((pixels + 1) * new > results * old) & (pixels * new < (results + 1) * old)
+        return touches / touches.sum(axis=1, keepdims=True)
+    if antialias:
+        step = float(scale(old, new, align_corners))
+        d = (pixels + 0.5 - (results + 0.5) * step) / max(step, 1)
+        found = keys(d, -0.5) if mode == "bicubic" else triangle(d)
+        return found / found.sum(axis=1, keepdims=True)
+    at = np.array(positions(old, new, align_corners), float)[:, None]
+    if mode == "spline":
+        edge = "mirror" if align_corners else "reflection"
+        coefficients = padded_coefficients(np.eye(old), 3, edge)
+        return b_spline(3, at - np.arange(-MARGIN, old + MARGIN)) @ coefficients.T
+    taps = np.floor(at).astype(int) + np.arange(-1, 3)
+    found = np.zeros((new, old))
+    each = keys(at - taps, -0.75) if mode == "bicubic" else triangle(at - taps)
+    np.add.at(found, (results, np.clip(taps, 0, old - 1)), each)
+    return found
+
+
+def resize(x, output_shape, mode="bilinear", align_corners=False, antialias=False):
+    """Any mode but "vote"."""
+    x = x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
+    for axis, new in enumerate(output_shape, -len(output_shape)):
+        matrix = weights(x.shape[axis], new, mode, align_corners, antialias)
+        x = np.moveaxis(np.moveaxis(x, axis, -1) @ matrix.T, -1, axis)
+    return x
+
+
+def vote(x, output_shape, align_corners=False):
+    """For an x without channels."""
+    axes = [
+        [min(max(p, 0), old - 1) for p in positions(old, new, align_corners)]
+        for old, new in zip(x.shape, output_shape, strict=True)
+    ]
+    labels = []
+    for point in itertools.product(*axes):
+        votes = Counter()
+        for corner in itertools.product(*({math.floor(p), math.ceil(p)} for p in point)):
+            votes[x[corner]] += math.prod(1 - abs(p - c) for p, c in zip(point, corner, strict=True))
+        winners = [label for label, total in votes.items() if total == max(votes.values())]
+        nearest = x[tuple(math.floor(p + HALF) for p in point)]
+        labels.append(nearest if nearest in winners else min(winners))
+    return np.array(labels, x.dtype).reshape(output_shape)
