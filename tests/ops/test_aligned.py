@@ -82,7 +82,9 @@ def test_any_positions_beside_guard_pages(level, filter, data):
         for array in (random(rng, (*channels, *old), dtype), np.zeros((*channels, *new), dtype))
     )
     expected = np.empty(actual.shape, dtype)
-    resample(x, expected, dims, method, None, np.array(np.meshgrid(*positions, indexing="ij")), fill=fill)
+    resample(
+        x, expected, dims, method, None, np.array(np.meshgrid(*positions, indexing="ij")), fill=fill
+    )
     spread = None if fill is None else fill.reshape(fill.shape + (1,) * dims)
     _aligned.resample_aligned(x, actual, [None] * len(channels) + positions, method, spread)
     assert_alike(actual, expected, x, filter == "nearest")

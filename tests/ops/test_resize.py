@@ -90,7 +90,9 @@ def test_votes(level, rng, old, new, dtype, align_corners):
     x = rng.integers(0, 3, (2, *old)).astype(dtype)
     expected = np.stack([reference.vote(each, new, align_corners) for each in x])
     assert_same_bits(resize(x, new, "vote", align_corners=align_corners), expected)
-    last = resize(np.moveaxis(x, 0, -1), new, "vote", align_corners=align_corners, channels_last=True)
+    last = resize(
+        np.moveaxis(x, 0, -1), new, "vote", align_corners=align_corners, channels_last=True
+    )
     assert_same_bits(np.moveaxis(last, -1, 0), expected)
 
 

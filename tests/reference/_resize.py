@@ -81,7 +81,9 @@ def vote(x, output_shape, align_corners=False):
     for point in itertools.product(*axes):
         votes = Counter()
         for corner in itertools.product(*({math.floor(p), math.ceil(p)} for p in point)):
-            votes[x[corner]] += math.prod(1 - abs(p - c) for p, c in zip(point, corner, strict=True))
+            votes[x[corner]] += math.prod(
+                1 - abs(p - c) for p, c in zip(point, corner, strict=True)
+            )
         winners = [label for label, total in votes.items() if total == max(votes.values())]
         nearest = x[tuple(math.floor(p + HALF) for p in point)]
         labels.append(nearest if nearest in winners else min(winners))

@@ -68,7 +68,9 @@ def resample_aligned(
         if method.filter != "nearest" and not (method.interpolates and _are_whole(along)):
             blended.append(axis)
             tables[axis] = _table(along, x.shape[axis], method, real, fill)
-        elif len(along) != x.shape[axis] or not np.array_equal(snapped(along), np.arange(len(along))):
+        elif len(along) != x.shape[axis] or not np.array_equal(
+            snapped(along), np.arange(len(along))
+        ):
             tables[axis] = _table(along, x.shape[axis], Method("nearest", method.edge), real, None)
     if blended and method.is_spline and method.prefilters:
         held = FLOAT64 if out.dtype == FLOAT64 else computed_in(x.dtype)

@@ -73,7 +73,11 @@ def _resample_affine(
             fill = _shortcuts.rounded(fill, out.dtype)
     if _aligned.resample_by_axes(x, out, rows, method, fill):
         return
-    if dims == 3 and not all(whole) and (flat := _shortcuts.without_still_axis(x, out, rows, whole)):
+    if (
+        dims == 3
+        and not all(whole)
+        and (flat := _shortcuts.without_still_axis(x, out, rows, whole))
+    ):
         _resample_affine(*flat[:2], method, flat[2], None if fill is None else fill[..., None])
         return
     _resample_anywhere(x, out, dims, method, matrices, None, False, fill)

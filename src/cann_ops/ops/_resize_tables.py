@@ -12,7 +12,6 @@ from .._core.layouts import MOST_TAPS
 from ._tables import MOST_ENTRIES, AnyTable, table_of, taps_at, taps_of
 
 
-
 def _divided(start: int, stop: int, step: int, offset: int, divisor: int) -> tuple[Array, Array]:
     """divmod(offset + step * i, divisor) for each i, though the products may not fit in 64 bits."""
     (whole, rest), steps = divmod(offset + step * start, divisor), np.arange(stop - start)
@@ -78,7 +77,9 @@ def _parts(taps: int, spans: Spans, weigh: Weigh) -> tuple[int, int, Callable[..
     return parts, size, piece
 
 
-def _averaged(new: int, taps: int, spans: Spans, weigh: Weigh, single: bool) -> tuple[AnyTable, ...]:
+def _averaged(
+    new: int, taps: int, spans: Spans, weigh: Weigh, single: bool
+) -> tuple[AnyTable, ...]:
     """Weighted means. A long window takes several tables: one for its parts, then for their sums."""
     parts, size, unscaled = _parts(taps, spans, weigh)
 

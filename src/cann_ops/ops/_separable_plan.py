@@ -17,9 +17,7 @@ _LARGEST_PIXEL = 512  # bytes that are picked as one
 _SHORT_ROW = 256  # bytes that do not repay finding a row
 
 
-def _passes(
-    order: list[int], shape: Shape, strides: tuple[Shape, ...], taps: Shape
-) -> list[Pass]:
+def _passes(order: list[int], shape: Shape, strides: tuple[Shape, ...], taps: Shape) -> list[Pass]:
     """The axes in this order, with untouched neighbours merged."""
     passes: list[Pass] = []
     for touched, axes in groupby(order, key=lambda axis: taps[axis] > 0):
