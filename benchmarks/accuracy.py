@@ -1,7 +1,7 @@
 """Print each operator's error against its float64 definition, for each float type.
 
-Both sides get the same inputs, already rounded to the type. im2col and pack only move bits. Splines,
-resizing and attention are defined by SciPy, PyTorch and transformers, run in float64.
+Both sides get the same inputs, already rounded to the type. im2col and pack only move bits.
+Splines, resizing and attention are defined by SciPy, PyTorch and transformers, run in float64.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Register a brain scan to a moved copy of itself by gradient descent, and recover the matrix.
 
-Needs the `torch` and `examples` extras. The scan is the MNI152 template, which ships inside nilearn.
+Needs the `torch` and `examples` extras. The scan is the MNI152 template, which ships in nilearn.
 """
 
 import itertools

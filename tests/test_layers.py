@@ -17,8 +17,10 @@ MAY_USE = {
     "acl": {"_core", "tensor", "ops"},
     "ndimage": {"_core", "ops"},
     "dask": {"_core", "tensor", "ops"},
-    "torch": {"_core", "ops"},
-    "__init__": {"_core", "tensor", "ops"},
+    "torch": {"_core", "ops", "_switch"},  # for accelerate(), which is the switch's
+    "_switch": {"_core", "ndimage", "torch"},
+    "__main__": {"_switch"},
+    "__init__": {"_core", "tensor", "ops", "_switch"},
 }
 
 

@@ -10,7 +10,10 @@ import cann_ops
 from tests import public_api
 
 
-@pytest.mark.parametrize("module", ["cann_ops", "cann_ops.acl", "cann_ops.tensor_util"])
+@pytest.mark.parametrize(
+    "module",
+    ["cann_ops", "cann_ops.acl", "cann_ops.dask", "cann_ops.ndimage", "cann_ops.tensor_util"],
+)
 def test_names_and_signatures(module):
     assert public_api.actual(module) == public_api.recorded(module)
 

@@ -20,7 +20,9 @@ def nnunet():
     from nnunetv2.preprocessing.resampling.default_resampling import resample_data_or_seg_to_shape
 
     scan = np.random.default_rng(0).standard_normal((1, 96, 128, 144), np.float32)
-    return lambda: resample_data_or_seg_to_shape(scan, (120, 160, 180), [1.25] * 3, [1] * 3, order=3)
+    return lambda: resample_data_or_seg_to_shape(
+        scan, (120, 160, 180), [1.25] * 3, [1] * 3, order=3
+    )
 
 
 def nilearn():

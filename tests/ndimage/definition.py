@@ -35,18 +35,9 @@ def weights(positions, length, order, edge):
     return b_spline(order, positions[:, None] - knots) @ coefficients.T
 
 
-def off_the_last_tie(positions, shape):
-    """Under a mirror, a tie just past the last pixel gives that pixel, and in SciPy the one before."""
-    lengths = np.reshape(shape, (-1, *[1] * (positions.ndim - 1)))
-    phase = positions % np.maximum(2 * lengths - 2, 1)
-    return positions - 0.25 * ((positions > 0) & (phase == lengths - 0.5))
-
-
 def exact(x, positions, order=3, mode="constant", cval=0.0, prefilter=True):
     """x at [axis, *points], in float64 or complex128."""
     x = x.astype(complex if x.dtype.kind == "c" else float)
-    if order == 0 and mode == "mirror":
-        positions = off_the_last_tie(positions, x.shape)
     if order < 2 or not prefilter or mode not in INEXACT:
         return scipy.ndimage.map_coordinates(x, positions, None, order, mode, cval, prefilter)
     operands = [x - cval, range(1, x.ndim + 1)]

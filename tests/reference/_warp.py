@@ -66,6 +66,9 @@ def _pixel(index, size, rule):
 def _taps(position, size, mode, rule):
     if mode == "nearest" and rule in ("reflection", "mirror"):
         # As in SciPy the position is folded first, so that a tie goes up in the input.
+        # Just past a mirror's far end, though, it is rounded first.
+        tied = (position > 0) & (position % max(2 * size - 2, 1) == size - 0.5)
+        position = position + 0.25 * (tied & (rule == "mirror"))
         position, _ = pad(position, size, "reflection", align_corners=rule == "mirror")
     elif rule in ("zeros", "border"):
         position = np.clip(np.nan_to_num(position), -REACH, size - 1 + REACH)

@@ -11,13 +11,6 @@ PADDINGS = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflec
 EDGES = PADDINGS | {"mirror": "mirror", "wrap": "grid-wrap", "hard": "constant"}
 
 
-def off_the_last_tie(points, shape, padding_mode):
-    """Half a pixel past a mirror's far end, SciPy rounds before it folds."""
-    size = np.array(shape)[:, None]
-    tied = (points > 0) & (points % (2 * size - 2) == size - 0.5) & (padding_mode == "mirror")
-    return points[:, ~tied.any(axis=0)]
-
-
 def assert_gradients(forward, inputs, grad_output, gradients):
     """Compare each gradient with central differences along a few random directions."""
     rng = np.random.default_rng(0)
@@ -90,7 +83,6 @@ def test_warp_is_map_coordinates(shape, mode, order, padding_mode):
     x = rng.normal(scale=100, size=shape)
     # Quarters of a pixel, so that there are ties.
     points = rng.integers(-60, 80, (len(shape), 2000)) / 4
-    points = off_the_last_tie(points, shape, padding_mode)
     assert_allclose(
         reference.warp(x, coordinates=points, mode=mode, padding_mode=padding_mode, fill=7),
         ndimage.map_coordinates(x, points, order=order, mode=EDGES[padding_mode], cval=7),
@@ -141,7 +133,6 @@ def test_bicubic_is_grid_samples(padding_mode):
 def test_labels_are_elected_by_one_linear_warp_each(padding_mode):
     rng = np.random.default_rng(10)
     x, points = rng.integers(0, 4, (3, 4, 5)), rng.integers(-8, 16, (3, 2000)) / 2
-    points = off_the_last_tie(points, x.shape, padding_mode)
     theirs = {"coordinates": points, "mode": EDGES[padding_mode]}
     votes = np.array(
         [ndimage.map_coordinates(1.0 * (x == i), order=1, cval=i == 2, **theirs) for i in range(4)]

@@ -177,8 +177,14 @@ def test_a_small_call_is_passed_on_after_a_few_python_calls():
 
 
 LATER_VERSIONS = {
-    "value": ("    zoom = np.ascontiguousarray(zoom)", "    zoom = np.ascontiguousarray(zoom * 0.99)"),
-    "type": ("    complex_output = np.is", "    input = input.astype('f4'); complex_output = np.is"),
+    "value": (
+        "    zoom = np.ascontiguousarray(zoom)",
+        "    zoom = np.ascontiguousarray(zoom * 0.99)",
+    ),
+    "type": (
+        "    complex_output = np.is",
+        "    input = input.astype('f4'); complex_output = np.is",
+    ),
     "signature": ("grid_mode=False):", "grid_mode=False, antialias=False):"),
     "warning": ("    zoom_div = np.array(", "    warnings.warn('going'); zoom_div = np.array("),
 }

@@ -134,7 +134,8 @@ LOADER = """
     if __name__ == "__main__":
         data = [torch.ones(3, 64, 64)]
         augment(data)
-        print([m for m in ("scipy", "torchvision", "torch._dynamo", "transformers") if m in sys.modules])
+        others = "scipy", "torchvision", "torch._dynamo", "transformers"
+        print([name for name in others if name in sys.modules])
         for start in "fork", "spawn":
             settings = {"num_workers": 1, "multiprocessing_context": start, "timeout": 300}
             list(torch.utils.data.DataLoader(data, collate_fn=augment, **settings))
@@ -163,7 +164,8 @@ def test_the_command_when_pytorch_is_first_imported_by_another_module(first, tmp
             torchvision.ops.DeformConv2d(1, 1, 1)(torch.ones(1, 1, 2, 2), torch.zeros(1, 2, 2, 2))
             value, weights = torch.ones(1, 4, 1, 8), torch.ones(1, 1, 1, 1, 1)
             locations = torch.ones(1, 1, 1, 1, 1, 2)
-            first.MultiScaleDeformableAttention()(value, None, [(2, 2)], None, locations, weights, 1)
+            attend = first.MultiScaleDeformableAttention()
+            attend(value, None, [(2, 2)], None, locations, weights, 1)
     """
     names = ["torch.unfold"]
     if first != "cann_ops.torch":

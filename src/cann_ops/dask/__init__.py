@@ -1,4 +1,4 @@
-"""warp and resize for arrays larger than memory, as lazy Dask arrays. They need the `dask` extra."""
+"""warp and resize for arrays larger than memory, as lazy Dask arrays. Needs the `dask` extra."""
 
 from cann_ops.dask._functions import resize, warp
 

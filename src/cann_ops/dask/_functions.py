@@ -17,7 +17,7 @@ from cann_ops.ops._warp_tiles import Warping
 
 
 def _sizes_like(chunks: Chunks) -> list[Any]:
-    """Regular chunks of the same size, which Zarr can store. Dask chooses where there is just one."""
+    """Regular chunks of this size, which Zarr can store. Dask chooses where there is just one."""
     return [max(lengths) if len(lengths) > 1 else "auto" for lengths in chunks]
 
 

@@ -16,7 +16,7 @@ from ._tables import MOST_ENTRIES, SNAP, AnyTable, snapped, table_of, taps_at, t
 # Results times corners, below which the sampler is done before the tables are.
 _WORTH_TABLES = 1 << 19
 _RESULTS_PER_POSITION = 32  # since making a position's taps costs as much as sampling this many
-# As in sampling/maps.pxd: the grid that the terms of a position are rounded to, and how far it goes.
+# As in sampling/maps.pxd: the grid that a position's terms are rounded to, and how far it goes.
 _LATTICE_STEP, _LATTICE_REACH = 2.0**-31, 2.0**20
 
 
@@ -48,7 +48,7 @@ def _table(
 def resample_aligned(
     x: Array, out: Array, positions: Sequence[Array | None], method: Method, fill: Array | None
 ) -> None:
-    """Fill out from x, given float64 positions in pixels for each axis, or None to leave it as it is.
+    """Fill out from x, given float64 positions in pixels for each axis, or None to leave it alone.
 
     The arrays have one rank, are both real or both complex, and may overlap; out is native. The
     fill broadcasts to out along the untouched axes alone. The method does not vote.

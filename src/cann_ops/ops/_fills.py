@@ -41,14 +41,16 @@ def _element(value: Any, dtype: DType) -> Any:
 
 
 def fill_elements(fill: Any, dtype: DType, channels: Shape) -> Array | None:
-    """The fill in the result's type, to be broadcast over the channel axes; None for the default."""
+    """The fill in the result's type, to broadcast over the channel axes; None for the default."""
     if type(fill) is int and fill == 0:
         return None
     if fill is None or isinstance(fill, numbers.Number | str | bytes):
         return np.array(_element(fill, dtype), dtype)
     warn_if_masked("fill", fill)
     # As objects, integers of any size stay exact.
-    given = np.array(fill if isinstance(fill, list | tuple) else args.as_array("fill", fill), object)
+    given = np.array(
+        fill if isinstance(fill, list | tuple) else args.as_array("fill", fill), object
+    )
     if given.ndim > len(channels) or any(
         length not in (1, full)
         for length, full in zip(given.shape[::-1], channels[::-1], strict=False)

@@ -80,7 +80,7 @@ def _parts(taps: int, spans: Spans, weigh: Weigh) -> tuple[int, int, Callable[..
 def _averaged(
     new: int, taps: int, spans: Spans, weigh: Weigh, single: bool
 ) -> tuple[AnyTable, ...]:
-    """Weighted means. A long window takes several tables: one for its parts, then for their sums."""
+    """Weighted means. A long window takes several tables: for its parts, then for their sums."""
     parts, size, unscaled = _parts(taps, spans, weigh)
 
     @cache

@@ -39,7 +39,8 @@ def _channel_groups(
     groups: list[list[int]] = []
     for axis in _slowest_first(channels, x_strides, range(stacked, len(channels))):
         if groups and all(
-            channels[groups[-1][-1]] == 1 or strides[groups[-1][-1]] == channels[axis] * strides[axis]
+            channels[groups[-1][-1]] == 1
+            or strides[groups[-1][-1]] == channels[axis] * strides[axis]
             for strides in (x_strides, out_strides)
         ):
             groups[-1].append(axis)

@@ -25,7 +25,7 @@ def computed_type(x: DType, out: DType) -> DType:
 
 
 def _in_one_order(x: Array, out: Array) -> tuple[Array, Array]:
-    """The arrays for a kernel: the smaller is replaced if they go through memory very differently."""
+    """The arrays for a kernel. If their layouts differ greatly, the smaller is replaced."""
     if not plans.disagree(x.shape, x.strides, out.shape, out.strides):
         return x, stand_in(out, x)
     if x.nbytes > out.nbytes:

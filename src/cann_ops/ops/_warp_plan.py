@@ -70,7 +70,8 @@ def _count_dims(
     if matrix and len(matrix) <= 3 and matrix[-2:] in ((2, 3), (3, 3), (3, 4), (4, 4)):
         return matrix[-1] - 1
     raise ValueError(
-        f"matrix must have shape (2, 3), (3, 3), (3, 4) or (4, 4), or be a stack of such, got {matrix}"
+        f"matrix must have shape (2, 3), (3, 3), (3, 4) or (4, 4), or be a stack of such, "
+        f"got {matrix}"
     )
 
 
