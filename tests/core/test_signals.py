@@ -55,7 +55,7 @@ expected = bits()
 
 ENDLESS = {
     "input-gradient": "long_task()",
-    "resize": "resize(same(2**20, 2**20), (2, 2), 'area')",
+    "resize": "resize(same(2**17, 2**17), (2, 2), 'area')",
     "col2im": "col2im(np.broadcast_to(np.ones(1025**2, 'f'), (2**20, 1025**2)), 2048, 1024)",
     "deform": "deform_conv2d(same(1, 8, 2048, 2048), same(1, 2**19, 1537, 1537), "
     "same(1, 8, 512, 512))",

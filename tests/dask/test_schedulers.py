@@ -84,7 +84,8 @@ def test_a_worker_is_lost_midway(client, store, tmp_path):
 
     warped = cann_ops.dask.warp(da.from_zarr(store), **OPTIONS)
     first = client.persist(warped[:16])
-    wait(first)
+    with client.as_current():
+        wait(first)
     gated = da.concatenate([first, warped[16:]]).map_blocks(gate, meta=warped._meta)
     target = zarr.create_array(tmp_path, shape=SHAPE, chunks=CHUNK, dtype="f4")
     running = client.compute(da.store(gated, target, lock=False, compute=False))

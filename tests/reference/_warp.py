@@ -63,12 +63,14 @@ def _pixel(index, size, rule):
     return index.astype(np.intp)
 
 
+@np.errstate(invalid="ignore")
 def _taps(position, size, mode, rule):
-    if mode == "nearest" and rule in ("reflection", "mirror"):
+    """Mode "favourite" is the nearest pixel as a vote sees it, which always folds first."""
+    if mode in ("nearest", "favourite") and rule in ("reflection", "mirror"):
         # As in SciPy the position is folded first, so that a tie goes up in the input.
         # Just past a mirror's far end, though, it is rounded first.
         tied = (position > 0) & (position % max(2 * size - 2, 1) == size - 0.5)
-        position = position + 0.25 * (tied & (rule == "mirror"))
+        position = position + 0.25 * (tied & (rule == "mirror" and mode == "nearest"))
         position, _ = pad(position, size, "reflection", align_corners=rule == "mirror")
     elif rule in ("zeros", "border"):
         position = np.clip(np.nan_to_num(position), -REACH, size - 1 + REACH)
@@ -76,7 +78,7 @@ def _taps(position, size, mode, rule):
         position = np.where(np.isfinite(position), position, 0)
     low = np.floor(position)
     t = position - low
-    if mode == "nearest":
+    if mode in ("nearest", "favourite"):
         return [Tap(low + (t >= 0.5), np.ones_like(t), None)]
     if mode == "bicubic":
         return cubic_taps(position)
@@ -149,7 +151,7 @@ def _elect(x, positions, mode, rule, fill, tie):
     wins = support >= support.max(axis=0) - tie
     winner = np.where(wins, candidates, len(labels)).min(axis=0)
     if mode == "vote":
-        [(near, _)] = _pixels_round(*ranked, "nearest", rule, ranks[x.size :])
+        [(near, _)] = _pixels_round(*ranked, "favourite", rule, ranks[x.size :])
         winner = np.where((wins & (candidates == near)).any(axis=0), near, winner)
     return labels.astype(x.dtype)[winner]
 

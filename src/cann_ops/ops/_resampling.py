@@ -17,6 +17,7 @@ from ._repacking import MANY_CHANNELS
 
 # Up to this size, an index plus a displacement is good to 1e-4 pixel in float32.
 _FLOAT32_SUMS = 2048
+_BOTH_SIGNS_HOLD = 2**63 - 1
 
 
 def resample(
@@ -49,11 +50,26 @@ def resample(
     if x.dtype.kind == "c":
         x, target = planes(x, leading), planes(target, leading)
         fill = None if fill is None else np.stack([fill.real, fill.imag], -1)
+    changes_sign = _picks_across_signs(x.dtype, target.dtype, method, fill)
+    if changes_sign:
+        target, fill = target.view(x.dtype), None if fill is None else fill.astype(x.dtype)
     if field is None and matrices is not None and matrices.shape[:2] == (1, dims):
         _resample_affine(x, target, method, matrices, fill)
     else:
         _resample_anywhere(x, target, dims, method, matrices, field, displaces, fill)
+    if changes_sign:
+        target.clip(0, _BOTH_SIGNS_HOLD, target)
     deliver(out, written)
+
+
+def _picks_across_signs(given: DType, wanted: DType, method: Method, fill: Array | None) -> bool:
+    """Whether int64 is picked into uint64 or the reverse, which float64 would round."""
+    return (
+        given.itemsize == wanted.itemsize == 8
+        and given.kind + wanted.kind in ("iu", "ui")
+        and (method.filter == "nearest" or method.ties is not None)
+        and (fill is None or all(0 <= value <= _BOTH_SIGNS_HOLD for value in fill.flat))
+    )
 
 
 def _resample_affine(
@@ -143,9 +159,10 @@ def _resample_anywhere(
         x = x.swapaxes(-dims, -1)
         if field is not None and not displaces:
             field = field[::-1]
-        else:
+        elif field is not None and matrices is None:
+            field, out = field[::-1].swapaxes(1, -1), out.swapaxes(-dims, -1)
+        elif matrices is not None:
             rows = [*range(dims)][::-1]
-            matrices = np.eye(dims, dims + 1)[None] if matrices is None else matrices
             matrices = matrices.take(rows + [dims] * (matrices.shape[1] - dims), 1)
         tails = tails[::-1]
     doubles = _needs_doubles(x, dims, method, matrices, field, displaces)

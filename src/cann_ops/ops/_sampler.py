@@ -123,7 +123,4 @@ def sample(
     threads = threads_for(2 * out.size / calls)
     for index in np.ndindex(views.merged[:-2]) if len(views.merged) > 2 else [()]:
         part = None if fill is None else fill[index]
-        kernels.sample.sample(x[index], source, out[index], rules, threads, part, *TUNE)
-
-
-TUNE = ()
+        kernels.sample.sample(x[index], source, out[index], rules, threads, part)

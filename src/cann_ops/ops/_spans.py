@@ -39,6 +39,14 @@ def reach_outside(method: Method, margin: int) -> float:
     return float(np.nextafter(margin + 1, 0))
 
 
+def ties_by_period(method: Method) -> bool:
+    """Whether a tie can fall another way once it is moved to the input's own period.
+
+    See `rounds_first` in sampling/edges.pxd.
+    """
+    return method.filter == "nearest" and method.edge == "mirror"
+
+
 def spans(low: Array, high: Array, lengths: Array, method: Method, margin: int) -> Spans:
     """For positions from low to high, which may be infinite. An empty span reads nothing."""
     last, sign, shift = lengths - 1, np.ones(low.shape), np.zeros(low.shape)
@@ -92,6 +100,8 @@ def _folded(p: Array, length: int, method: Method) -> Array:
     """With the roundings of sampling/edges.pxd, which decide ties and wild positions."""
     fold = _FOLDS.get(method.edge, 0.5)
     span = length - 1 + 2 * fold
+    if ties_by_period(method):
+        p = p + 0.25 * ((p > 0) & (p % (2 * span) == length - 0.5))
     if method.filter == "nearest" and method.edge == "wrap":
         p = np.floor((p - np.floor((p + fold) / span) * span).clip(0, length - 1) + 0.5)
     elif method.filter in ("nearest", "linear") and method.edge != "wrap":

@@ -13,7 +13,7 @@ import numpy as np
 from .._core import Array, Shape
 from ._arguments import DType
 from ._resampling import resample
-from ._spans import DROPPING_EDGES, Spans, bring_near, spans
+from ._spans import DROPPING_EDGES, Spans, bring_near, spans, ties_by_period
 from ._stores import Box, Reader, slices
 from ._tables import snapped
 from ._tiling import Job, halves, margin_of, whole, within
@@ -113,8 +113,14 @@ class Warping(Job):
             self._write_points(x, box, out, field)
             return
         found = zip(*self._spans(divided[0]), strict=True)
-        for piece, span in zip(divided[0], found, strict=True):
-            self._write_mapped(x, piece, Spans(*span), out[within(piece, tile)])
+        for piece, span in zip(divided[0], map(Spans._make, found), strict=True):
+            if (
+                ties_by_period(self.method)
+                and ((span.sign < 0) | (span.shift != -span.start)).any()
+            ):
+                self._write_points(x, piece, out[within(piece, tile)], None)
+            else:
+                self._write_mapped(x, piece, span, out[within(piece, tile)])
 
     def _matrices_of(self, tile: Array) -> Array:
         assert self.matrices is not None

@@ -1,6 +1,9 @@
 # Whole-number arithmetic on counts and ranges.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctzll"(uint64_t bits)  # its place; there must be one
 
 cdef struct Run:
     int64_t start

@@ -60,7 +60,8 @@ cdef void find_offsets(const Axes* axes, Run pixels, int64_t* offsets) noexcept 
     cdef int64_t run, i, base, length = axes.extent[last].length
     for run in range(pixels.start // length, ceil_div(pixels.stop, length)):
         base = place_of(axes, last, run).x
-        for i in range(max(pixels.start - run * length, 0), min(pixels.stop - run * length, length)):
+        for i in range(max(pixels.start - run * length, 0),
+                       min(pixels.stop - run * length, length)):
             offsets[run * length + i - pixels.start] = base + offset_at(axes, last, i)
 
 
@@ -177,7 +178,7 @@ cdef int read_axes(Axes* axes, tuple passes, indices, x, Reach* reach) except -1
 
 
 def survey(cnp.ndarray index not None, cnp.ndarray missing not None):
-    """The range of results that are not dropped; whether any is, and if the range's index counts up."""
+    """The range of results that are kept; whether any is not, and if its index counts up."""
     cdef const int64_t* values = indices_of(index)
     cdef int64_t i, start = 0, stop = cnp.PyArray_SIZE(index)
     cdef const double* lost = <const double*>numbers_of(missing, cnp.NPY_FLOAT64, stop)

@@ -8,10 +8,11 @@ serves all channels; see Note [Stencil] in sampling/stencil.pxd.
 """
 
 cimport numpy as cnp
+from libc.math cimport fabs, lrint
 from libc.stdint cimport int64_t
 
 from base.copies cimport Plane, moved, plane
-from base.numbers cimport Run, bounded, ceil_div, even_share, round_up, run_of
+from base.numbers cimport Run, bounded, ceil_div, round_up, run_of
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from base.views cimport View, view_of
@@ -20,7 +21,9 @@ from sampling.fills cimport fill_dropped, fill_missing, fill_run
 from sampling.filters cimport filter_named
 from sampling.gather cimport ALONE, LAST_AXIS, Reading
 from sampling.geometry cimport Geometry, set_geometry, set_rules
-from sampling.lattice cimport Lattice, lattice_serves, locate_on_lattice, set_columns
+from sampling.lattice cimport (
+    Lattice, lattice_serves, locate_in_perspective, locate_on_lattice, set_columns
+)
 from sampling.locate cimport locate
 from sampling.rows cimport Row
 from sampling.samples cimport (
@@ -35,7 +38,8 @@ from sampling.tiles cimport (
     is_one_run, merge_points, point_view, transfer
 )
 from simd.tuning cimport (
-    CHANNELS_PER_TASK, CHANNEL_GROUP, STAGED_ROWS, SWATH, TILE, TILES_PER_TASK, TRIM_FROM
+    CHANNELS_PER_TASK, CHANNEL_GROUP, FETCH_SPACING, ROWS_AHEAD, STAGED_ROWS, TILE,
+    TILES_PER_TASK, TRIM_FROM
 )
 from simd.vectors cimport FUSES, LINE, Line, add_to_offsets, apart
 
@@ -50,6 +54,7 @@ cdef struct Sample:
     bint exact
     bint picks  # whether each sample is one of the elements, rather than a sum
     int64_t item_stride  # of x, if the rows of points are batch items; else 0
+    int64_t ahead  # bytes of x from what the next tile reads to what is fetched for it
     int64_t tiles
     int64_t tiles_per_task
     int64_t groups  # of channels, each of which is a task of its own
@@ -214,15 +219,17 @@ cdef void locate_box(
         room.lattice.map = NULL
     if positions.count == 0:
         return
-    if only_mapped and lattice_serves(g, positions.map, is_inside):
+    if not (only_mapped and lattice_serves(g, positions.map, is_inside)):
+        locate(g, positions, stencil, NULL)
+    elif positions.map.divides:
+        locate_in_perspective(g, &room.lattice, positions.map, &tile.box, stencil)
+    else:
         set_columns(&room.lattice, g, positions.map, box)
         locate_on_lattice(g, &room.lattice, &tile.box, Run(
             bounded(spans.inside.start - kept.start, 0, tile.box.cols),
             bounded(spans.inside.stop - kept.start, 0, tile.box.cols)), stencil)
-    else:
-        locate(g, positions, stencil, NULL)
-        stencil.has_missing &= not is_inside
-        stencil.wraps &= not is_inside
+    stencil.has_missing &= not is_inside
+    stencil.wraps &= not is_inside
     for row in range(box.rows if job.item_stride else 0):
         add_to_offsets(stencil.offset + row * box.cols, box.cols,
                        (box.start[1] + row) * job.item_stride)
@@ -245,7 +252,7 @@ cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef Reading reading = Reading(
         geometry=&job.geometry, stencil=NULL, exact=job.exact, narrows=False, picked=&room.picked,
         careful=job.exact and not FUSES and job.x.kind in (FLOAT32, FLOAT64, FLOAT16, BFLOAT16),
-        next_stencil=NULL, next_x=NULL)
+        next_stencil=NULL, next_x=NULL, phase=0)
     room.lattice.map = NULL
     locate_box(job, &box, &following, channels, room, next_tile)
     for index in range(tiles.start, tiles.stop):
@@ -256,7 +263,8 @@ cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcep
             locate_box(job, &box, &following, channels, room, next_tile)
         reading.stencil = &tile.stencil
         reading.next_stencil = &next_tile.stencil if next_tile.box.cols else &tile.stencil
-        reading.next_x = job.x.data + box.n * job.x.stride[0]
+        reading.next_x = job.x.data + box.n * job.x.stride[0] + job.ahead
+        reading.phase = index % FETCH_SPACING
         if tile.box.cols:
             sample_box(job, &reading, &tile.box, channels, room)
 
@@ -274,6 +282,19 @@ cdef void stack_items(Sample* job, View** views) noexcept:
     job.out.shape[0] = 1
 
 
+cdef int64_t bytes_ahead(const Sample* job, int rows) noexcept:
+    """How far a few rows of points move in x. A field is taken to keep the rows as they are."""
+    cdef const Geometry* g = &job.geometry
+    cdef int64_t total = 0
+    cdef double pixels
+    cdef int a
+    for a in range(g.dims):
+        pixels = rows * (job.source.map.term[a].slope[1] if job.source.has_map else a == g.dims - 2)
+        if fabs(pixels) < g.axis[a].length and not job.item_stride:
+            total += lrint(pixels) * g.axis[a].stride
+    return total
+
+
 cdef void share_out(Sample* job, int threads) noexcept:
     cdef int64_t channels = job.x.shape[1]
     cdef int64_t most = ceil_div(TILES_PER_TASK * 8, channels * max(job.geometry.corners, 8))
@@ -285,7 +306,7 @@ cdef void share_out(Sample* job, int threads) noexcept:
 
 def sample(
     cnp.ndarray x not None, source, cnp.ndarray out not None, rules, int threads,
-    cnp.ndarray fill=None, int widest=TILE, int swath=SWATH
+    cnp.ndarray fill=None
 ):
     """Fill out, [N, C, *points], with samples of x, [N, C, *spatial]. Neither is empty.
 
@@ -318,8 +339,8 @@ def sample(
     if not job.source.has_map:
         merge_points(views, 2, TILE)
     stack_items(&job, views)
-    cut_tiles(&job.tiling, &job.source.field, &job.out, TILE, widest)
-    job.tiling.swath = even_share(job.tiling.tiles_down, swath, 1)
+    cut_tiles(&job.tiling, &job.source.field, &job.out, TILE)
+    job.ahead = bytes_ahead(&job, ROWS_AHEAD)
     job.sampler = sampler_of(g, &job.x, &job.out, ties)
     share_out(&job, threads)
     run_tasks(sample_task, &job, ceil_div(job.tiles, job.tiles_per_task) * job.groups, threads,

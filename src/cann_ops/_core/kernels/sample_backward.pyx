@@ -1,4 +1,4 @@
-"""The gradients of grid_sample and warp: see gradients.pxd, chain.pxd and scatter.pxd in sampling/."""
+"""The gradients of grid_sample and warp. See gradients, chain and scatter.pxd in sampling/."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
@@ -211,7 +211,7 @@ cdef int64_t set_job(
     views[0], views[1], views[2] = &job.grad_output, &job.source.field, &job.grad_grid
     if not job.source.has_map:
         merge_points(views, 2 if grad_grid is None else 3, GRADIENT_TILE)
-    cut_tiles(&job.tiling, &job.source.field, &job.grad_output, GRADIENT_TILE, GRADIENT_TILE)
+    cut_tiles(&job.tiling, &job.source.field, &job.grad_output, GRADIENT_TILE)
     job.tiles = job.x.shape[0] * job.tiling.tiles
     job.tiles_per_task = per_task(job.tiles, ceil_div(GRADIENT_TILES_PER_TASK, job.x.shape[1]),
                                   threads)

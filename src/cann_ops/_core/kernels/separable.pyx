@@ -56,7 +56,8 @@ cdef char* pass_turned(const Job* job, Room* room, Plane lines, int64_t count) n
             length = job.across[k].length
             nbytes //= length
         for slab in range(slabs):
-            pass_across(job, room, k, room.turned[1 - k % 2] + slab * room.columns[k].count * nbytes,
+            pass_across(job, room, k,
+                        room.turned[1 - k % 2] + slab * room.columns[k].count * nbytes,
                         room.turned[k % 2] + slab * length * nbytes, nbytes)
         slabs *= room.columns[k].count
     return room.turned[job.passes % 2]
@@ -143,7 +144,8 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
     cdef Tile tile = job.tiles[task % job.tile_count]
     cdef int64_t item, start, planes = job.planes.extent.length
     cdef int64_t parts = ceil_div(job.rows.extent.length, job.rows_per_task)
-    cdef Run rows = run_of(task // job.tile_count % parts, job.rows_per_task, job.rows.extent.length)
+    cdef Run rows = run_of(task // job.tile_count % parts, job.rows_per_task,
+                           job.rows.extent.length)
     cdef Run items = run_of(task // job.tile_count // parts, job.items_per_task,
                             job.loops.count * planes)
     cdef Place at

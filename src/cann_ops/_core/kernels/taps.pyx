@@ -77,6 +77,7 @@ def tabulate(cnp.ndarray positions not None, int64_t length, rules, bint float_w
     missing = cnp.PyArray_EMPTY(1, shape, cnp.NPY_FLOAT64, 0)
     job.positions, job.count = <const double*>cnp.PyArray_DATA(positions), shape[0]
     job.index = <int64_t*>cnp.PyArray_DATA(index)
-    job.weights, job.missing = <double*>cnp.PyArray_DATA(weights), <double*>cnp.PyArray_DATA(missing)
+    job.weights = <double*>cnp.PyArray_DATA(weights)
+    job.missing = <double*>cnp.PyArray_DATA(missing)
     run_tasks(tabulate_task, &job, ceil_div(job.count, TILE), 1, sizeof(Room))
     return index, weights, missing

@@ -6,6 +6,7 @@
 
 from libc.stdint cimport int64_t, uint8_t
 
+from base.numbers cimport ceil_div
 from base.types cimport stored
 from sampling.gather cimport (
     ALONE, FIRST_AXIS, FOUR_CHANNELS, LAST_AXIS, RGBA_PAIR, RGB_PAIR, THREE_CHANNELS, TWO_CHANNELS,
@@ -13,7 +14,7 @@ from sampling.gather cimport (
 )
 from sampling.geometry cimport Geometry, corners_of
 from sampling.stencil cimport Stencil
-from simd.tuning cimport POINTS_AHEAD
+from simd.tuning cimport FETCH_SPACING, POINTS_AHEAD
 from simd.vectors cimport (
     Mask, Real, Vec, bitmask, broadcast, can_be_nan, gather_quads, lanes, load, load_real, prefetch,
     spread_in_quads, store, store_real, store_some, store_some_real, transpose_quads
@@ -78,11 +79,11 @@ cdef inline bint blend_point_lanes(
     cdef const Stencil* stencil = reading.stencil
     cdef int corners = corners_of(dims, 2), width = lanes(x), k, channel
     cdef int last_row = corners // 2 - 1 if pairing == FIRST_AXIS else corners - 2
-    cdef int fetches = width if sizeof(stored) > 1 else width // 2
+    cdef int spacing = FETCH_SPACING // 2 if dims == 3 and sizeof(stored) > 2 else FETCH_SPACING
     cdef bint scattered = is_scattered(reading.geometry, stencil)
     cdef bint in_quads = loads_quads(x) and channels_of(pairing) > 2
     cdef int64_t at = 0, count = stencil.count
-    cdef const int64_t* next_offset = &reading.next_stencil.offset[0]
+    cdef const int64_t* next_offset = &reading.next_stencil.offset[reading.phase % spacing]
     cdef const char* next_x = reading.next_x
     cdef bint narrows = sizeof(stored) <= 2 and reading.narrows
     cdef char* row
@@ -98,8 +99,8 @@ cdef inline bint blend_point_lanes(
         # Only a window's last row is new to the cache. Scattered windows are new throughout, and
         # their own loads keep the memory busy.
         if not scattered:
-            for k in range(fetches):
-                prefetch(next_x + step[last_row], next_offset[at + k * width // fetches])
+            for k in range(ceil_div(width, spacing)):
+                prefetch(next_x + step[last_row], next_offset[at + k * spacing])
         for k in range(2 * dims):
             weights[k] = load_real(<const Real[stored]*>&stencil.weight[k] + at)
         if in_quads:

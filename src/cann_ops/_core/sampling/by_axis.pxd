@@ -18,17 +18,18 @@ from sampling.slides cimport bring_inside
 from sampling.sources cimport Positions, Scaling, in_pixels
 from sampling.stencil cimport Derivatives, Stencil
 from simd.vectors cimport (
-    BYTES, Mask, Strides, Vec, all_within, apart, bitmask, clamp, floor, keep, lanes, load, prefetch,
-    select
+    BYTES, Mask, Strides, Vec, all_within, apart, bitmask, clamp, floor, keep, lanes, load,
+    prefetch, select
 )
 
 
-cdef inline Vec[real] near_input(const Axis* axis, Vec[real] p, Vec[real]* gain) noexcept nogil:
-    """A finite position with the same sample: near the input, unless the edge wraps."""
+cdef inline Vec[real] near_input(
+    const Axis* axis, Vec[real] p, Vec[real]* gain, bint reflects
+) noexcept nogil:
+    """A finite position with the same sample: near the input, unless a period is yet to do that."""
     cdef Vec[real] margin = Vec[real](axis.edge.margin)
     p = tamed(axis, p if axis.folds_taps else folded(axis, p, gain), gain)
-    if axis.period and axis.edge.fold == REFLECT:
-        # Every filter is symmetric.
+    if reflects:
         return clamp(reflect(axis, p, gain), -margin, Vec[real](axis.length - 1) + margin)
     return p
 
@@ -42,10 +43,13 @@ cdef inline void split_positions(
     cdef Scaling scaling = positions.scaling[a]
     cdef const real* field = <const real*>positions.field[a]
     cdef int taps = g.filter.taps, i, at
-    cdef Vec[real] rounder = Vec[real](g.rounder if taps == 2 else 0), period = Vec[real](axis.period)
+    cdef Vec[real] rounder = Vec[real](g.rounder if taps == 2 else 0)
+    cdef Vec[real] period = Vec[real](axis.period)
     cdef Vec[real] lead = Vec[real]((taps - 1) // 2), middle = Vec[real](taps % 2 * 0.5)
     cdef Vec[real] starts = Vec[real](axis.length - taps + 1), p, t, start, gain
     cdef Mask[real] cut
+    # Every filter is symmetric, but for a last tap of weight 0, which grid_sample must still read.
+    cdef bint reflects = axis.period and axis.edge.fold == REFLECT and g.rounder
     cdef bint doubles = real is double and g.double_taps
     for i in range(vectors_in(precision, positions.count)):
         at = i * lanes(precision)
@@ -56,9 +60,9 @@ cdef inline void split_positions(
         if taps <= 2 or not all_within(start, starts):
             p = confined(&axis, p)
             cut = p != p
-            p = near_input(&axis, p, &gain) + middle
+            p = near_input(&axis, p, &gain, reflects) + middle
             t, start = p - floor(p), floor(p) - lead
-            if axis.period and axis.edge.fold == WRAP:
+            if axis.period and not reflects:
                 start = clamp(start - floor(start / period) * period, Vec[real](0), period)
                 start = keep(start < period, start)
             if axis.cuts:

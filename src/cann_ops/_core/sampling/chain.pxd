@@ -18,7 +18,8 @@ cdef inline void add_to_matrix(
     const real* precision, const int dims
 ) noexcept nogil:
     """The sums are a dense matrix. The displacement has a row for each axis, or NULLs."""
-    cdef Vec[double] zero = Vec[double](0), stop = Vec[double](box.start[2] + box.cols), column, part
+    cdef Vec[double] zero = Vec[double](0), stop = Vec[double](box.start[2] + box.cols)
+    cdef Vec[double] column, part
     cdef Vec[double] totals[3][4]
     cdef Vec[double] moved[3]
     cdef int64_t width = lanes(sums), row, at

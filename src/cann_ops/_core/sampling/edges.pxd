@@ -116,9 +116,9 @@ cdef inline Vec[real] folded(const Axis* axis, Vec[real] p, Vec[real]* slope) no
 
 
 cdef inline Vec[real] tamed(const Axis* axis, Vec[real] p, Vec[real]* slope) noexcept nogil:
-    """A finite position with the same taps. Where that is another one, the slope becomes 0."""
+    """A finite position with the same taps. The slope is 0 where the position has no effect."""
     cdef Vec[real] low = Vec[real](axis.low), high = Vec[real](axis.high)
-    cdef Mask[real] stays = p - p == Vec[real](0) if axis.period else (p > low) & (p < high)
+    cdef Mask[real] stays = p - p == Vec[real](0) if axis.folds_taps else (p > low) & (p < high)
     slope[0] = keep(stays, slope[0])
     if axis.period:
         return keep(stays, p)

@@ -3,10 +3,11 @@
 # The target is [channel, point], consecutive one way. The fill is an element of its type for each
 # channel, or NULL for zeros.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
 from base.copies cimport Plane, clear_rows, copy_rows, moved
-from base.numbers cimport ceil_div
+from base.numbers cimport ceil_div, lowest_bit
 from base.types cimport real
 from sampling.geometry cimport Geometry
 from sampling.maps cimport SNAP
@@ -37,21 +38,42 @@ cdef inline void fill_run(
                       points, itemsize)
 
 
+cdef inline void fill_each(
+    char* target, int64_t pitch, uint64_t bits, const char* fill, const int nbytes
+) noexcept nogil:
+    cdef uint64_t pixel = 0
+    if fill != NULL:
+        memcpy(&pixel, fill, nbytes)
+    while bits:
+        memcpy(target + lowest_bit(bits) * pitch, &pixel, nbytes)
+        bits &= bits - 1
+
+
 cdef inline void fill_dropped(
     const Stencil* stencil, Plane target, const char* fill, int64_t channels, int64_t itemsize
 ) noexcept nogil:
-    """For a stencil of one tap."""
-    cdef int start = 0, stop
-    while start < stencil.outside_count:
-        stop = start + 1
-        while (stop < stencil.outside_count
-               and stencil.outside[stop] == stencil.outside[stop - 1] + 1):
-            stop += 1
-        fill_run(moved(target, 0, stencil.outside[start]), fill, channels, stop - start, itemsize)
-        start = stop
+    """For a stencil of one tap: point by point if a pixel is one word, else run by run."""
+    cdef int64_t nbytes = channels * itemsize if channels == 1 or target.row == itemsize else 0
+    cdef uint64_t bits, rest
+    cdef int word, start
+    for word in range(ceil_div(stencil.count, 64)):
+        bits = stencil.dropped[word]
+        if nbytes == 4:
+            fill_each(target.data, target.col, bits, fill, 4)
+        elif nbytes == 1:
+            fill_each(target.data, target.col, bits, fill, 1)
+        while bits and nbytes not in (1, 4):
+            start = lowest_bit(bits)
+            rest = bits + (<uint64_t>1 << start)  # which carries through the run
+            fill_run(moved(target, 0, start), fill, channels,
+                     (lowest_bit(rest) if rest else 64) - start, itemsize)
+            bits &= rest
+        target = moved(target, 0, 64)
 
 
-cdef inline Vec[real] row_at(const Row* row, const real* like, int64_t point, bint one) noexcept nogil:
+cdef inline Vec[real] row_at(
+    const Row* row, const real* like, int64_t point, bint one
+) noexcept nogil:
     cdef const Real[real]* values = <const Real[real]*>row + point
     return broadcast(values) if one else load_real(values)
 
@@ -61,8 +83,8 @@ cdef inline void add_fill(
     Vec[real] fill, const bint one_point
 ) noexcept nogil:
     """To a vector of samples, or fewer: of the points from `point` on, or of its channels."""
-    cdef Vec[real] zero = Vec[real](0), missing = row_at(&stencil.missing, samples, point, one_point)
-    cdef Vec[real] flat = fill, left, right
+    cdef Vec[real] missing = row_at(&stencil.missing, samples, point, one_point)
+    cdef Vec[real] zero = Vec[real](0), flat = fill, left, right
     cdef Vec[real] value = load(samples) if count >= lanes(samples) else load_some(samples, count)
     cdef Vec[real] result = fma(fill, missing, value)
     cdef int a

@@ -11,8 +11,8 @@ from sampling.geometry cimport Geometry
 from sampling.rows cimport Row
 from sampling.stencil cimport Stencil
 from simd.vectors cimport (
-    FUSES, Mask, Vec, can_be_nan, fma, gather, gather_bytes, gather_pairs, gather_pixels, keep,
-    or_bits, same_bits, select
+    FUSES, Mask, Real, Vec, can_be_nan, fma, gather, gather_pairs, gather_runs, keep, or_bits,
+    same_bits, select
 )
 
 cdef enum Pairing:
@@ -30,6 +30,7 @@ cdef struct Reading:
     bint careful  # set once a NaN was met, since more will follow; see blend_corners
     const Stencil* next_stencil  # with next_x, what is read next and so fetched meanwhile
     const char* next_x
+    int phase  # which of every few points do the fetching, so that all take their turn
 
 
 cdef inline bint is_common(const stored* x) noexcept nogil:
@@ -69,22 +70,23 @@ cdef inline void gather_corners(
     const int corners, const Pairing pairing
 ) noexcept nogil:
     """Lanes are points. Any further channel's corners follow this one's."""
-    # How far on in `values` the element belongs that a corner's load brings along.
-    cdef int partner = (1 if pairing == LAST_AXIS else corners // 2 if pairing == FIRST_AXIS
-                        else corners)
-    cdef int k
-    for k in range(corners):
+    cdef int channels = channels_of(pairing), i, k, tap, channel
+    cdef int taps = 2 if pairing in (LAST_AXIS, FIRST_AXIS, RGB_PAIR, RGBA_PAIR) else 1  # in a load
+    cdef int loads = corners // taps, length = taps * channels
+    cdef int64_t starts[8]
+    cdef Vec[stored] runs[3 * 8]
+    for i in range(loads):
+        starts[i] = step[i if pairing == FIRST_AXIS else i * taps]
         if pairing == ALONE:
-            values[k] = gather(shifted(x, step[k]), offsets)
-        elif pairing in (RGB_PAIR, RGBA_PAIR):
-            if k % 2 == 0:
-                gather_pixels(shifted(x, step[k]), offsets, k > 0, values + k, channels_of(pairing),
-                              corners)
-        elif k & partner == 0 and sizeof(stored) == 1:
-            gather_bytes(shifted(x, step[k]), offsets, k > 0, values + k,
-                         max(channels_of(pairing), 2), partner)
-        elif k & partner == 0:
-            gather_pairs(shifted(x, step[k]), offsets, &values[k], &values[k + partner])
+            runs[i] = gather(shifted(x, starts[i]), offsets)
+        elif sizeof(Real[stored]) == 8:
+            gather_pairs(shifted(x, starts[i]), offsets, &runs[2 * i], &runs[2 * i + 1])
+    if pairing != ALONE:
+        gather_runs(x, starts, loads, offsets, length, runs)
+    for k in range(corners):
+        i, tap = (k % loads, k // loads) if pairing == FIRST_AXIS else (k // taps, k % taps)
+        for channel in range(channels):
+            values[channel * corners + k] = runs[i * length + tap * channels + channel]
 
 
 cdef inline Mask[stored] is_read(Vec[stored] weight, Vec[stored] zero_too) noexcept nogil:

@@ -56,8 +56,8 @@ cdef inline void set_geometry(
     # Offsets are summed in integers as wide as the positions.
     g.double_positions = g.double_weights or double_positions or extent >> 31 != 0
     g.fits_floats, g.rounder = extent >> 31 == 0 and longest >> 23 == 0, 0
-    g.double_taps = g.double_weights or not g.fits_floats or (g.double_positions and filter.taps <= 2)
-    g.double_taps &= g.double_positions
+    g.double_taps = g.double_positions and (g.double_weights or not g.fits_floats
+                                            or filter.taps <= 2)
 
 
 cdef inline int set_rules(Geometry* g, object rules) except -1:

@@ -1,24 +1,26 @@
-# The stencil of an affine map, in integers: a faster way to what locate.pxd gives for nearest and
+# The stencil of a map, in integers: a faster way to what locate.pxd gives for nearest and
 # linear sampling. See Note [Exact positions] in maps.pxd.
 #
 # A position is its row's origin plus its column's term. Both are split into whole pixels and a
 # fraction beforehand, so a point costs one addition of fractions for each axis. The top bit of that
 # sum carries into the whole pixels, and the bits below it are the weight.
+#
+# Under perspective no terms are shared, so each row has its own columns, and an origin of 0.
 
+from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint32_t
-from libc.string cimport memset
 
-from base.numbers cimport Run, round_up
+from base.numbers cimport Run, ceil_div, round_up
 from sampling.geometry cimport Geometry
 from sampling.locate cimport folds_first, slide_pair
-from sampling.maps cimport FRACTION_BITS, LATTICE_STEP, Map, along, row_origin
+from sampling.maps cimport FRACTION_BITS, LATTICE_REACH, LATTICE_STEP, Map, row_origin
 from sampling.rows cimport put
-from sampling.stencil cimport Stencil, begin_stencil, end_stencil, list_outside
+from sampling.stencil cimport Stencil, begin_stencil, drop_points, end_stencil
 from sampling.tiles cimport Box
 from simd.tuning cimport TILE
 from simd.vectors cimport (
-    BYTES, Mask, Strides, Vec, Words, all_within, as_floats, bitmask, clamp, keep, load_words,
-    store_wide, to_floats, top_bits
+    BYTES, Mask, Strides, Vec, Words, all_within, as_floats, bitmask, clamp, count_from, fma, keep,
+    load_words, select, store_fixed, store_wide, store_words, to_floats, top_bits
 )
 
 cdef enum:
@@ -42,18 +44,48 @@ cdef inline int64_t in_steps(double position) noexcept nogil:
 cdef inline void set_columns(
     Lattice* lattice, const Geometry* g, const Map* map, const Box* box
 ) noexcept nogil:
-    cdef int64_t column, steps
-    cdef int a
+    cdef Vec[double] terms[2]
+    cdef Words whole, offset
+    cdef int64_t i
+    cdef int a, k
     if lattice.map == map and lattice.start == box.start[2]:
         return
     lattice.map, lattice.start = map, box.start[2]
-    memset(lattice.offset, 0, box.cols * 4)
-    for a in range(g.dims):
-        for column in range(box.cols):
-            steps = in_steps(along(&map.term[a], 2, box.start[2] + column))
-            lattice.whole[a][column] = <uint32_t>(steps >> FRACTION_BITS)
-            lattice.fraction[a][column] = steps & FRACTION
-            lattice.offset[column] += lattice.whole[a][column] * <uint32_t>g.axis[a].stride
+    for i in range(ceil_div(box.cols, WIDTH)):
+        offset = Words(0)
+        for a in range(g.dims):
+            for k in range(2):
+                terms[k] = (count_from(Vec[double](box.start[2] + (2 * i + k) * (WIDTH // 2)))
+                            * Vec[double](map.term[a].slope[2]))
+            whole = store_fixed(lattice.whole[a] + i * WIDTH, lattice.fraction[a] + i * WIDTH,
+                                terms)
+            offset = offset + whole * Words(g.axis[a].stride)
+        store_words(lattice.offset + i * WIDTH, offset)
+
+
+cdef inline void set_quotients(
+    Lattice* lattice, const Map* map, const Box* box, int64_t row, const int dims
+) noexcept nogil:
+    """The columns of one row under perspective. Beyond the horizon they lie before the input."""
+    cdef Vec[double] far = Vec[double](LATTICE_REACH - 1), half_width = Vec[double](WIDTH // 2)
+    cdef Vec[double] column = count_from(Vec[double](box.start[2])), scale
+    cdef Vec[double] origin[4]
+    cdef Vec[double] slope[4]
+    cdef Vec[double] positions[3][2]
+    cdef int64_t i
+    cdef int a, k
+    for a in range(dims + 1):
+        origin[a] = Vec[double](row_origin(&map.term[a], box, row))
+        slope[a] = Vec[double](map.term[a].slope[2])
+    for i in range(ceil_div(box.cols, WIDTH)):
+        for k in range(2):
+            scale = fma(column, slope[dims], origin[dims])
+            scale = select(scale > Vec[double](0), Vec[double](1) / scale, Vec[double](NAN))
+            for a in range(dims):
+                positions[a][k] = clamp(fma(column, slope[a], origin[a]) * scale, -far, far)
+            column = column + half_width
+        for a in range(dims):
+            store_fixed(lattice.whole[a] + i * WIDTH, lattice.fraction[a] + i * WIDTH, positions[a])
 
 
 cdef inline Vec[float] weight_in(Words fraction) noexcept nogil:
@@ -135,8 +167,8 @@ cdef inline void locate_across(
             put(&stencil.weight[2 * a], at + column, weights[0], False)
             put(&stencil.weight[2 * a + 1], at + column, weights[1], False)
         if taps == 1 and drops:
-            list_outside(stencil, bitmask(~stays), at + column,
-                         min(columns.stop - column, <int64_t>WIDTH))
+            drop_points(stencil, bitmask(~stays), at + column,
+                        min(columns.stop - column, <int64_t>WIDTH))
         if taps == 2 and stencil.has_missing:
             put(&stencil.missing, at + column, Vec[float](1) - inside, False)
         strides.store_offsets(stencil.offset + (at + column), first, dims)
@@ -166,8 +198,26 @@ cdef inline void locate_rows(
         locate_across(g, lattice, origin, stencil, at, Run(inside.stop, stop), dims, taps)
 
 
+cdef inline void locate_in_perspective(
+    const Geometry* g, Lattice* lattice, const Map* map, const Box* box, Stencil* stencil
+) noexcept nogil:
+    """For linear sampling of images."""
+    cdef int64_t[2] origin = [1 << (SPARE_BITS - 1), 1 << (SPARE_BITS - 1)]
+    cdef int64_t row
+    begin_stencil(stencil, box.rows * box.cols, g.wants_missing)
+    for row in range(box.rows):
+        set_quotients(lattice, map, box, row, 2)
+        locate_across(g, lattice, origin, stencil, row * box.cols, Run(0, box.cols), 2, 2)
+    lattice.map = NULL
+    end_stencil(stencil)
+
+
 cdef inline bint lattice_serves(const Geometry* g, const Map* map, bint inside) noexcept nogil:
-    return map.on_lattice and g.fits_floats and (inside or not folds_first(g))
+    if not g.fits_floats or (folds_first(g) and not inside):
+        return False
+    return map.on_lattice or (
+        map.divides and g.dims == 2 and g.filter.taps == 2 and not g.double_weights
+        and max(g.axis[0].length, g.axis[1].length) < LATTICE_REACH - 8)
 
 
 cdef inline void locate_on_lattice(

@@ -13,7 +13,7 @@ from sampling.geometry cimport Geometry
 from sampling.maps cimport row_origin
 from sampling.rows cimport put, vectors_in
 from sampling.sources cimport Positions, apply_map, in_pixels, use_written
-from sampling.stencil cimport Derivatives, Stencil, begin_stencil, end_stencil, list_outside
+from sampling.stencil cimport Derivatives, Stencil, begin_stencil, drop_points, end_stencil
 from simd.vectors cimport (
     Mask, Strides, Vec, all_within, apart, bitmask, clamp, count_from, floor, lanes, load, prefetch,
     select
@@ -126,7 +126,7 @@ cdef inline void locate_fused(
                     put(&stencil.weight[2 * a], at, weights[0], doubles)
                     put(&stencil.weight[2 * a + 1], at, weights[1], doubles)
             if taps == 1 and drops:
-                list_outside(stencil, bitmask(~stays), at, min(width, stop - at))
+                drop_points(stencil, bitmask(~stays), at, min(width, stop - at))
             if taps == 2 and wants_missing:
                 put(&stencil.missing, at, Vec[real](1) - inside, doubles)
             strides.store_offsets(stencil.offset + at, first, dims)

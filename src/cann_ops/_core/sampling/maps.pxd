@@ -4,8 +4,8 @@
 #
 # A position is a sum of terms, one for each axis of the points, and those axes come in the order of
 # the output's memory. So that this order cannot show, each term is first rounded to a grid on which
-# all their sums are exact. A position within SNAP of a whole or half pixel is then that value, since
-# a rounding error must not decide a tie, or whether a point is outside.
+# all their sums are exact. A position within SNAP of a whole or half pixel is then that value,
+# since a rounding error must not decide a tie, or whether a point is outside.
 #
 # Where float32 weights will do, the grid is 2^-FRACTION_BITS pixel, and lattice.pxd can add the
 # terms as integers. Positions then lie half a step off that grid, so that no later rounding of
@@ -66,7 +66,7 @@ cdef inline void set_map(
     Map* map, const Geometry* g, const double* matrix, bint divides, const int* order,
     const int64_t* shape
 ) noexcept nogil:
-    """The matrix is dense, or NULL for the identity. Axis j of the points is its column order[j]."""
+    """The matrix is dense, or NULL for the identity. The points' axis j is its column order[j]."""
     cdef int dims = g.dims, a, j
     cdef double reach[4]
     cdef Term* term

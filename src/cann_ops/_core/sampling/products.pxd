@@ -58,9 +58,8 @@ cdef inline void weigh_as(
         multiply_weights(stencil, factors, products, 3, 2)
     else:
         for i in range(stencil.count):
-            corner[i], partial[i] = 1, 0
-        for i in range(stencil.outside_count):
-            corner[stencil.outside[i]], partial[stencil.outside[i]] = -0.0, 1
+            partial[i] = stencil.dropped[i >> 6] >> (i & 63) & 1
+            corner[i] = -0.0 if partial[i] else 1
 
 
 cdef inline Products weigh(

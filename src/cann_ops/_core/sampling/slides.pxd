@@ -90,7 +90,8 @@ cdef inline Vec[real] bring_inside(
     spilled[0], spilled[1] = start, lost[0]
     for tap in range(taps):
         spilled[2 + tap] = weights[tap]
-    apart(follow_tails[real])(axis, taps, <real*>&spilled[0], <real*>&spilled[2], <real*>&spilled[1])
+    apart(follow_tails[real])(axis, taps, <real*>&spilled[0], <real*>&spilled[2],
+                              <real*>&spilled[1])
     for tap in range(taps):
         weights[tap] = spilled[2 + tap]
     lost[0] = spilled[1]

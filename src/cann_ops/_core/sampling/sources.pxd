@@ -83,8 +83,9 @@ cdef inline int set_source(
             source.scaling[a] = Scaling(0, 1, 0)
     if matrices is not None:
         assert source.has_map and g.double_positions and source.matrices.kind == FLOAT64
-        assert cnp.PyArray_ISCARRAY_RO(matrices) and source.matrices.shape[0] in (1, points.shape[0])
-        assert source.matrices.shape[2] == g.dims + 1 and source.matrices.shape[1] - g.dims in (0, 1)
+        assert cnp.PyArray_ISCARRAY_RO(matrices) and source.matrices.shape[2] == g.dims + 1
+        assert source.matrices.shape[0] in (1, points.shape[0])
+        assert source.matrices.shape[1] - g.dims in (0, 1)
     # Rounding the weights to float32 does as much, unless a domain looks at the position first.
     source.snaps = matrices is not None and (
         g.rounder != FLOAT_ROUNDER or g.filter.taps != 2 or g.axis[0].edge.domain != EVERYWHERE)

@@ -22,7 +22,8 @@ cdef inline void at_corners(const Term* term, const Box* box, double* values) no
     cdef double top = row_origin(term, box, 0), bottom = row_origin(term, box, box.rows - 1)
     cdef double left = along(term, 2, box.start[2])
     cdef double right = along(term, 2, box.start[2] + box.cols - 1)
-    values[0], values[1], values[2], values[3] = top + left, bottom + left, top + right, bottom + right
+    values[0], values[1] = top + left, bottom + left
+    values[2], values[3] = top + right, bottom + right
 
 
 cdef inline void keep_side(

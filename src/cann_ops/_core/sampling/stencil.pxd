@@ -12,7 +12,7 @@
 #     taps      0.25 | 0.75
 #     zeros          | 0.75 -0                the window is (a, b), and 0.25 is missing
 
-from libc.stdint cimport int16_t, int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from sampling.filters cimport MAX_TAPS
@@ -22,6 +22,7 @@ from simd.vectors cimport BYTES
 
 cdef enum:
     MAX_WEIGHTS = 3 * MAX_TAPS
+    DROPPED_WORDS = (TILE >> 6) + 1
 
 cdef struct Stencil:
     int64_t offset[TILE + 32]  # bytes from the input's first pixel to each window's
@@ -29,8 +30,7 @@ cdef struct Stencil:
     bint is_empty  # whether every point is dropped; nothing else is then set
     bint has_missing
     bint wraps  # whether some windows may: see seams.pxd
-    int outside_count
-    int16_t outside[TILE + 16]  # with one tap there are no weights, only the dropped points
+    uint64_t dropped[DROPPED_WORDS]  # with one tap there are no weights, only a bit for each point
     Row missing  # the weight that fell outside the input
     Row weight[MAX_WEIGHTS]  # [axis * taps + tap]
     # Only by_axis.pxd fills the rest.
@@ -45,19 +45,18 @@ cdef struct Derivatives:
 
 cdef inline void begin_stencil(Stencil* stencil, int count, bint has_missing) noexcept nogil:
     stencil.count, stencil.has_missing = count, has_missing
-    stencil.is_empty, stencil.wraps, stencil.outside_count = False, False, 0
+    stencil.is_empty = stencil.wraps = False
+    memset(stencil.dropped, 0, sizeof(stencil.dropped))
 
 
-cdef inline void list_outside(
-    Stencil* stencil, unsigned dropped, int64_t at, int64_t count
+cdef inline void drop_points(
+    Stencil* stencil, uint64_t bits, uint64_t at, int64_t count
 ) noexcept nogil:
-    """Note those of `count` points, from `at` on, whose bits are set."""
-    cdef int found = stencil.outside_count, lane
-    if dropped:
-        for lane in range(count):
-            stencil.outside[found] = at + lane
-            found += dropped >> lane & 1
-        stencil.outside_count = found
+    """Drop those of `count` points, from `at` on, whose bits are set. They are at most a vector."""
+    bits &= (1 << count) - 1
+    stencil.dropped[at >> 6] |= bits << (at & 63)
+    if at & 63 > 48:
+        stencil.dropped[(at >> 6) + 1] |= bits >> (64 - (at & 63))
 
 
 cdef inline void end_stencil(Stencil* stencil) noexcept nogil:

@@ -13,7 +13,7 @@ from base.casts cimport cast_block
 from base.copies cimport Plane, copy_plane, moved, plane
 from base.numbers cimport ceil_div, even_share, magnitude
 from base.views cimport View, view_of
-from simd.tuning cimport SQUARE_TILE, SWATH
+from simd.tuning cimport IMAGE_SWATH, SQUARE_TILE, SWATH
 from simd.vectors cimport apart
 
 cdef struct Tiling:
@@ -67,11 +67,9 @@ cdef inline void merge_points(View** views, int count, int64_t tile) noexcept:
             views[i].shape[inner] *= length
 
 
-cdef inline void cut_tiles(
-    Tiling* tiling, const View* field, const View* like, int64_t tile, int64_t widest
-) noexcept:
-    """Cut the points of `like` into tiles of at most `tile`. Both bounds are whole vectors."""
-    cdef int64_t most = widest
+cdef inline void cut_tiles(Tiling* tiling, const View* field, const View* like, int tile) noexcept:
+    """Cut the points of `like` into tiles of at most `tile`, which is whole vectors."""
+    cdef int64_t most = tile
     cdef int axis
     for axis in range(3):
         tiling.shape[axis] = like.shape[axis + 2]
@@ -82,7 +80,8 @@ cdef inline void cut_tiles(
     tiling.rows = min(tiling.shape[1], tile // tiling.cols)
     tiling.tiles_across = ceil_div(tiling.shape[2], tiling.cols)
     tiling.tiles_down = ceil_div(tiling.shape[1], tiling.rows)
-    tiling.swath = even_share(tiling.tiles_down, SWATH, 1)
+    tiling.swath = even_share(tiling.tiles_down, SWATH if tiling.shape[0] > 1 else IMAGE_SWATH,
+                              1)
     tiling.tiles = tiling.shape[0] * tiling.tiles_down * tiling.tiles_across
 
 

@@ -1,18 +1,9 @@
 // The primitives for AVX2 with FMA and F16C.
-//
-// Gathers are loads into single lanes. These issue at up to two a cycle, which the gather
-// instruction does not reach on AMD's cores or on Intel's with current microcode.
 #pragma once
 
-#include <immintrin.h>
-
-#include "portable.h"
+#include "avx.h"
 
 namespace simd::cpu {
-
-using I32 = Ints<float>;
-using U32 = Native<uint32_t>;
-using U64 = Native<uint64_t>;
 
 SIMD_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 SIMD_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
@@ -78,33 +69,6 @@ SIMD_INLINE void store_wide(int64_t* to, I32 v) {
     write(to + 4, _mm256_cvtepi32_epi64(_mm256_extracti128_si256(__m256i(v), 1)));
 }
 
-SIMD_INLINE __m128 two_words(const char* a, const char* b) {
-    return __m128(__m128d{read<double>(a), read<double>(b)});
-}
-
-SIMD_INLINE __m256 four_words(const char* base, int64_t a, int64_t b, int64_t c, int64_t d) {
-    return _mm256_set_m128(two_words(base + c, base + d), two_words(base + a, base + b));
-}
-
-SIMD_INLINE U64 gather(const char* base, const int64_t* at, As<U64>) {
-    return U64(four_words(base, at[0], at[1], at[2], at[3]));
-}
-
-SIMD_INLINE U32 gather(const char* base, const int64_t* at, As<U32>) {
-    const auto four = [&](int i) __attribute__((always_inline)) {
-        return _mm_setr_ps(read<float>(base + at[i]), read<float>(base + at[i + 1]),
-                           read<float>(base + at[i + 2]), read<float>(base + at[i + 3]));
-    };
-    return U32(_mm256_set_m128(four(4), four(0)));
-}
-
-SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, U32* first, U32* second) {
-    const __m256 a = four_words(base, at[0], at[1], at[4], at[5]);
-    const __m256 b = four_words(base, at[2], at[3], at[6], at[7]);
-    *first = U32(_mm256_shuffle_ps(a, b, 0x88));
-    *second = U32(_mm256_shuffle_ps(a, b, 0xdd));
-}
-
 SIMD_INLINE __m256i two_parts(const char* low, const char* high) {
     return _mm256_inserti128_si256(_mm256_castsi128_si256(read<__m128i>(low)),
                                    read<__m128i>(high), 1);
@@ -122,7 +86,7 @@ SIMD_INLINE U32 gather_quads(const char* base, const int64_t* at, As<U32>) {
 }
 
 SIMD_INLINE Bits<half> gather_quads(const char* base, const int64_t* at, As<Bits<half>>) {
-    return Bits<half>(two_words(base + at[0], base + at[4]));
+    return Bits<half>(two_lanes(base + at[0], base + at[4]));
 }
 
 SIMD_INLINE U64 gather_quads(const char* base, const int64_t* at, As<U64>) {

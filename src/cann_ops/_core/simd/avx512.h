@@ -1,11 +1,9 @@
 // The primitives for AVX-512 with its BW, DQ and VL parts.
 //
-// Comparisons give mask registers. Gathers are loads into single lanes, for the reason in avx2.h.
+// Comparisons give mask registers.
 #pragma once
 
-#include <immintrin.h>
-
-#include "portable.h"
+#include "avx.h"
 
 namespace simd::tuning {
 constexpr int MR = 6, NR_VECTORS = 4;  // 24 sums, 4 vectors of B and a broadcast, of 32 registers
@@ -13,10 +11,7 @@ constexpr int MR = 6, NR_VECTORS = 4;  // 24 sums, 4 vectors of B and a broadcas
 
 namespace simd::cpu {
 
-using I32 = Ints<float>;
 using I64 = Ints<double>;
-using U32 = Native<uint32_t>;
-using U64 = Native<uint64_t>;
 
 SIMD_INLINE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 SIMD_INLINE Doubles fma(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
@@ -120,30 +115,10 @@ SIMD_INLINE __m512 joined(__m128 a, __m128 b, __m128 c, __m128 d) {
     return joined(_mm256_set_m128(b, a), _mm256_set_m128(d, c));
 }
 
-// The k-th part, of 8 or 16 bytes, is the one at base + at[k * step].
-SIMD_INLINE __m256 four_words(const char* base, const int64_t* at, int step) {
-    const auto two = [&](int k) __attribute__((always_inline)) {
-        return __m128(__m128d{read<double>(base + at[k * step]),
-                              read<double>(base + at[(k + 1) * step])});
-    };
-    return _mm256_set_m128(two(2), two(0));
-}
-
+// The k-th 16 bytes are those at base + at[k * step].
 SIMD_INLINE __m512 four_parts(const char* base, const int64_t* at, int step) {
     return joined(read<__m128>(base + at[0]), read<__m128>(base + at[step]),
                   read<__m128>(base + at[2 * step]), read<__m128>(base + at[3 * step]));
-}
-
-SIMD_INLINE U64 gather(const char* base, const int64_t* at, As<U64>) {
-    return U64(joined(four_words(base, at, 1), four_words(base, at + 4, 1)));
-}
-
-SIMD_INLINE U32 gather(const char* base, const int64_t* at, As<U32>) {
-    const auto four = [&](int i) __attribute__((always_inline)) {
-        return _mm_setr_ps(read<float>(base + at[i]), read<float>(base + at[i + 1]),
-                           read<float>(base + at[i + 2]), read<float>(base + at[i + 3]));
-    };
-    return U32(joined(four(0), four(4), four(8), four(12)));
 }
 
 SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, U64* first, U64* second) {
@@ -157,7 +132,8 @@ SIMD_INLINE U32 gather_quads(const char* base, const int64_t* at, As<U32>) {
 }
 
 SIMD_INLINE Bits<half> gather_quads(const char* base, const int64_t* at, As<Bits<half>>) {
-    return Bits<half>(four_words(base, at, 4));
+    return Bits<half>(_mm256_set_m128(two_lanes(base + at[8], base + at[12]),
+                                      two_lanes(base + at[0], base + at[4])));
 }
 
 SIMD_INLINE U64 gather_quads(const char* base, const int64_t* at, As<U64>) {

@@ -111,17 +111,12 @@ SIMD_INLINE Vec<S> unpack(Native<uint32_t> words, int index) {
     else return {__builtin_convertvector(low, Floats)};
 }
 
-// The same as gather, and the next element too, with one load a lane.
+// The same as gather, and the next element too: with one load a lane, if they are 64 bits each.
 template <class S>
 SIMD_INLINE void gather_pairs(const S* base, const int64_t* at, Vec<S>* first, Vec<S>* second) {
-    const char* bytes = reinterpret_cast<const char*>(base);
-    if constexpr (sizeof(S) == 2) {
-        const auto words = cpu::gather(bytes, at, cpu::As<Native<uint32_t>>{});
-        *first = unpack<S>(words, 0);
-        *second = unpack<S>(words, 1);
-    } else if constexpr (sizeof(Bits<S>) == BYTES) {
+    if constexpr (sizeof(S) == 8) {
         Bits<S> a, b;
-        cpu::gather_pairs(bytes, at, &a, &b);
+        cpu::gather_pairs(reinterpret_cast<const char*>(base), at, &a, &b);
         *first = widen<S>(a);
         *second = widen<S>(b);
     } else {
@@ -130,30 +125,31 @@ SIMD_INLINE void gather_pairs(const S* base, const int64_t* at, Vec<S>* first, V
     }
 }
 
-// Two or three adjacent bytes for each lane, to values[0], values[spacing], ... Loads are of four
-// bytes, since those are fastest: they reach on past the wanted ones, or else back before them.
+// For types that are computed in float: `length` adjacent elements, up to 8 bytes, with one load a
+// lane from each of `count` starts, in bytes from base. They go to values[length * start + element].
+//
+// A load has 4 or 8 bytes, since those are fastest. From the first start it reaches on past
+// the wanted bytes, and from the others back before them, so it stays between the two.
 template <class S>
-SIMD_INLINE void gather_bytes(const S* base, const int64_t* at, bool backwards, Vec<S>* values,
-                              int count, int spacing) {
-    if constexpr (sizeof(S) == 1) {
-        const int lead = backwards ? 4 - count : 0;
-        const auto words =
-            cpu::gather(reinterpret_cast<const char*>(base) - lead, at, cpu::As<Native<uint32_t>>{});
-        for (int i = 0; i < count; i++) values[i * spacing] = unpack<S>(words, lead + i);
-    }
-}
-
-// Two adjacent pixels of three or four bytes, with a load of eight that reaches as in gather_bytes.
-// Channel c goes to values[c * spacing], and the second pixel's to the next place.
-template <class S>
-SIMD_INLINE void gather_pixels(const S* base, const int64_t* at, bool backwards, Vec<S>* values,
-                               int size, int spacing) {
-    if constexpr (sizeof(S) == 1) {
-        const int lead = backwards ? 8 - 2 * size : 0;
-        Native<uint32_t> words[2];
-        cpu::gather_pairs(reinterpret_cast<const char*>(base) - lead, at, &words[0], &words[1]);
-        for (int i = 0; i < 2 * size; i++)
-            values[i % size * spacing + i / size] = unpack<S>(words[(lead + i) / 4], (lead + i) % 4);
+SIMD_INLINE void gather_runs(const S* base, const int64_t* starts, int count, const int64_t* at,
+                             int length, Vec<S>* values) {
+    if constexpr (sizeof(Real<S>) == 4) {
+        constexpr int EACH = 4 / sizeof(S);  // elements in a word
+        const int width = length > EACH ? 2 : 1, spare = width * EACH - length;
+        const char* bases[8];
+        Native<uint32_t> words[16];
+        for (int i = 0; i < count; i++)
+            bases[i] = reinterpret_cast<const char*>(base - (i ? spare : 0)) + starts[i];
+        for (int i = 0; i < count; i += cpu::MOST_BASES) {
+            const int some = count < cpu::MOST_BASES ? count : cpu::MOST_BASES;
+            if (width == 1) cpu::gather_words(bases + i, some, at, words + i);
+            else cpu::gather_word_pairs(bases + i, some, at, words + 2 * i);
+        }
+        for (int i = 0; i < count * length; i++) {
+            const int place = i / length * width * EACH + i % length + (i < length ? 0 : spare);
+            if constexpr (EACH == 1) values[i] = {Floats(words[place])};
+            else values[i] = unpack<S>(words[place / EACH], place % EACH);
+        }
     }
 }
 

@@ -159,16 +159,28 @@ SIMD_INLINE void unzip(V a, V b, V* even, V* odd, std::index_sequence<I...>) {
     *odd = __builtin_shufflevector(a, b, (2 * I + 1)...);
 }
 
-// Lane i of first and second are the two adjacent 32- or 64-bit words at base + at[i].
+// Lane i of first and second are the two adjacent 64-bit words at base + at[i].
 template <class V>
 SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, V* first, V* second) {
-    if constexpr (sizeof(Element<V>) == 4) {
-        const V low = V(gather(base, at, As<Native<uint64_t>>{}));
-        const V high = V(gather(base, at + COUNT<V> / 2, As<Native<uint64_t>>{}));
-        unzip(low, high, first, second, std::make_index_sequence<COUNT<V>>{});
-    } else {
-        *first = gather(base, at, As<V>{});
-        *second = gather(base + 8, at, As<V>{});
+    *first = gather(base, at, As<V>{});
+    *second = gather(base + 8, at, As<V>{});
+}
+
+constexpr int MOST_BASES = 4;
+
+// A vector of 32-bit words from each of several bases.
+template <class V>
+SIMD_INLINE void gather_words(const char* const* bases, int count, const int64_t* at, V* words) {
+    for (int i = 0; i < count; i++) words[i] = gather(bases[i], at, As<V>{});
+}
+
+// The same, each followed by a vector of the next words in memory.
+template <class V>
+SIMD_INLINE void gather_word_pairs(const char* const* bases, int count, const int64_t* at, V* words) {
+    for (int i = 0; i < count; i++) {
+        const V low = V(gather(bases[i], at, As<Native<uint64_t>>{}));
+        const V high = V(gather(bases[i], at + COUNT<V> / 2, As<Native<uint64_t>>{}));
+        unzip(low, high, &words[2 * i], &words[2 * i + 1], std::make_index_sequence<COUNT<V>>{});
     }
 }
 

@@ -43,15 +43,17 @@ cdef enum:
     CHANNEL_GROUP = 64  # the fewest that a tile is shared out by
     TRIM_FROM = 256  # corners that lie outside, from which a tile is cut short
     SWATH = 12  # tiles
+    IMAGE_SWATH = 64  # when there is no further plane to find them in the cache
     SQUARE_TILE = 16  # columns, when the field is consecutive along the rows instead
     STAGED_ROWS = 8  # channels staged at a time, when lanes are points
     QUADS_BELOW = 16  # channels
+    FETCH_SPACING = 4  # points, of which one fetches for the next tile; half that in a float volume
+    ROWS_AHEAD = 2  # beyond the next tile, at which it fetches
     POINTS_AHEAD = 4  # whose windows are fetched meanwhile
 
     # Its gradients
-    GRADIENT_TILE = 256
+    GRADIENT_TILE = 256  # points, at most TILE / 2
     GRADIENT_TILES_PER_TASK = 16
-    SCATTERED_PLANES = 4  # channels at a time; more would share too few sets of the cache
     STRANDS = 4
 
     # The spline prefilter
@@ -75,7 +77,7 @@ cdef enum:
     PIXELS_AHEAD = 6  # whose windows are fetched meanwhile
 
     # Its gradients
-    GRADIENT_PIXELS = 96  # of a tile, at most TILE
+    GRADIENT_PIXELS = 96  # of a tile, at most TILE / 2
     GRADIENT_TILE_BYTES = 1048576  # at most, so tiles of very many channels have fewer pixels
     TASK_COLUMNS = 96  # (tap, channel) pairs of the weights' gradient, if tasks are plenty
     TASK_OUTPUTS = 256

@@ -155,14 +155,20 @@ struct Strides {
     }
 };
 
-// Add two weights times a value to two adjacent sums. The product is rounded, as a scalar's is.
 template <class R>
-SIMD_INLINE void add_to_pair(R* sums, R first, R second, R value) {
-    write(sums, read<Native<R, 2>>(sums) + Native<R, 2>{first, second} * value);
+SIMD_INLINE void add_pair(R* sums, const R* terms) {
+    write(sums, read<Native<R, 2>>(sums) + read<Native<R, 2>>(terms));
 }
 
 // The address may be anything: a prefetch never faults.
 SIMD_INLINE void prefetch(const void* base, int64_t offset) {
+#ifdef __x86_64__
+    // GCC would add the two with an instruction of its own.
+    if (!__builtin_constant_p(offset)) {
+        asm volatile("prefetcht0 (%0,%1)" : : "r"(base), "r"(offset));
+        return;
+    }
+#endif
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + offset));
 }
 

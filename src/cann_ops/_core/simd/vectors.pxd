@@ -81,15 +81,13 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     void store_real[S](Real[S]* target, Vec[S] a)
     void store_some_real[S](Real[S]* target, Vec[S] a, int64_t count)
     void store_reals[S](void* target, bint doubles, Vec[S] a)
-    void add_to_pair[R](R* sums, R first, R second, R value)
+    void add_pair[R](R* sums, const R* terms)
     void prefetch(const void* base, int64_t offset)
 
     Vec[S] gather[S](const S* base, const int64_t* at)
     void gather_pairs[S](const S* base, const int64_t* at, Vec[S]* first, Vec[S]* second)
-    void gather_bytes[S](const S* base, const int64_t* at, bint backwards, Vec[S]* values,
-                         int count, int spacing)
-    void gather_pixels[S](const S* base, const int64_t* at, bint backwards, Vec[S]* values,
-                          int size, int spacing)
+    void gather_runs[S](const S* base, const int64_t* starts, int count, const int64_t* at,
+                        int length, Vec[S]* values)
     Vec[S] gather_keys[S](const S* base, const int64_t* at)
     Vec[S] broadcast_key[S](const S* source)
     void store_keys[S](S* target, Vec[S] a, int64_t count)
@@ -100,11 +98,14 @@ cdef extern from "simd/words.h" namespace "simd" nogil:
         Words()
         Words(int64_t value)
         Words operator+(Words)
+        Words operator*(Words)
         Words operator&(Words)
         Words operator|(Words)
         Words operator>>(int)
 
     Words load_words(const uint32_t* source)
+    void store_words(uint32_t* target, Words a)
+    Words store_fixed(uint32_t* wholes, uint32_t* fractions, const Vec[double]* positions)
     Words top_bits(Words a)
     Vec[float] as_floats(Words bits)
     Vec[float] to_floats(Words a)

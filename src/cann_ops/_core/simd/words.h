@@ -12,12 +12,30 @@ struct Words {
     SIMD_INLINE Words(Native<uint32_t> lanes) : v(lanes) {}
     SIMD_INLINE explicit Words(int64_t value) : v(filled<Native<uint32_t>>(uint32_t(value))) {}
     SIMD_INLINE Words operator+(Words b) const { return {v + b.v}; }
+    SIMD_INLINE Words operator*(Words b) const { return {v * b.v}; }
     SIMD_INLINE Words operator&(Words b) const { return {v & b.v}; }
     SIMD_INLINE Words operator|(Words b) const { return {v | b.v}; }
     SIMD_INLINE Words operator>>(int bits) const { return {v >> bits}; }
 };
 
 SIMD_INLINE Words load_words(const uint32_t* from) { return {read<Native<uint32_t>>(from)}; }
+SIMD_INLINE void store_words(uint32_t* to, Words a) { write(to, a.v); }
+
+// Two vectors of positions under 2^20 in size, as whole numbers and 31 bits of fraction.
+// Returns the whole numbers.
+SIMD_INLINE Words store_fixed(uint32_t* wholes, uint32_t* fractions, const Vec<double>* positions) {
+    using V = Native<uint32_t>;
+    const Doubles rounder = filled<Doubles>(0x1.8p21);  // whose last bit is worth 2^-31
+    const auto steps = [&](int k) __attribute__((always_inline)) {
+        return V(Ints<double>(positions[k].v + rounder) - Ints<double>(rounder));
+    };
+    V low, high;
+    cpu::unzip(steps(0), steps(1), &low, &high, std::make_index_sequence<LANES<float>>{});
+    const V whole = high << 1 | low >> 31;
+    write(wholes, whole);
+    write(fractions, low & 0x7fffffff);
+    return {whole};
+}
 
 // All ones where the top bit is set.
 SIMD_INLINE Words top_bits(Words a) { return {Native<uint32_t>(Ints<float>(a.v) >> 31)}; }
