@@ -34,7 +34,7 @@ function(translate path package)
     OUTPUT ${name}.cpp
     COMMAND Python::Interpreter -m cython --cplus -3 --depfile --no-docstrings
             -X cdivision=True,wraparound=False,binding=False,auto_pickle=False
-            -X freethreading_compatible=True
+            -X freethreading_compatible=True,emit_code_comments=False
             -I ${CORE} -I ${PROJECT_SOURCE_DIR}/src --module-name ${package}${name}
             ${path} -o ${name}.cpp
     DEPENDS ${path}
@@ -48,7 +48,8 @@ function(add_extension path folder vector_bytes)
   string(MAKE_C_IDENTIFIER ${folder}_${name} target)
   python_add_library(${target} MODULE ${LIMITED_API} WITH_SOABI ${name}.cpp)
   add_dependencies(${target} ${name}_source)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${folder})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${folder}
+                                             DEFINE_SYMBOL "")
   target_include_directories(${target} PRIVATE ${CORE} ${Python_NumPy_INCLUDE_DIRS})
   target_compile_definitions(${target} PRIVATE
     CANN_OPS_VECTOR_BYTES=${vector_bytes}
@@ -63,6 +64,7 @@ function(add_extension path folder vector_bytes)
     -Wno-psabi
     "$<$<CXX_COMPILER_ID:GNU>:--param=max-completely-peeled-insns=2000;-fno-tree-vectorize>")
   install(TARGETS ${target} DESTINATION cann_ops/${folder})
+  return(PROPAGATE target)
 endfunction()
 
 # A level is a package of all the kernels. Further arguments are its compiler flags.
@@ -72,6 +74,12 @@ function(add_level level vector_bytes)
   endif()
   foreach(kernel IN LISTS KERNELS)
     add_extension(${kernel} _core/${level} ${vector_bytes} ${ARGN})
+    if(first)
+      target_precompile_headers(${target} REUSE_FROM ${first})
+    else()
+      target_precompile_headers(${target} PRIVATE ${CORE}/simd/level.h)
+      set(first ${target})
+    endif()
   endforeach()
   file(CONFIGURE OUTPUT _core/${level}/__init__.py CONTENT "")
   install(FILES ${PROJECT_BINARY_DIR}/_core/${level}/__init__.py DESTINATION cann_ops/_core/${level})

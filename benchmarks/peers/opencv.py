@@ -26,10 +26,15 @@ def is_image(case):
     return case.as_given(case.x).flags.c_contiguous
 
 
+def is_precise(case):
+    """With other counts of channels, OpenCV's linear warps round positions to 1/32 pixel."""
+    return case.mode == "nearest" or not case.channels_last or len(case.x) in (1, 3, 4)
+
+
 def contenders(case):
     match case:
         case cases.Warp() if case.mode in INTERPOLATIONS and case.padding_mode == "zeros":
-            yield from warps(case) if is_image(case) else ()
+            yield from warps(case) if is_image(case) and is_precise(case) else ()
         case cases.Resize() if case.mode in RESIZINGS and len(case.shape) == 2:
             if is_image(case) and not case.align_corners and not case.antialias:
                 size, interpolation = case.output_shape[::-1], RESIZINGS[case.mode]

@@ -54,7 +54,16 @@ def test_rows_of_every_length_round_three_vectors(dtype, others):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     "spatial",
-    [(2, 6143), (2, 6144), (1, 2, 6145), (1, 12300), (97, 64), (5, 41, 33), (6200, 1)],
+    [
+        (2, 3071),
+        (2, 3072),
+        (1, 2, 3073),
+        (1, 2, 6145),
+        (1, 12300),
+        (97, 64),
+        (5, 41, 33),
+        (6200, 1),
+    ],
     ids=str,
 )
 def test_pieces_give_the_same_bits_at_every_thread_count(spatial, dtype, threads):

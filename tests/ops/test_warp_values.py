@@ -234,3 +234,25 @@ def test_a_last_row_counts_as_affine_only_if_it_moves_nothing():
         matrix = np.array([[1, 0, 0], [0, 1, 0], [0, slope, 1]])
         expected = x if is_affine else reference.warp(x, matrix=matrix)
         assert_allclose(cann_ops.warp(x, matrix=matrix), expected, rtol=0 if is_affine else 1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_cubic_wholly_outside_gives_exactly_the_fill(dtype):
+    points = [np.linspace(-4.9, -2.1, 99), np.full(99, 3.0)]
+    result = cann_ops.warp(np.zeros((8, 8), dtype), coordinates=points, mode="bicubic", fill=1000)
+    assert (result == 1000).all()
+
+
+@pytest.mark.parametrize("shift", [0.3, 0.5, 0.5 - 1e-5, -0.5, -0.7, 5.3, 300.2])
+def test_nearest_shifts_of_a_large_image(shift):
+    x = np.random.default_rng(0).integers(0, 256, (190, 200), np.uint8)
+    options = {"matrix": [[1, 0, shift], [0, -1, 199 - shift]], "mode": "nearest", "fill": 7}
+    np.testing.assert_array_equal(cann_ops.warp(x, **options), reference.warp(x, **options))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("width", [15, 16, 17, 33, 63, 64, 65, 130])
+def test_flips_round_a_vectors_length(dtype, width):
+    x = np.random.default_rng(0).integers(0, 256, (2**15 // width + 1, width)).astype(dtype)
+    flipped = cann_ops.warp(x, matrix=[[1, 0, 0], [0, -1, width - 1]])
+    np.testing.assert_array_equal(flipped, x[:, ::-1])

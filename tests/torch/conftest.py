@@ -14,6 +14,13 @@ ARRAY_FUNCTIONS = (
 )
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _trials_are_over():
+    """The first block tries out transformers' attention, with calls that a spy would count."""
+    with cann_ops.accelerate():
+        pass
+
+
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)

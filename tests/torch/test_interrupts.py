@@ -62,7 +62,7 @@ def interrupt(function, moment):
         place = frame.f_code, frame.f_lineno, event
         visits[place] += 1
         if event != "exception" and visits[place] <= 2 and next(moments) == moment:
-            reached.append(event)
+            reached.append(place)
             raise KeyboardInterrupt
         return trace
 
@@ -74,7 +74,7 @@ def interrupt(function, moment):
         return error  # Its traceback keeps the frames alive, as an interactive session does.
     finally:
         sys.settrace(former)
-    assert not reached, "the interrupt was swallowed"
+    assert not reached, f"the interrupt was swallowed at {reached}"
     return None
 
 

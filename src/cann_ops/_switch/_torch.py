@@ -21,6 +21,10 @@ from . import _tally
 from ._dynamo import hide_with
 from ._libraries import PYTORCH, Undo
 
+if not MISSING:
+    # The package may be only half imported, if it is what imported PyTorch.
+    from ..torch import _operators  # noqa: F401
+
 ATTENTION = "transformers.deformable_attention"
 # Attention is counted at its kernels, which compiled code calls too. As these are registered, their
 # first call would import Dynamo, and take seconds.

@@ -21,6 +21,8 @@ _LATTICE_STEP, _LATTICE_REACH = 2.0**-31, 2.0**20
 
 
 def _are_whole(positions: Array) -> bool:
+    if any(SNAP < position % 1 < 1 - SNAP for position in positions[:2].tolist()):
+        return False
     for start in range(0, len(positions), MOST_ENTRIES):
         part = snapped(positions[start : start + MOST_ENTRIES])
         if not (np.isfinite(part) & (part == np.floor(part))).all():
@@ -96,7 +98,7 @@ def resample_by_axes(
     dims = len(rows)
     leading, points = x.ndim - dims, out.shape[-dims:]
     if (
-        out.size * max(taps_of(method.filter), 2) ** dims < _WORTH_TABLES
+        out.size * taps_of(method.filter) ** dims < _WORTH_TABLES
         or out.size < _RESULTS_PER_POSITION * sum(points)
         or method.ties
         or not (columns := own_columns(rows))

@@ -10,6 +10,7 @@ from . import _splines
 from ._arguments import DType
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+DROPPING_EDGES = ("zeros", "hard", "extent", "extent-mirror")  # those that have a fill
 
 
 class Method(NamedTuple):

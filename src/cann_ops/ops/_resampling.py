@@ -78,6 +78,8 @@ def _resample_affine(
     """Take whatever shortcut one matrix allows."""
     dims = matrices.shape[1]
     rows, points = matrices[0].tolist(), out.shape[-dims:]
+    if method.filter == "nearest" and method.edge == "zeros":
+        rows = [_shortcuts.on_nearest_pixels(row) for row in rows]
     whole = [_shortcuts.whole_row(row, points) if method.interpolates else None for row in rows]
     if all(whole):
         # Copying gives the same result, and keeps every bit.
@@ -91,6 +93,7 @@ def _resample_affine(
         return
     if (
         dims == 3
+        and any(whole)
         and not all(whole)
         and (flat := _shortcuts.without_still_axis(x, out, rows, whole))
     ):

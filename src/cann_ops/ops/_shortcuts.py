@@ -6,21 +6,31 @@ import numpy as np
 
 from .._core import Array, Shape, copy_into, is_float
 from ._arguments import DType
+from ._methods import DROPPING_EDGES
 from ._tables import SNAP
 
 # Below this many results, the general kernel has finished before a shortcut is arranged.
 _WORTH_ARRANGING = 1 << 15
-_DROPPING_EDGES = ("zeros", "hard", "extent", "extent-mirror")
 
 
 def whole_row(row: list[float], points: Shape) -> list[int] | None:
     """A matrix's row as whole numbers, if it puts every point on a whole pixel."""
+    if SNAP < row[-1] % 1 < 1 - SNAP:  # as in most, which this tells quickly
+        return None
     error = 0.0
     for value, length in zip(row, (*points, 1), strict=True):
         error += abs(math.remainder(value, 1)) * length if abs(value) < 2**52 else math.inf
         if error >= SNAP / 2:
             return None
     return [round(value) for value in row]
+
+
+def on_nearest_pixels(row: list[float]) -> list[float]:
+    """For nearest sampling under "zeros": a row of whole slopes, with a whole constant too."""
+    *slopes, constant = row
+    if all(slope % 1 == 0 for slope in slopes) and abs(constant % 1 - 0.5) > 1e-6:
+        return [*slopes, round(constant)]
+    return row
 
 
 def own_columns(rows: list[list[float]] | list[list[int]]) -> list[int] | None:
@@ -71,7 +81,7 @@ def copy_aligned(
         )
     ]
     covered = out[..., *[points for points, _ in spans]]
-    if covered.size < out.size and edge not in _DROPPING_EDGES:
+    if covered.size < out.size and edge not in DROPPING_EDGES:
         return False
     copy_into(covered, x[..., *[pixels for _, pixels in spans]])
     outside = np.zeros((), out.dtype) if fill is None else rounded(fill, out.dtype)

@@ -14,9 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Array
-from ._methods import Method
+from ._methods import DROPPING_EDGES, Method
 
-DROPPING_EDGES = ("zeros", "hard", "extent", "extent-mirror")
 _FOLDS = {"reflection": 0.5, "mirror": 0.0}  # how far beyond the outermost pixels' centres
 _FAR = 64  # pixels out, from where "border" gives one value even for a spline
 

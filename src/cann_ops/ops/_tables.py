@@ -11,6 +11,7 @@ from .._core.contracts import Rules, Table
 # A position from a matrix is a whole or half pixel if it is this near one, as in sampling/maps.pxd.
 SNAP = 1.25e-9
 MOST_ENTRIES = 1 << 16  # of a table that is held whole; each takes 16 bytes
+_TAPS = {"nearest": 1, "linear": 2, "keys": 4} | {f"spline{n}": n + 1 for n in range(2, 6)}
 
 
 class LongTable(NamedTuple):
@@ -29,7 +30,7 @@ def table_of(results: int, taps: int, piece: Callable[[int, int], Table]) -> Any
 
 
 def taps_of(filter: str) -> int:
-    return {"nearest": 1, "linear": 2, "keys": 4}.get(filter) or int(filter[-1]) + 1
+    return _TAPS[filter]
 
 
 def snapped(positions: Array) -> Array:
@@ -48,10 +49,5 @@ def taps_at(
 ) -> Table:
     """Positions are snapped first. With `quantum`, linear weights sum to 1 in float32 too."""
     rules = Rules(filter, edge, True, exact=True, tails=() if tails is None else (tails,))
-    dense = snapped(np.asarray(positions, np.float64))
-    table = Table(*kernels.taps.tabulate(dense, length, rules, quantum))
-    table.weights[table.weights == 0] = -0.0
-    if table.missing.any():
-        # The weights that were lost add up to 1 only within rounding.
-        table.missing[~table.weights.any(axis=1)] = 1
-    return table
+    dense = np.ascontiguousarray(positions, np.float64)
+    return Table(*kernels.taps.tabulate(dense, length, rules, quantum))

@@ -13,6 +13,7 @@ from .._core import Array, Shape
 from ._arguments import DType
 from ._methods import FLOAT32, Method, computed_in
 from ._stores import Box, Reader, Slices
+from ._tables import taps_of
 
 _LARGEST_WINDOW = 128 << 20  # bytes, in the type of the computation
 _CHUNKS_IN_A_WINDOW = 8  # a chunk that is turned any way spans at most 5.2
@@ -24,7 +25,7 @@ _HALO_SINGLE, _HALO_DOUBLE, _FORGETTING = 12, 22, 3.7
 def margin_of(method: Method, x_dtype: DType, dtype: DType, fill: Array | None = None) -> int:
     """How many pixels count towards a sample, beyond the two that its position lies between."""
     if not method.is_spline:
-        return int(method.filter == "keys")
+        return 0 if method.filter == "area" else (taps_of(method.filter) - 1) // 2
     single = all(kind == np.complex64 or computed_in(kind) is FLOAT32 for kind in (x_dtype, dtype))
     # The prefilter takes the fill to lie beyond a window's every side, and must forget that too.
     largest = 1.0

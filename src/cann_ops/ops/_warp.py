@@ -114,19 +114,19 @@ def warp(
     array([[ 5, 15, 20]])
     """
     name, given = field_of(matrix, displacement, coordinates)
-    source = Store(x) if type(x) is not np.ndarray and is_store(x) else args.as_array("x", x)
+    array = Store(x) if type(x) is not np.ndarray and is_store(x) else args.as_array("x", x)
     field = None if given is None else args.as_real_array(name, given, kinds="iuf")
     last = args.is_channels_last(channels_last, x=x, out=out)
     plan, matrices, elements = checked(
-        source, matrix, field, name, output_shape, mode, padding_mode, fill, last, dtype
+        array, matrix, field, name, output_shape, mode, padding_mode, fill, last, dtype
     )
-    fortran = source.is_fortran if isinstance(source, Store) else source.flags.fnc
+    fortran = array.is_fortran if isinstance(array, Store) else array.flags.fnc
     if out is None and fortran:
         warped = np.empty(plan.shape, plan.dtype, order="F")
     else:
         warped = args.output("out", out, plan.shape, plan.dtype)
-    if isinstance(source, Store):
-        _run_on_store(plan, source, matrices, field, displacement is not None, elements, warped)
+    if isinstance(array, Store):
+        _run_on_store(plan, array, matrices, field, displacement is not None, elements, warped)
     else:
-        run(plan, source, matrices, field, displacement is not None, elements, warped)
+        run(plan, array, matrices, field, displacement is not None, elements, warped)
     return args.result(warped, out, x, like=x)

@@ -170,11 +170,11 @@ def checked(
     dtype: Any,
 ) -> tuple[Plan, Array | None, Array | None]:
     """The plan, matrices and fill of a call. Of x and the field, no element is read."""
-    affine = None if matrix is None else args.as_real_array("matrix", matrix, kinds="iuf")
+    given = None if matrix is None else args.as_real_array("matrix", matrix, kinds="iuf")
     planned = plan(
         x.shape,
         x.dtype,
-        None if affine is None else affine.shape,
+        None if given is None else given.shape,
         None if field is None else field.shape,
         field_name,
         None if output_shape is None else _sizes(output_shape),
@@ -183,7 +183,7 @@ def checked(
         channels_last,
         args.optional_type(dtype),
     )
-    matrices = None if affine is None else matrix_stack(affine, planned)
+    matrices = None if given is None else matrix_stack(given, planned)
     return planned, matrices, fill_elements(fill, planned.dtype, planned.channels)
 
 

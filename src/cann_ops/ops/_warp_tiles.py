@@ -12,8 +12,9 @@ import numpy as np
 
 from .._core import Array, Shape
 from ._arguments import DType
+from ._methods import DROPPING_EDGES
 from ._resampling import resample
-from ._spans import DROPPING_EDGES, Spans, bring_near, spans, ties_by_period
+from ._spans import Spans, bring_near, spans, ties_by_period
 from ._stores import Box, Reader, slices
 from ._tables import snapped
 from ._tiling import Job, halves, margin_of, whole, within

@@ -6,7 +6,9 @@ from libc.string cimport memcpy, memset
 from base.numbers cimport ceil_div, magnitude
 from base.types cimport word
 from simd.tuning cimport FETCH_AHEAD, LONG_ROW
-from simd.vectors cimport BYTES, LINE, apart, deinterleave, interleave, move, prefetch, transpose
+from simd.vectors cimport (
+    BYTES, LINE, apart, copy_reversed, deinterleave, interleave, move, prefetch, transpose
+)
 
 cdef enum:
     PART = 16  # bytes within which shuffles work
@@ -171,6 +173,17 @@ cdef inline void pick_rows(
         move(moved(target, row, cols - 1).data, last.data, sizeof(word))
 
 
+cdef inline void reverse_rows(
+    word* data, int64_t pitch, Plane source, int64_t rows, int64_t cols
+) noexcept nogil:
+    """Rows are at least a vector long. The last vector overlaps the one before."""
+    cdef int64_t row, block, at, width = BYTES // sizeof(word)
+    for row in range(rows):
+        for block in range(ceil_div(cols, width)):
+            at = min(block * width, cols - width)
+            copy_reversed(<word*>(<char*>data + row * pitch) + at, moved(source, row, at).data)
+
+
 cdef inline void transpose_blocks(
     word* data, int64_t pitch, Plane source, int64_t rows, int64_t cols, const int width
 ) noexcept nogil:
@@ -222,7 +235,9 @@ cdef inline bint shuffle_plane(
             return True
     if cols * itemsize <= BYTES:
         return False
-    if source.col == 2 * itemsize:
+    if source.col == -itemsize:
+        reverse_rows(data, target.row, source, rows, cols)
+    elif source.col == 2 * itemsize:
         pick_rows(data, target, source, rows, cols, 2)
     elif source.col == 3 * itemsize:
         pick_rows(data, target, source, rows, cols, 3)

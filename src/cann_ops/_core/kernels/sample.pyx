@@ -51,7 +51,6 @@ cdef struct Sample:
     View x  # [N, C, *spatial]
     View out  # [N, C, P0, P1, P2]
     View fill  # [N, C], or absent for zeros
-    bint exact
     bint picks  # whether each sample is one of the elements, rather than a sum
     int64_t item_stride  # of x, if the rows of points are batch items; else 0
     int64_t ahead  # bytes of x from what the next tile reads to what is fetched for it
@@ -73,18 +72,18 @@ cdef struct Room:
 
 
 cdef void mend_seams(
-    const Sample* job, const Reading* tile, const char* x, Run channels, Plane target,
+    const Sample* job, const Reading* whole, const char* x, Run channels, Plane target,
     int64_t itemsize, Seam* seam
 ) noexcept nogil:
     cdef Sampler sampler = Sampler(job.x.kind, job.x.itemsize, 1, 0, job.sampler.ties, False,
                                    LAST_AXIS if job.x.itemsize > 1 else ALONE)
-    cdef Reading reading = tile[0]
+    cdef Reading reading = whole[0]
     cdef int64_t channel
     cdef int point = 0
     reading.geometry, reading.next_x = &seam.geometry, <char*>seam.corners
     reading.stencil = reading.next_stencil = &seam.stencil
-    while point < tile.stencil.count:
-        point = find_seam(seam, &job.geometry, tile.stencil, point, job.x.itemsize)
+    while point < whole.stencil.count:
+        point = find_seam(seam, &job.geometry, whole.stencil, point, job.x.itemsize)
         for channel in range(channels.start, channels.stop if seam.stencil.count else 0):
             copy_corners(seam, x + channel * job.x.stride[1], job.x.itemsize)
             apart(sample_any)(&sampler, &reading, <char*>seam.corners, NULL, Run(0, 1),
@@ -221,8 +220,10 @@ cdef void locate_box(
         return
     if not (only_mapped and lattice_serves(g, positions.map, is_inside)):
         locate(g, positions, stencil, NULL)
+    elif positions.map.divides and g.filter.taps == 1:
+        locate_in_perspective(g, &room.lattice, positions.map, &tile.box, stencil, 1)
     elif positions.map.divides:
-        locate_in_perspective(g, &room.lattice, positions.map, &tile.box, stencil)
+        locate_in_perspective(g, &room.lattice, positions.map, &tile.box, stencil, 2)
     else:
         set_columns(&room.lattice, g, positions.map, box)
         locate_on_lattice(g, &room.lattice, &tile.box, Run(
@@ -250,8 +251,10 @@ cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef Tile* tile
     cdef Tile* next_tile = &room.tiles[0]
     cdef Reading reading = Reading(
-        geometry=&job.geometry, stencil=NULL, exact=job.exact, narrows=False, picked=&room.picked,
-        careful=job.exact and not FUSES and job.x.kind in (FLOAT32, FLOAT64, FLOAT16, BFLOAT16),
+        geometry=&job.geometry, stencil=NULL, exact=job.geometry.exact, narrows=False,
+        picked=&room.picked,
+        careful=(job.geometry.exact and not FUSES
+                 and job.x.kind in (FLOAT32, FLOAT64, FLOAT16, BFLOAT16)),
         next_stencil=NULL, next_x=NULL, phase=0)
     room.lattice.map = NULL
     locate_box(job, &box, &following, channels, room, next_tile)
@@ -325,7 +328,7 @@ def sample(
                  rules.double_positions)
     set_rules(g, rules)
     set_source(&job.source, g, source, &job.out)
-    job.exact, job.picks = rules.exact, ties != BLENDED or g.filter.taps == 1
+    job.picks = ties != BLENDED or g.filter.taps == 1
     g.wants_missing = g.axis[0].drops and g.filter.taps > 1 and (job.picks or fill is not None)
     assert ties == BLENDED or g.filter.taps == 2
     if fill is not None:

@@ -15,11 +15,13 @@ from sampling.by_axis cimport place_taps, split_positions
 from sampling.edges cimport WRAP, Axis, edge_named
 from sampling.filters cimport filter_named
 from sampling.geometry cimport FLOAT_ROUNDER, Geometry, set_geometry, set_rules
-from sampling.rows cimport Row
+from sampling.maps cimport snapped
+from sampling.rows cimport Row, vectors_in
 from sampling.seams cimport start_of
 from sampling.sources cimport Positions, use_written
 from sampling.stencil cimport Stencil, begin_stencil
 from simd.tuning cimport TILE
+from simd.vectors cimport Vec
 
 cdef struct Tabulate:
     Geometry geometry
@@ -40,26 +42,33 @@ cdef void tabulate_task(const void* context, int64_t task, Worker* worker) noexc
     cdef Room* room = <Room*>worker.scratch
     cdef Run run = run_of(task, TILE, job.count)
     cdef int taps = job.geometry.filter.taps, count = run.stop - run.start, i, tap
+    cdef Vec[double]* positions = <Vec[double]*>&room.positions.written[0]
     cdef int64_t at, index
+    cdef double weight
+    cdef bint reads
     memset(&room.positions.written[0], 0, sizeof(Row))
     memcpy(&room.positions.written[0], job.positions + run.start, count * sizeof(double))
+    for i in range(vectors_in(job.positions, count)):
+        positions[i] = snapped(positions[i])
     room.positions.count, room.positions.upcoming_itemsize = count, 0
     room.positions.upcoming[0] = <const char*>room
     use_written(&room.positions, 1)
     begin_stencil(&room.stencil, count, True)
     split_positions(&job.geometry, &room.positions, 0, &room.stencil, NULL, <double*>NULL)
     place_taps(&job.geometry, 0, &room.stencil, NULL, <double*>NULL)
-    memcpy(job.missing + run.start, &room.stencil.lost[0], count * sizeof(double))
     for i in range(count):
+        reads = False
         for tap in range(taps):
             at, index = (run.start + i) * taps + tap, start_of(&job.geometry, &room.stencil, 0, i)
             job.index[at] = ((index + tap) % axis.length if axis.edge.fold == WRAP
                              else min(index + tap, axis.length - 1))
-            job.weights[at] = (<const double*>&room.stencil.weight[tap])[i]
+            weight = (<const double*>&room.stencil.weight[tap])[i]
+            job.weights[at], reads = weight if weight else -0.0, reads or weight != 0
+        job.missing[run.start + i] = (<const double*>&room.stencil.lost[0])[i] if reads else 1
 
 
 def tabulate(cnp.ndarray positions not None, int64_t length, rules, bint float_weights):
-    """Give the index, weights and missing of a Table, for dense float64 positions."""
+    """Give the index, weights and missing of a Table, for dense float64 positions, snapped."""
     cdef Tabulate job
     cdef Geometry* g = &job.geometry
     cdef View line = view_of(None)
@@ -68,7 +77,7 @@ def tabulate(cnp.ndarray positions not None, int64_t length, rules, bint float_w
     set_geometry(g, &line, 1, filter_named(rules.filter), edge_named(rules.edge), True)
     set_rules(g, rules)
     if float_weights:
-        g.rounder = FLOAT_ROUNDER
+        g.weight_rounder = FLOAT_ROUNDER
 
     cdef cnp.npy_intp shape[2]
     shape[0], shape[1] = cnp.PyArray_SIZE(positions), g.filter.taps

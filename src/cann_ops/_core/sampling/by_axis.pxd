@@ -43,13 +43,14 @@ cdef inline void split_positions(
     cdef Scaling scaling = positions.scaling[a]
     cdef const real* field = <const real*>positions.field[a]
     cdef int taps = g.filter.taps, i, at
-    cdef Vec[real] rounder = Vec[real](g.rounder if taps == 2 else 0)
+    cdef Vec[real] rounder = Vec[real](g.weight_rounder if taps == 2 else 0)
     cdef Vec[real] period = Vec[real](axis.period)
     cdef Vec[real] lead = Vec[real]((taps - 1) // 2), middle = Vec[real](taps % 2 * 0.5)
     cdef Vec[real] starts = Vec[real](axis.length - taps + 1), p, t, start, gain
     cdef Mask[real] cut
-    # Every filter is symmetric, but for a last tap of weight 0, which grid_sample must still read.
-    cdef bint reflects = axis.period and axis.edge.fold == REFLECT and g.rounder
+    # Reflecting a position is the same as reflecting its taps, except for which tap has weight 0.
+    # grid_sample spreads a NaN from that one, so only warp does this.
+    cdef bint reflects = axis.period and axis.edge.fold == REFLECT and g.exact
     cdef bint doubles = real is double and g.double_taps
     for i in range(vectors_in(precision, positions.count)):
         at = i * lanes(precision)

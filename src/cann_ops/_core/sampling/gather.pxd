@@ -18,6 +18,7 @@ from simd.vectors cimport (
 cdef enum Pairing:
     # What lies next to a corner in memory, so that one load can fetch it too.
     ALONE, LAST_AXIS, FIRST_AXIS, TWO_CHANNELS, THREE_CHANNELS, FOUR_CHANNELS
+    ADJACENT_CHANNELS  # as many as can be had, which channel_pairing settles
     RGB_PAIR, RGBA_PAIR  # of bytes: all channels, and the next pixel's too
 
 cdef struct Reading:
@@ -81,7 +82,7 @@ cdef inline void gather_corners(
             runs[i] = gather(shifted(x, starts[i]), offsets)
         elif sizeof(Real[stored]) == 8:
             gather_pairs(shifted(x, starts[i]), offsets, &runs[2 * i], &runs[2 * i + 1])
-    if pairing != ALONE:
+    if pairing != ALONE and sizeof(Real[stored]) == 4:
         gather_runs(x, starts, loads, offsets, length, runs)
     for k in range(corners):
         i, tap = (k % loads, k // loads) if pairing == FIRST_AXIS else (k // taps, k % taps)

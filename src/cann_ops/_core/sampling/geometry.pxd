@@ -23,7 +23,8 @@ cdef struct Geometry:
     bint double_taps  # the type in which by_axis.pxd places and weighs them
     bint double_weights
     bint fits_floats  # whether float32 holds every index, and int32 every offset
-    double rounder  # adding it rounds a linear weight so that 1 minus that is exact; or else 0
+    bint exact  # see Rules in contracts.py
+    double weight_rounder  # if so, adding this rounds a linear weight so that 1 minus it is exact
     bint wants_missing  # whether the stencil is to say how much weight fell outside
     Axis axis[3]  # in array order
     int64_t step[MAX_CORNERS]  # bytes from a window's first corner to each, last axis fastest
@@ -55,7 +56,7 @@ cdef inline void set_geometry(
     g.double_weights, g.wants_missing = x.itemsize >= 4 and x.kind != FLOAT32, False
     # Offsets are summed in integers as wide as the positions.
     g.double_positions = g.double_weights or double_positions or extent >> 31 != 0
-    g.fits_floats, g.rounder = extent >> 31 == 0 and longest >> 23 == 0, 0
+    g.fits_floats, g.exact, g.weight_rounder = extent >> 31 == 0 and longest >> 23 == 0, False, 0
     g.double_taps = g.double_positions and (g.double_weights or not g.fits_floats
                                             or filter.taps <= 2)
 
@@ -65,8 +66,9 @@ cdef inline int set_rules(Geometry* g, object rules) except -1:
     cdef cnp.ndarray tails
     cdef Axis* axis
     cdef int a
-    if rules.exact:
-        g.rounder = FLOAT_ROUNDER if g.double_positions and not g.double_weights else 1
+    g.exact = rules.exact
+    if g.exact:
+        g.weight_rounder = FLOAT_ROUNDER if g.double_positions and not g.double_weights else 1
         g.double_taps &= g.double_weights or not g.fits_floats
     for a in range(g.dims if rules.tails else 0):
         tails, axis = rules.tails[a], &g.axis[a]

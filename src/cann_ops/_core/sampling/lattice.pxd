@@ -26,6 +26,7 @@ from simd.vectors cimport (
 cdef enum:
     WIDTH = BYTES >> 2  # points in a vector
     FRACTION = 0x7fffffff
+    SNAP_STEPS = 3  # SNAP in steps of the lattice, rounded up
     SPARE_BITS = FRACTION_BITS - 23  # that a float32 weight has no room for
 
 cdef struct Lattice:
@@ -64,32 +65,48 @@ cdef inline void set_columns(
 
 
 cdef inline void set_quotients(
-    Lattice* lattice, const Map* map, const Box* box, int64_t row, const int dims
+    Lattice* lattice, const Map* map, const Box* box, int64_t row, const int dims,
+    const bint on_grid
 ) noexcept nogil:
-    """The columns of one row under perspective. Beyond the horizon they lie before the input."""
+    """The columns of one row under perspective. Beyond the horizon they lie before the input.
+
+    Terms on the map's grid give the same bits in every layout, which only a tie could show.
+    """
     cdef Vec[double] far = Vec[double](LATTICE_REACH - 1), half_width = Vec[double](WIDTH // 2)
     cdef Vec[double] column = count_from(Vec[double](box.start[2])), scale
     cdef Vec[double] origin[4]
     cdef Vec[double] slope[4]
+    cdef Vec[double] rounder[4]
+    cdef Vec[double] sums[4]
     cdef Vec[double] positions[3][2]
     cdef int64_t i
     cdef int a, k
     for a in range(dims + 1):
         origin[a] = Vec[double](row_origin(&map.term[a], box, row))
-        slope[a] = Vec[double](map.term[a].slope[2])
+        slope[a], rounder[a] = Vec[double](map.term[a].slope[2]), Vec[double](map.term[a].rounder)
     for i in range(ceil_div(box.cols, WIDTH)):
         for k in range(2):
-            scale = fma(column, slope[dims], origin[dims])
-            scale = select(scale > Vec[double](0), Vec[double](1) / scale, Vec[double](NAN))
+            for a in range(dims + 1):
+                sums[a] = (column * slope[a] + rounder[a] - rounder[a] + origin[a] if on_grid
+                           else fma(column, slope[a], origin[a]))
+            scale = select(sums[dims] > Vec[double](0), Vec[double](1) / sums[dims],
+                           Vec[double](NAN))
             for a in range(dims):
-                positions[a][k] = clamp(fma(column, slope[a], origin[a]) * scale, -far, far)
+                positions[a][k] = clamp(sums[a] * scale, -far, far)
             column = column + half_width
         for a in range(dims):
             store_fixed(lattice.whole[a] + i * WIDTH, lattice.fraction[a] + i * WIDTH, positions[a])
 
 
+cdef inline int64_t bias_for(const int taps) noexcept nogil:
+    """Rounds to the nearest pixel, with SNAP on the side of a tie; or to the weights' precision."""
+    return (1 << (FRACTION_BITS - 1)) + SNAP_STEPS if taps == 1 else 1 << (SPARE_BITS - 1)
+
+
 cdef inline Vec[float] weight_in(Words fraction) noexcept nogil:
-    """The carry falls on a bit that the exponent of 1 has set."""
+    """The top 23 bits become the mantissa of a float from 1 to 2. The carry lands on a bit of the
+    exponent that is set anyway.
+    """
     return as_floats((fraction >> SPARE_BITS) | Words(0x3f800000)) - Vec[float](1)
 
 
@@ -176,62 +193,65 @@ cdef inline void locate_across(
 
 
 cdef inline void locate_rows(
-    const Geometry* g, const Lattice* lattice, const Box* box, Run inside, Stencil* stencil,
+    const Geometry* g, const Lattice* lattice, const Box* box, Run interior, Stencil* stencil,
     const int dims, const int taps
 ) noexcept nogil:
-    # Rounds to the nearest pixel, with SNAP on the side of a tie; or to the weights' precision.
-    cdef int64_t bias = (1 << (FRACTION_BITS - 1)) + 3 if taps == 1 else 1 << (SPARE_BITS - 1)
     cdef int64_t origin[3]
     cdef int64_t row, at, start = box.start[2] - lattice.start, stop = start + box.cols
     cdef int a
     # Whole vectors of the lattice's columns.
-    inside.start = min(start + round_up(inside.start, WIDTH), stop)
-    inside.stop = stop if inside.stop == box.cols else start + inside.stop // WIDTH * WIDTH
-    inside.stop = max(inside.start, inside.stop)
+    interior.start = min(start + round_up(interior.start, WIDTH), stop)
+    interior.stop = stop if interior.stop == box.cols else start + interior.stop // WIDTH * WIDTH
+    interior.stop = max(interior.start, interior.stop)
     for row in range(box.rows):
         for a in range(dims):
             origin[a] = in_steps(row_origin(&lattice.map.term[a], box, row)
-                                 - LATTICE_STEP / 2) + bias
+                                 - LATTICE_STEP / 2) + bias_for(taps)
         at = row * box.cols - start
-        locate_across(g, lattice, origin, stencil, at, Run(start, inside.start), dims, taps)
-        locate_inside(g, lattice, origin, stencil, at, inside, dims, taps)
-        locate_across(g, lattice, origin, stencil, at, Run(inside.stop, stop), dims, taps)
+        locate_across(g, lattice, origin, stencil, at, Run(start, interior.start), dims, taps)
+        locate_inside(g, lattice, origin, stencil, at, interior, dims, taps)
+        locate_across(g, lattice, origin, stencil, at, Run(interior.stop, stop), dims, taps)
 
 
 cdef inline void locate_in_perspective(
-    const Geometry* g, Lattice* lattice, const Map* map, const Box* box, Stencil* stencil
+    const Geometry* g, Lattice* lattice, const Map* map, const Box* box, Stencil* stencil,
+    const int taps
 ) noexcept nogil:
-    """For linear sampling of images."""
-    cdef int64_t[2] origin = [1 << (SPARE_BITS - 1), 1 << (SPARE_BITS - 1)]
+    """For images."""
+    cdef int64_t[2] origin = [bias_for(taps), bias_for(taps)]
     cdef int64_t row
     begin_stencil(stencil, box.rows * box.cols, g.wants_missing)
     for row in range(box.rows):
-        set_quotients(lattice, map, box, row, 2)
-        locate_across(g, lattice, origin, stencil, row * box.cols, Run(0, box.cols), 2, 2)
+        set_quotients(lattice, map, box, row, 2, taps == 1)
+        locate_across(g, lattice, origin, stencil, row * box.cols, Run(0, box.cols), 2, taps)
     lattice.map = NULL
     end_stencil(stencil)
 
 
-cdef inline bint lattice_serves(const Geometry* g, const Map* map, bint inside) noexcept nogil:
-    if not g.fits_floats or (folds_first(g) and not inside):
+cdef inline bint lattice_serves(const Geometry* g, const Map* map, bint is_inside) noexcept nogil:
+    # Under perspective two ways could round a tie differently, so nearest keeps to one of them.
+    if not g.fits_floats or (folds_first(g) and not (
+            is_inside and (map.on_lattice or g.filter.taps == 2))):
         return False
     return map.on_lattice or (
-        map.divides and g.dims == 2 and g.filter.taps == 2 and not g.double_weights
+        map.divides and g.dims == 2 and g.filter.taps <= (1 if g.double_weights else 2)
         and max(g.axis[0].length, g.axis[1].length) < LATTICE_REACH - 8)
 
 
 cdef inline void locate_on_lattice(
-    const Geometry* g, const Lattice* lattice, const Box* box, Run inside, Stencil* stencil
+    const Geometry* g, const Lattice* lattice, const Box* box, Run interior, Stencil* stencil
 ) noexcept nogil:
-    """The box lies within the columns that were set. These of its own meet no edge."""
+    """The box lies within the columns that were set. `interior` has those that meet no edge,
+    counted from the box's first.
+    """
     begin_stencil(stencil, box.rows * box.cols,
-                  g.wants_missing and inside.stop - inside.start < box.cols)
+                  g.wants_missing and interior.stop - interior.start < box.cols)
     if g.filter.taps == 1 and g.dims == 2:
-        locate_rows(g, lattice, box, inside, stencil, 2, 1)
+        locate_rows(g, lattice, box, interior, stencil, 2, 1)
     elif g.filter.taps == 1:
-        locate_rows(g, lattice, box, inside, stencil, 3, 1)
+        locate_rows(g, lattice, box, interior, stencil, 3, 1)
     elif g.dims == 2:
-        locate_rows(g, lattice, box, inside, stencil, 2, 2)
+        locate_rows(g, lattice, box, interior, stencil, 2, 2)
     else:
-        locate_rows(g, lattice, box, inside, stencil, 3, 2)
+        locate_rows(g, lattice, box, interior, stencil, 3, 2)
     end_stencil(stencil)

@@ -79,7 +79,7 @@ cdef inline void locate_fused(
     const int dims, const bint has_map, const int taps, const bint doubles
 ) noexcept nogil:
     """A map must be the identity, so that the field is a displacement."""
-    cdef Vec[real] zero = Vec[real](0), rounder = Vec[real](g.rounder), p, inside, column
+    cdef Vec[real] zero = Vec[real](0), rounder = Vec[real](g.weight_rounder), p, inside, column
     cdef Vec[real] add[3]  # with a map, each axis's position at column 0
     cdef Vec[real] scale[3]  # and its growth by column
     cdef Vec[real] shift[3]

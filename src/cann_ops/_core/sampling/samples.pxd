@@ -12,7 +12,7 @@ from base.types cimport (
 from base.views cimport View
 from sampling.blend cimport blend_channels, blend_points, channel_pairing
 from sampling.gather cimport (
-    TWO_CHANNELS, Pairing, Reading, can_pair, channels_of, pairing_of, shifted
+    ADJACENT_CHANNELS, Pairing, Reading, can_pair, channels_of, pairing_of, shifted
 )
 from sampling.geometry cimport Geometry
 from sampling.labels cimport vote_points
@@ -33,7 +33,7 @@ cdef struct Sampler:
     int64_t channel_stride
     Ties ties
     bint channel_lanes
-    Pairing pairing  # when lanes are points; TWO_CHANNELS stands for as many as can be had
+    Pairing pairing  # when lanes are points
 
 
 cdef inline void sample_points(
@@ -89,7 +89,7 @@ cdef inline void sample_typed(
                                        channels.stop - channels.start)
         return
     while channel < channels.stop:
-        if sampler.pairing == TWO_CHANNELS:
+        if sampler.pairing == ADJACENT_CHANNELS:
             pairing = channel_pairing(reading.geometry, x, channels.stop - channel)
         elif channel + 1 < sampler.channels:
             reading.next_stencil = reading.stencil
@@ -151,7 +151,7 @@ cdef inline Sampler sampler_of(
         sampler.channel_lanes = x.kind == out.kind and (
             sampler.channel_lanes or (interleaved and not to_planes))
     elif interleaved and g.filter.taps == 2 and can_pair(g, x.itemsize, -1):
-        sampler.pairing = TWO_CHANNELS
+        sampler.pairing = ADJACENT_CHANNELS
         # Quads give rows of points, which spares an output of planes a transposition.
         if x.kind in (FLOAT32, FLOAT16, BFLOAT16) and x.shape[1] < QUADS_BELOW and to_planes:
             sampler.channel_lanes = False

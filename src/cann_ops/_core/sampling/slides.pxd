@@ -21,7 +21,7 @@ cdef inline Vec[real] slide_window(
     cdef Vec[real] index[MAX_TAPS]
     cdef Vec[real] tap_weights[MAX_TAPS]
     cdef Vec[real] tap_slopes[MAX_TAPS]
-    cdef Mask[real] lands, used
+    cdef Mask[real] lands, used, any_lands = zero != zero
     cdef int tap, slot
     for tap in range(taps):
         tap_weights[tap], tap_slopes[tap] = weights[tap], slopes[tap]
@@ -31,6 +31,8 @@ cdef inline Vec[real] slide_window(
         first = clamp(index[tap], zero, first)
         lands = clamp(index[tap], zero, Vec[real](axis.length - 1)) == index[tap]
         lost[0] = lost[0] + keep(~lands, weights[tap])
+        any_lands = any_lands | lands
+    lost[0] = select(any_lands, lost[0], Vec[real](1))  # which the weights sum to only roughly
     for slot in range(taps):
         weights[slot] = slopes[slot] = zero
         used = zero != zero

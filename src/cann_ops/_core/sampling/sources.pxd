@@ -88,7 +88,8 @@ cdef inline int set_source(
         assert source.matrices.shape[1] - g.dims in (0, 1)
     # Rounding the weights to float32 does as much, unless a domain looks at the position first.
     source.snaps = matrices is not None and (
-        g.rounder != FLOAT_ROUNDER or g.filter.taps != 2 or g.axis[0].edge.domain != EVERYWHERE)
+        g.weight_rounder != FLOAT_ROUNDER or g.filter.taps != 2
+        or g.axis[0].edge.domain != EVERYWHERE)
     if source.has_map:
         for a in range(3):
             source.shape[a], source.order[a] = points.shape[a + 2], order[a] if a < g.dims else 0

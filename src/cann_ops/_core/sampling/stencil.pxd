@@ -6,7 +6,8 @@
 #
 # A window never leaves the input. At an edge it is slid inside, and its weights move to the pixels
 # that the edge rule gives. A pixel that the point must not read is dropped: it gets the weight -0,
-# which no filter gives. So whatever a position holds, later stages test no bounds.
+# which no filter gives. So whatever a position holds, later stages test no bounds. Under a wrapping
+# edge only the offset is kept inside, and seams.pxd samples those points again.
 #
 #     pixels         | a    b    c  ...       position -0.25, linear
 #     taps      0.25 | 0.75
@@ -27,7 +28,7 @@ cdef enum:
 cdef struct Stencil:
     int64_t offset[TILE + 32]  # bytes from the input's first pixel to each window's
     int count
-    bint is_empty  # whether every point is dropped; nothing else is then set
+    bint is_empty  # whether to write only the fill; there are then no offsets or weights
     bint has_missing
     bint wraps  # whether some windows may: see seams.pxd
     uint64_t dropped[DROPPED_WORDS]  # with one tap there are no weights, only a bit for each point

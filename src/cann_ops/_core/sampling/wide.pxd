@@ -31,18 +31,18 @@ cdef inline Vec[stored] weight_at(
 
 
 cdef inline Vec[stored] add_tap(
-    Vec[stored] total, Vec[stored] value, Vec[stored] weight, const Reading* careful
+    const Reading* reading, Vec[stored] total, Vec[stored] value, Vec[stored] weight,
+    const bint careful
 ) noexcept nogil:
-    """With care unless that is NULL: see blend_corners."""
-    if careful != NULL:
-        value = keep(is_read(weight, Vec[stored](-0.0 if careful.exact else 0.0)),
-                     value)
+    """blend_corners says what care is."""
+    if careful:
+        value = keep(is_read(weight, Vec[stored](-0.0 if reading.exact else 0.0)), value)
     return fma(value, weight, total)
 
 
 cdef inline Vec[stored] sum_column(
     const Reading* reading, const stored* x, int64_t point, int column, const int taps,
-    const Lanes kind, const Reading* careful
+    const Lanes kind, const bint careful
 ) noexcept nogil:
     """With quads, all four columns of the points in lane `column` of each quad."""
     cdef const Geometry* g = reading.geometry
@@ -60,18 +60,20 @@ cdef inline Vec[stored] sum_column(
                 value = gather(shifted(x, step[0]), offsets)
             else:
                 value = load(shifted(x, step[0] + offsets[0]))
-            sheet = add_tap(sheet, value, weight_at(&weights[(g.dims - 2) * taps + j], x, point,
-                                                    column, kind), careful)
+            sheet = add_tap(reading, sheet, value,
+                            weight_at(&weights[(g.dims - 2) * taps + j], x, point, column, kind),
+                            careful)
             step += taps
         if g.dims == 2:
             return sheet
-        total = add_tap(total, sheet, weight_at(&weights[i], x, point, column, kind), careful)
+        total = add_tap(reading, total, sheet, weight_at(&weights[i], x, point, column, kind),
+                        careful)
     return total
 
 
 cdef inline Vec[stored] sum_window(
     const Reading* reading, const stored* x, int64_t point, const int taps, const Lanes kind,
-    const Reading* careful
+    const bint careful
 ) noexcept nogil:
     cdef const Row* weights = &reading.stencil.weight[(reading.geometry.dims - 1) * taps]
     cdef Vec[stored] columns[MAX_TAPS]
@@ -82,8 +84,9 @@ cdef inline Vec[stored] sum_window(
     if kind == QUADS:
         transpose_quads(&columns[0])
     for k in range(taps):
-        total = add_tap(total, columns[k], weight_at(&weights[k], x, point, 0,
-                                                     POINTS if kind == QUADS else kind), careful)
+        total = add_tap(reading, total, columns[k],
+                        weight_at(&weights[k], x, point, 0, POINTS if kind == QUADS else kind),
+                        careful)
     return total
 
 
@@ -92,7 +95,7 @@ cdef inline Vec[stored] sum_with_care(
 ) noexcept nogil:
     """Any filter and any values, but slowly."""
     return sum_window(reading, x, point, reading.geometry.filter.taps,
-                      CHANNELS if channel_lanes else POINTS, reading)
+                      CHANNELS if channel_lanes else POINTS, True)
 
 
 cdef inline Vec[stored] wide_sample(
@@ -100,7 +103,7 @@ cdef inline Vec[stored] wide_sample(
 ) noexcept nogil:
     cdef Vec[stored] result
     if is_common(x) and reading.geometry.filter.taps == 4:
-        result = sum_window(reading, x, point, 4, kind, NULL)
+        result = sum_window(reading, x, point, 4, kind, False)
         if not (can_be_nan(x) and bitmask(result != result)):
             return result
     return apart(sum_with_care[stored])(reading, x, point, kind == CHANNELS)

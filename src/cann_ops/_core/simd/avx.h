@@ -50,7 +50,7 @@ using Parts = __m256;
 #define SIMD_SHUFFLE_PARTS _mm256_shuffle_ps
 #endif
 
-// These two take four offsets at a time through all the bases, so each is read once.
+// These two take a few offsets at a time through all the bases, so each is read once.
 SIMD_INLINE void gather_words(const char* const* bases, int count, const int64_t* at, U32* words) {
     Parts v[MOST_BASES];
     for (int k = 0; k < BYTES / 16; k++)

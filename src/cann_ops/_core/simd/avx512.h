@@ -35,7 +35,9 @@ SIMD_INLINE __mmask8 at_most(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a
 SIMD_INLINE __mmask8 equal(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
 SIMD_INLINE __mmask8 differ(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_NEQ_UQ); }
 SIMD_INLINE __mmask16 less(I32 a, I32 b) { return _mm512_cmplt_epi32_mask(__m512i(a), __m512i(b)); }
-SIMD_INLINE __mmask16 equal(I32 a, I32 b) { return _mm512_cmpeq_epi32_mask(__m512i(a), __m512i(b)); }
+SIMD_INLINE __mmask16 equal(I32 a, I32 b) {
+    return _mm512_cmpeq_epi32_mask(__m512i(a), __m512i(b));
+}
 SIMD_INLINE __mmask8 less(I64 a, I64 b) { return _mm512_cmplt_epi64_mask(__m512i(a), __m512i(b)); }
 SIMD_INLINE __mmask8 equal(I64 a, I64 b) { return _mm512_cmpeq_epi64_mask(__m512i(a), __m512i(b)); }
 

@@ -8,7 +8,8 @@ namespace simd {
 
 // Each lane's base + index * pitch, or `elsewhere` if its index is negative.
 template <class R>
-SIMD_INLINE void store_addresses(char** to, Vec<R> index, char* base, int64_t pitch, char* elsewhere) {
+SIMD_INLINE void store_addresses(char** to, Vec<R> index, char* base, int64_t pitch,
+                                 char* elsewhere) {
     using Words = Native<uint64_t>;
     // A whole number under 2^51 in size, added to this, stands in the sum's low bits.
     const Doubles bias = filled<Doubles>(0x1.8p52);
@@ -23,7 +24,8 @@ SIMD_INLINE void store_addresses(char** to, Vec<R> index, char* base, int64_t pi
 
 template <class V, size_t... I>
 SIMD_INLINE auto add_halves(V v, std::index_sequence<I...>) {
-    return __builtin_shufflevector(v, v, I...) + __builtin_shufflevector(v, v, (I + sizeof...(I))...);
+    return __builtin_shufflevector(v, v, I...) +
+           __builtin_shufflevector(v, v, (I + sizeof...(I))...);
 }
 
 // Add all the 16-byte parts of v to the 16 bytes at totals.

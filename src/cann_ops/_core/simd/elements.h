@@ -126,7 +126,8 @@ SIMD_INLINE void gather_pairs(const S* base, const int64_t* at, Vec<S>* first, V
 }
 
 // For types that are computed in float: `length` adjacent elements, up to 8 bytes, with one load a
-// lane from each of `count` starts, in bytes from base. They go to values[length * start + element].
+// lane from each of `count` starts, in bytes from base. They go to
+// values[length * start + element].
 //
 // A load has 4 or 8 bytes, since those are fastest. From the first start it reaches on past
 // the wanted bytes, and from the others back before them, so it stays between the two.
@@ -141,7 +142,7 @@ SIMD_INLINE void gather_runs(const S* base, const int64_t* starts, int count, co
         for (int i = 0; i < count; i++)
             bases[i] = reinterpret_cast<const char*>(base - (i ? spare : 0)) + starts[i];
         for (int i = 0; i < count; i += cpu::MOST_BASES) {
-            const int some = count < cpu::MOST_BASES ? count : cpu::MOST_BASES;
+            const int some = count - i < cpu::MOST_BASES ? count - i : cpu::MOST_BASES;
             if (width == 1) cpu::gather_words(bases + i, some, at, words + i);
             else cpu::gather_word_pairs(bases + i, some, at, words + 2 * i);
         }

@@ -17,7 +17,8 @@ struct Window {
 #if defined(__AVX2__) && CANN_OPS_VECTOR_BYTES >= 32
 constexpr bool LOOKS_UP = true;  // whether the level has an instruction for it
 SIMD_INLINE WindowBytes bytes_at(WindowBytes v, WindowBytes places) {
-    return WindowBytes(__builtin_ia32_pshufb128(Native<char, WINDOW>(v), Native<char, WINDOW>(places)));
+    return WindowBytes(
+        __builtin_ia32_pshufb128(Native<char, WINDOW>(v), Native<char, WINDOW>(places)));
 }
 #elif defined(__aarch64__) && CANN_OPS_VECTOR_BYTES == 16
 constexpr bool LOOKS_UP = true;
@@ -37,7 +38,8 @@ SIMD_INLINE WindowBytes bytes_at(WindowBytes v, WindowBytes places) {
 SIMD_INLINE void look_up(char* to, const char* from, const Window* windows, int count) {
     WindowBytes all{};
     for (int k = 0; k < count; k++)
-        all |= bytes_at(read<WindowBytes>(from + windows[k].at), read<WindowBytes>(windows[k].place));
+        all |= bytes_at(read<WindowBytes>(from + windows[k].at),
+                        read<WindowBytes>(windows[k].place));
     write(to, all);
 }
 

@@ -176,7 +176,8 @@ SIMD_INLINE void gather_words(const char* const* bases, int count, const int64_t
 
 // The same, each followed by a vector of the next words in memory.
 template <class V>
-SIMD_INLINE void gather_word_pairs(const char* const* bases, int count, const int64_t* at, V* words) {
+SIMD_INLINE void gather_word_pairs(const char* const* bases, int count, const int64_t* at,
+                                   V* words) {
     for (int i = 0; i < count; i++) {
         const V low = V(gather(bases[i], at, As<Native<uint64_t>>{}));
         const V high = V(gather(bases[i], at + COUNT<V> / 2, As<Native<uint64_t>>{}));

@@ -2,7 +2,7 @@
 // be four channels or four taps.
 //
 // Quad k of vector j belongs to point 4k + j, so that four vectors hold a vector's worth of points
-// and become one vector for each element by shuffles within quads. With two lanes, these do nothing.
+// and become one vector for each element by shuffles within quads. Two lanes make no quad.
 #pragma once
 
 #include "elements.h"
@@ -51,7 +51,8 @@ SIMD_INLINE Vec<S> spread_in_quads(Vec<S> a, int lane) {
 // The lower (Half = 0) or upper halves of each quad of a and b.
 template <int Half, class V, size_t... I>
 SIMD_INLINE V join_halves(V a, V b, std::index_sequence<I...>) {
-    return __builtin_shufflevector(a, b, (I / 4 * 4 + 2 * Half + I % 2 + I / 2 % 2 * sizeof...(I))...);
+    return __builtin_shufflevector(
+        a, b, (I / 4 * 4 + 2 * Half + I % 2 + I / 2 % 2 * sizeof...(I))...);
 }
 
 // From four vectors of quads to one vector for each of their elements.

@@ -139,6 +139,18 @@ SIMD_INLINE void transpose(W* to, int64_t to_pitch, const char* from, int64_t pi
     else transpose_parts<W, 16>(bytes, to_pitch, from, pitch);
 }
 
+template <class V, size_t... I>
+SIMD_INLINE V reverse_parts(V v, std::index_sequence<I...>) {
+    return __builtin_shufflevector(v, v, (I ^ (PART<cpu::Element<V>> - 1))...);
+}
+
+// Copy a vector of words that run down through memory from `from`.
+template <class W>
+SIMD_INLINE void copy_reversed(W* to, const char* from) {
+    using V = Native<W>;
+    write(to, reverse_parts(read_parts<V>(from + sizeof(W) - 16, -16), Order<V>{}));
+}
+
 // Reverse the bytes of each word.
 template <class W>
 SIMD_INLINE void swap_bytes(W* words) {

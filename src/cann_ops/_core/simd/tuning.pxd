@@ -1,4 +1,4 @@
-# Every number that a kernel was tuned by. None of them is needed for a right answer.
+# Every number that a kernel was tuned by. Keep each within any bound that stands beside it.
 #
 # Those that differ between CPU levels stand in the level's own header.
 
@@ -37,14 +37,14 @@ cdef enum:
     FOLD_PIXELS = 4096  # in a block
 
     # Sampling
-    TILE = 512  # points, at most
+    TILE = 512  # points, at most; a multiple of 64
     TILES_PER_TASK = 128  # of one channel
     CHANNELS_PER_TASK = 1024
-    CHANNEL_GROUP = 64  # the fewest that a tile is shared out by
+    CHANNEL_GROUP = 64  # the fewest that a tile is shared out by; at least a vector's lanes
     TRIM_FROM = 256  # corners that lie outside, from which a tile is cut short
     SWATH = 12  # tiles
     IMAGE_SWATH = 64  # when there is no further plane to find them in the cache
-    SQUARE_TILE = 16  # columns, when the field is consecutive along the rows instead
+    SQUARE_TILE = 16  # columns, if the field is consecutive down them; whole vectors
     STAGED_ROWS = 8  # channels staged at a time, when lanes are points
     QUADS_BELOW = 16  # channels
     FETCH_SPACING = 4  # points, of which one fetches for the next tile; half that in a float volume
@@ -91,5 +91,5 @@ cdef enum:
     POINT_CHANNELS = 16  # that cost about as much as a point's geometry
 
     # affine_grid
-    GRID_PIECE = 6144  # points, at most; a multiple of any vector's lanes
-    GRID_TASK_PIECES = 64  # at most
+    GRID_PIECE = 3072  # points, at most, which bounds a sum's rounding; whole vectors at any level
+    GRID_TASK_PIECES = 128  # at most

@@ -96,7 +96,8 @@ SIMD_INLINE unsigned bitmask(Mask<S> mask) { return cpu::bitmask(mask.v); }
 // Whether 0 <= a < stop in every lane. NaN is not.
 template <class S>
 SIMD_INLINE bool all_within(Vec<S> a, Vec<S> stop) {
-    return bitmask<S>((a < stop) & Mask<S>{cpu::at_most(Native<Real<S>>{}, a.v)}) == (1u << LANES<S>) - 1;
+    const Mask<S> from_zero{cpu::at_most(Native<Real<S>>{}, a.v)};
+    return bitmask<S>((a < stop) & from_zero) == (1u << LANES<S>) - 1;
 }
 
 // These three take the lanes as signed integers.

@@ -117,6 +117,7 @@ cdef extern from "simd/shuffles.h" namespace "simd" nogil:
     void interleave[W](W* target, char** rows, int64_t at, int ways)
     void deinterleave[W](W* target, int64_t pitch, const char* source, int ways, int rows)
     void transpose[W](W* target, int64_t pitch, const char* source, int64_t source_pitch, int width)
+    void copy_reversed[W](W* target, const char* source)
     void swap_bytes[W](W* words)
     void stream(void* target, const void* source)
     void finish_streams()
