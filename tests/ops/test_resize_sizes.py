@@ -51,13 +51,6 @@ def test_many_tiny_items(level, rng, mode, old):
         check(random(rng, (items, *old, 3), "u1"), new, True, mode=mode)
 
 
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "spline"])
-@pytest.mark.parametrize("rows", [189, 191])
-def test_enlarging_goes_across_first(level, rng, mode, rows):
-    check(random(rng, (100, 90)), (rows, 700), mode=mode)
-    check(random(rng, (100, 90, 3), "u1"), (rows, 240), True, mode=mode)
-
-
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("new", [15, 16, 17, 33, 50, 67, 100, 333, 8193])

@@ -12,7 +12,6 @@ from ._extents import memory_order, merged
 _MOST_CHANNELS = 128  # of a pixel; more make a row by themselves
 _ENOUGH_LINES = 16  # to fill the lanes of a transposed group
 _DETOUR = 2.5  # how much larger than both ends the data may grow between passes
-_MANY_MORE_ROWS, _WORTH_TWO_RUNS = 1.9, 1 << 17  # times as many; and results
 _CACHED = 1 << 15  # elements, below which the order of memory does not matter
 _LARGEST_PIXEL = 512  # bytes that are picked as one
 _SHORT_ROW = 256  # bytes that do not repay finding a row
@@ -79,12 +78,6 @@ def route(
     crosses = axes and channels.length <= min(_MOST_CHANNELS, LONGEST_ROW // taps[axes[-1]])
     if first := _first_axes(x_shape, shape, taps, axes, 3 if crosses else 2):
         return first
-
-    if crosses and channels.length < _ENOUGH_LINES and math.prod(shape) >= _WORTH_TWO_RUNS:
-        # Going across needs two transpositions, so it is best done while the rows are few.
-        growth = math.prod(shape[axis] / x_shape[axis] for axis in axes[:-1])
-        if growth >= _MANY_MORE_ROWS:
-            return (axes[-1],)
 
     across = [down.pop() if crosses else Pass(channels)]
     channels = channels if crosses else Extent()
