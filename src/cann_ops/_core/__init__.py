@@ -2,12 +2,13 @@
 
 from . import kernels
 from .arrays import bfloat16, check_writable, clear, copy_into, duplicate, is_float, overlap
-from .contracts import Array, Shape
+from .contracts import Array, Index, Shape
 from .runtime.threads import threads_for, using_threads
 from .scalars import integer
 
 __all__ = [
     "Array",
+    "Index",
     "Shape",
     "bfloat16",
     "check_writable",

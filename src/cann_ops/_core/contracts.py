@@ -1,11 +1,13 @@
 """What the kernels take besides arrays. Each of them reads these by name."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
+Index: TypeAlias = tuple[Any, ...]  # of an array: slices, an ellipsis, masks
 
 
 class Rules(NamedTuple):
@@ -18,7 +20,7 @@ class Rules(NamedTuple):
     exact: bool = False
     # If corners vote for their labels rather than being blended, the label that a tie goes to.
     ties: Literal["smallest", "nearest"] | None = None
-    tails: tuple[Array, ...] = ()  # of a spline, for each axis; see sampling/slides.pxd
+    tails: Sequence[Array] = ()  # of a spline, for each axis; see sampling/slides.pxd
 
 
 class Source(NamedTuple):
@@ -36,7 +38,7 @@ class Source(NamedTuple):
 class Table(NamedTuple):
     """What each of an axis's results is summed from."""
 
-    index: Array  # int64 [n, taps], within the axis
+    index: Array  # type: ignore[assignment]  # int64 [n, taps], within the axis
     weights: Array  # float64 [n, taps]; -0 marks a tap that must not be read
     missing: Array  # float64 [n], the weight of the fill
 

@@ -26,7 +26,7 @@ class Sweep(NamedTuple):
     along: Extent
     ways: int  # channels that alternate along it, each filtered apart
     # The recursions' states just before a line, and just after it, as sums over its elements.
-    index: Array  # [2, terms]
+    index: Array  # type: ignore[assignment]  # [2, terms]
     weights: Array  # [2, terms + 1, poles], of out's type; the last term is the fill's
 
 

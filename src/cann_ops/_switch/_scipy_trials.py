@@ -46,7 +46,7 @@ class Original:
     def difference(self, call: dict[str, Any]) -> str:
         """Return why calls like this one must go to SciPy, or nothing if they need not."""
         output = call["output"]
-        kind = (
+        kind: tuple[Any, ...] = (
             call["input"].dtype,
             output.dtype if isinstance(output, np.ndarray) else output,
             "matrix" in call and np.ndim(call["matrix"]) == 1,

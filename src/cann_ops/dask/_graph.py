@@ -149,5 +149,6 @@ def lazy_result(
         else:
             reader = Task(f"reader-{name}", partial(on_demand, x.lazy))
     tasks = tasks or _on_reader(name, job, dtype, reader, chunks, field)
-    graph = HighLevelGraph.from_collections(name, {task.key: task for task in tasks}, inputs)
+    layer = {task.key: task for task in tasks}
+    graph = HighLevelGraph.from_collections(name, layer, inputs)  # type: ignore[arg-type]
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.array.core import getter, getter_nofancy, normalize_chunks
+from dask.base import is_dask_collection
+from dask.local import get_sync
 from dask.optimization import cull
 
 from cann_ops._core import Array, Shape
@@ -39,7 +40,7 @@ class Operand:
     """An array's shape, type and chunks, with a store to slice or a Dask array or both."""
 
     def __init__(self, name: str, value: Any) -> None:
-        if dask.is_dask_collection(value) and isinstance(getattr(value, "data", None), da.Array):
+        if is_dask_collection(value) and isinstance(getattr(value, "data", None), da.Array):
             value = value.data  # of an xarray.DataArray
         self.lazy: da.Array | None = None
         self.store: Store | None = None
@@ -118,7 +119,7 @@ class Blocks:
             spans = zip(self.edges, index, strict=True)
             return self.source[tuple([slice(*edges[i : i + 2]) for edges, i in spans])]
         key = (self.source.name, *index)
-        return args.as_array("x", dask.get(cull(self._graph, [key])[0], key))
+        return args.as_array("x", get_sync(cull(self._graph, [key])[0], key))
 
     def part(self, index: Shape, box: Slices) -> Array:
         slot = self._slot(index)

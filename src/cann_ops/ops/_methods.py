@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .._core import Array
+from .._core import Array, Index
 from . import _splines
 from ._arguments import DType
 
@@ -30,7 +30,9 @@ class Method(NamedTuple):
 
     def with_fill(self, fill: Array | None) -> "Method":
         """A fill that is not finite must stay out of a prefilter, which would spread it."""
-        enters = self.is_spline and self.prefilters and self.edge == "zeros" and fill is not None
+        if fill is None:
+            return self
+        enters = self.is_spline and self.prefilters and self.edge == "zeros"
         return self._replace(edge="hard") if enters and not np.isfinite(fill).all() else self
 
 
@@ -60,7 +62,7 @@ def prefiltered(
         result = np.empty_like(x, dtype, "C" if dense else "K")
         for index, each in np.ndenumerate(fill):
             spans = zip(index, fill.shape, strict=True)
-            part = (..., *[slice(i, i + 1) if length > 1 else slice(None) for i, length in spans])
+            part: Index = (..., *[slice(i, i + 1) if n > 1 else slice(None) for i, n in spans])
             _splines.prefilter(x[part], result[part], axes, order, edge, float(each))
         return result
     if not dense:

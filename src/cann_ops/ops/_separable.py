@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._core import Array, copy_into, kernels, threads_for
+from .._core import Array, Index, copy_into, kernels, threads_for
 from .._core.contracts import Table
 from .._core.layouts import Route
 from . import _separable_plan as plans
@@ -38,7 +38,7 @@ def _in_one_order(x: Array, out: Array) -> tuple[Array, Array]:
 def _paint(out: Array, axis: int, outside: Array, fill: Array | None) -> None:
     """Give the fill to the results that a mask marks along one axis."""
     value = np.zeros((), out.dtype) if fill is None else rounded(fill, out.dtype)
-    before = (slice(None),) * axis
+    before: Index = (slice(None),) * axis
     runs = np.flatnonzero(np.diff(outside, prepend=False, append=False)).reshape(-1, 2)
     if len(runs) * _WORTH_A_COPY > out.size:
         out[*before, outside] = value
@@ -79,7 +79,7 @@ def _blend(x: Array, tables: Sequence[Table | None], fill: Array | None, out: Ar
     if inexact or (out.dtype.kind in "iu" and out.itemsize == 8):
         for axis, table in enumerate(tables):
             if table and table.missing.any():
-                _paint(out, axis, ~table.weights.any(axis=1), fill)
+                _paint(out, axis, np.count_nonzero(table.weights, axis=1) == 0, fill)
 
 
 def _pick(x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array) -> None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._core import Array, Shape, copy_into, is_float
+from .._core import Array, Index, Shape, copy_into, is_float
 from ._arguments import DType
 from ._methods import DROPPING_EDGES
 from ._tables import SNAP
@@ -80,10 +80,12 @@ def copy_aligned(
             rows, columns, out.shape[leading:], x.shape[leading:], strict=True
         )
     ]
-    covered = out[..., *[points for points, _ in spans]]
+    target: Index = (..., *[points for points, _ in spans])
+    source: Index = (..., *[pixels for _, pixels in spans])
+    covered = out[target]
     if covered.size < out.size and edge not in DROPPING_EDGES:
         return False
-    copy_into(covered, x[..., *[pixels for _, pixels in spans]])
+    copy_into(covered, x[source])
     outside = np.zeros((), out.dtype) if fill is None else rounded(fill, out.dtype)
     outside = outside.reshape(outside.shape + (1,) * len(rows))
     for axis, (points, _) in enumerate(spans, leading):

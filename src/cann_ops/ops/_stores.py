@@ -58,7 +58,10 @@ class Reader(NamedTuple):
     part: Callable[[Shape, Slices], Array]  # gives a box of the block at an index
 
     def read(self, window: Box) -> Array:
-        axes = [list(runs(*span, edges)) for span, edges in zip(window, self.edges, strict=True)]
+        axes = [
+            list(runs(start, stop, edges))
+            for (start, stop), edges in zip(window, self.edges, strict=True)
+        ]
         box = None
         for meeting in itertools.product(*axes):
             index, source, target = zip(*meeting, strict=True)
