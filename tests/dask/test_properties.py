@@ -65,7 +65,9 @@ def draw_matrix(rng, spatial, points, perspective):
             matrix[:, -1] += rng.uniform(-2, 2, dims) * spatial
     if not perspective:
         return matrix
-    return np.vstack([matrix, [*rng.uniform(-1.5, 1.5, dims) / points, 1]])
+    slopes = rng.uniform(-1.5, 1.5, dims) / points
+    # A divisor near 0 would magnify its own rounding without limit, so this one has none.
+    return np.vstack([matrix, [*(slopes * 32).round() / 32, 1]])
 
 
 def draw_warp(rng, mode, source):

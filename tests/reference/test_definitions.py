@@ -137,6 +137,9 @@ def test_labels_are_elected_by_one_linear_warp_each(padding_mode):
     votes = np.array(
         [ndimage.map_coordinates(1.0 * (x == i), order=1, cval=i == 2, **theirs) for i in range(4)]
     )
+    if padding_mode == "mirror":  # where SciPy's nearest alone does not always fold first
+        last = np.subtract(x.shape, 1)[:, None]
+        theirs["coordinates"] = last - np.abs(points % (2 * last) - last)
     near = ndimage.map_coordinates(x, order=0, cval=2, **theirs)
     near_wins = np.choose(near, votes) == votes.max(axis=0)
     ours = {"coordinates": points, "padding_mode": padding_mode, "fill": 2}

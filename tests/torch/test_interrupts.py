@@ -1,5 +1,6 @@
 """Ctrl-C at any moment of accelerate()'s entry or exit leaves PyTorch's kernels in place."""
 
+import gc
 import itertools
 import signal
 import sys
@@ -67,6 +68,7 @@ def interrupt(function, moment):
         return trace
 
     finalizers, former = set(), sys.gettrace()
+    gc.disable()  # Its callbacks, such as Hypothesis's, swallow an exception too.
     sys.settrace(trace)
     try:
         function()
@@ -74,6 +76,7 @@ def interrupt(function, moment):
         return error  # Its traceback keeps the frames alive, as an interactive session does.
     finally:
         sys.settrace(former)
+        gc.enable()
     assert not reached, f"the interrupt was swallowed at {reached}"
     return None
 

@@ -101,16 +101,17 @@ def _folded(p: Array, length: int, method: Method) -> Array:
     span = length - 1 + 2 * fold
     if ties_by_period(method):
         p = p + 0.25 * ((p > 0) & (p % (2 * span) == length - 0.5))
-    if method.filter == "nearest" and method.edge == "wrap":
+    if method.edge != "wrap":
+        overhang = 0 if method.filter in ("nearest", "linear") else fold
+        p = _reflected(p, fold, span).clip(-overhang, length - 1 + overhang)
+    elif method.filter == "nearest":
         p = np.floor((p - np.floor((p + fold) / span) * span).clip(0, length - 1) + 0.5)
-    elif method.filter in ("nearest", "linear") and method.edge != "wrap":
-        p = _reflected(p, fold, span).clip(0, length - 1)
     else:
-        # A window of taps is folded by its first, and keeps its fraction.
-        period, lead = span * (1 if method.edge == "wrap" else 2), method.filter != "linear"
+        # A window of taps is wrapped by its first, and keeps its fraction.
+        lead = method.filter != "linear"
         first = np.floor(p) - lead
-        p = (first - np.floor(first / period) * period).clip(0, period) + lead + (p - np.floor(p))
-        p = p % length if method.edge == "wrap" else _reflected(p, fold, span)
+        first = (first - np.floor(first / span) * span).clip(0, span)
+        p = (first + lead + (p - np.floor(p))) % length
     return np.nan_to_num(p, copy=False)
 
 
