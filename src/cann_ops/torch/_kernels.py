@@ -15,7 +15,7 @@ import cann_ops
 from cann_ops._core import using_threads
 from cann_ops.ops import _affine_grid, _warp_backward
 from cann_ops.torch import _results, _warp_checks
-from cann_ops.torch._memory import as_array, as_optional_array, as_tensor
+from cann_ops.torch._memory import as_array, as_optional_array, as_result, as_tensor
 from cann_ops.torch._results import Pair
 
 
@@ -25,7 +25,7 @@ def grid_sample(
     out = _results.grid_sample(input, grid)
     with using_threads(torch.get_num_threads()):
         cann_ops.grid_sample(
-            as_array(input), as_array(grid), mode, padding_mode, align_corners, out=as_array(out)
+            as_array(input), as_array(grid), mode, padding_mode, align_corners, out=as_result(out)
         )
     return out
 
@@ -61,7 +61,7 @@ def unfold(input: Tensor, kernel_size: Pair, dilation: Pair, padding: Pair, stri
             stride=stride,
             padding=padding,
             dilation=dilation,
-            out=as_array(out),
+            out=as_result(out),
         )
     return out
 
@@ -78,7 +78,7 @@ def fold(
             stride=stride,
             padding=padding,
             dilation=dilation,
-            out=as_array(out),
+            out=as_result(out),
         )
     return out
 
@@ -104,7 +104,7 @@ def deform_conv2d(
             padding,
             dilation,
             as_optional_array(mask),
-            out=as_array(out),
+            out=as_result(out),
         )
     return out
 
@@ -152,7 +152,7 @@ def deform_attention(
             as_array(locations),
             as_array(weights),
             points=points,
-            out=as_array(out),
+            out=as_result(out),
         )
     return out
 
@@ -184,13 +184,13 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tens
     plan = _affine_grid.plan(matrices.shape, matrices.dtype, tuple(size), align_corners)
     out = _results.affine_grid(theta, size)
     with using_threads(torch.get_num_threads()):
-        _affine_grid.run(plan, matrices, as_array(out))
+        _affine_grid.run(plan, matrices, as_result(out))
     return out
 
 
 def affine_grid_backward(grad_output: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
     out = _results.affine_grid_backward(grad_output, size)
-    grad_theta = as_array(out)
+    grad_theta = as_result(out)
     plan = _affine_grid.plan(grad_theta.shape, grad_theta.dtype, tuple(size), align_corners)
     with using_threads(torch.get_num_threads()):
         _affine_grid.run_backward(plan, as_array(grad_output), grad_theta)
@@ -215,7 +215,7 @@ def warp(
             output_shape=output_shape,
             padding_mode=padding_mode,
             fill=0 if fill is None else fill.tolist(),
-            out=as_array(out),
+            out=as_result(out),
         )
     return out
 

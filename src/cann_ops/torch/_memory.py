@@ -5,7 +5,9 @@ import torch
 from torch import Tensor
 
 from cann_ops._core import Array, bfloat16
+from cann_ops._core.runtime.machine import ask_for_huge_pages
 
+_HUGE_PAGES_FROM = 4 << 20  # bytes
 # The types that we serve, as the array interface spells them. It has no name for bfloat16.
 FLOAT_TYPES = {
     torch.float16: "=f2",
@@ -25,14 +27,15 @@ class _Loan:
     __slots__ = ("__array_interface__", "tensor")
 
     def __init__(self, tensor: Tensor) -> None:
-        itemsize = tensor.element_size()
-        self.tensor = tensor
+        self.tensor, strides = tensor, None
+        if not tensor.is_contiguous():
+            strides = tuple([stride * tensor.itemsize for stride in tensor.stride()])
         self.__array_interface__ = {
             "version": 3,
             "data": (tensor.data_ptr(), False),
             "typestr": FLOAT_TYPES[tensor.dtype],
             "shape": tensor.shape,
-            "strides": tuple([stride * itemsize for stride in tensor.stride()]),
+            "strides": strides,
         }
 
 
@@ -48,6 +51,14 @@ def as_array(tensor: Tensor) -> Array:
         )
     array = np.asarray(_Loan(tensor))
     return array.view(bfloat16()) if tensor.dtype is torch.bfloat16 else array
+
+
+def as_result(tensor: Tensor) -> Array:
+    """View a new tensor that is to be filled. Unlike NumPy, PyTorch asks for no huge pages."""
+    array = as_array(tensor)
+    if array.nbytes >= _HUGE_PAGES_FROM:
+        ask_for_huge_pages(tensor.data_ptr(), array.nbytes)
+    return array
 
 
 def as_optional_array(tensor: Tensor | None) -> Array | None:

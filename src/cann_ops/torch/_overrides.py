@@ -20,11 +20,13 @@ from cann_ops.torch._memory import as_autocast
 
 # Below these sizes, PyTorch's kernel is done sooner than our Python is.
 SMALL_IMAGES = 3 * 64 * 64  # samples taken: points times channels
+SMALL_NEAREST_IMAGES = 3 * 128 * 128
+SMALL_IMAGE_GRADIENTS = 4 * 64 * 64
 SMALL_VOLUMES = 2048
-SMALL_GRADIENTS = 2048
-SMALL_WINDOWS = 3 * 64 * 64  # elements of the unfolded tensor, leaving out strides and padding
+SMALL_WINDOWS = 10 * 64 * 64  # elements of the unfolded tensor, leaving out strides and padding
 SMALL_GRIDS = 4096  # elements of the gradient that reaches affine_grid
 
+_NEAREST = GRID_MODES.index("nearest")
 _SMALL = "small call"
 _REFUSED = "empty, mismatched or of mixed types"
 # PyTorch computes these in their own precision, so we take them at any size.
@@ -72,13 +74,15 @@ def _sampler_arguments(
 
 
 def _grid_sampler(rank: int, *args: Any) -> Any:
-    arguments = _sampler_arguments(rank, SMALL_IMAGES if rank == 4 else SMALL_VOLUMES, *args)
+    images = SMALL_NEAREST_IMAGES if args[2] == _NEAREST else SMALL_IMAGES
+    arguments = _sampler_arguments(rank, images if rank == 4 else SMALL_VOLUMES, *args)
     return arguments if type(arguments) is str else _attempt(_kernels.grid_sample, *arguments)
 
 
 def _grid_sampler_backward(rank: int, grad_output: Tensor, *args: Any) -> Any:
     *forward_args, wanted = args
-    arguments = _sampler_arguments(rank, SMALL_GRADIENTS, *forward_args)
+    small = SMALL_IMAGE_GRADIENTS if rank == 4 else SMALL_VOLUMES
+    arguments = _sampler_arguments(rank, small, *forward_args)
     if isinstance(arguments, str):
         return arguments
     if not _one_type(grad_output, arguments[0]):

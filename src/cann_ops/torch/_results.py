@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from math import prod
 from operator import index
 
-import torch
 from torch import Tensor
 
 Pair = Sequence[int]
@@ -19,7 +18,7 @@ def as_pair(value: int | Pair) -> Pair:
 
 
 def _empty(like: Tensor, *shape: int) -> Tensor:
-    return torch.empty([max(size, 0) for size in shape], dtype=like.dtype, device=like.device)
+    return like.new_empty([max(size, 0) for size in shape])
 
 
 def grid_sample(input: Tensor, grid: Tensor, *_: object) -> Tensor:

@@ -1,4 +1,4 @@
-"""What the CPU and the OpenMP runtime offer. Compiled once, for any CPU of its architecture."""
+"""What the CPU, the system and OpenMP offer. Compiled once, for any CPU of its architecture."""
 
 cdef extern from "runtime/openmp.h":
     enum:
@@ -28,6 +28,19 @@ cdef extern from *:
     bint cpu_runs_avx2()
     bint cpu_runs_avx512()
 
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+    #include <unistd.h>
+    static void advise_huge(size_t start, size_t size) {
+    #ifdef MADV_HUGEPAGE
+        size_t skipped = -start % getpagesize();
+        if (size > skipped) madvise((void*)(start + skipped), size - skipped, MADV_HUGEPAGE);
+    #endif
+    }
+    """
+    void advise_huge(size_t start, size_t size)
+
 THREAD_LIMIT = MAX_THREADS
 OPENMP_VERSION = openmp_version()
 RUNS_AVX2 = cpu_runs_avx2()
@@ -36,3 +49,8 @@ RUNS_AVX512 = RUNS_AVX2 and cpu_runs_avx512()
 
 def max_threads():
     return openmp_max_threads()
+
+
+def ask_for_huge_pages(size_t address, size_t size):
+    """A hint for untouched memory, whose page faults would otherwise cost more than filling it."""
+    advise_huge(address, size)
