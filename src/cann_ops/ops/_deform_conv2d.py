@@ -43,7 +43,7 @@ def run_packed(
     if columns_out is not None:
         columns = stand_in(columns_out, x, offset, mask, usable=columns_out.flags.c_contiguous)
     kernels.deform.convolve_all(
-        layouts.read_bands(plan, x, plan.band, scratch),
+        layouts.read_bands(plan, x, plan.band, scratch, forward=True),
         layouts.read_taps(plan, offset, mask, len(packed)),
         packed,
         bias,

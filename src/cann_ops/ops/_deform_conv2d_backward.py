@@ -8,7 +8,7 @@ from .._core import Array, clear, copy_into, kernels, threads_for
 from . import _arguments as args
 from . import _deform_layouts as layouts
 from ._arguments import Input, PairLike, Result
-from ._deform_plan import Plan, as_optional, fills_vector, plan_call
+from ._deform_plan import Plan, as_optional, is_wide, plan_call
 from ._memory import Scratch, channels_first
 
 
@@ -64,13 +64,13 @@ def run(
     }
     if last:
         weight = channels_first(weight)
-    wide = fills_vector(band, plan.computed)
+    wide = is_wide(band, plan.computed, forward=False)
     packed = None
 
     if "bias" in results:
         kernel.bias_gradient(incoming, results["bias"], threads_for(incoming.size / 2))
     if rows:
-        bands = layouts.read_bands(plan, x, band, Scratch())
+        bands = layouts.read_bands(plan, x, band, Scratch(), forward=False)
         if "weight" in rows:
             kernel.weight_gradient(incoming, bands, taps, rows["weight"], threads)
         if "offset" in rows or "mask" in rows:

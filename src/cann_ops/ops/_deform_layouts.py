@@ -2,7 +2,7 @@
 
 from .._core import Array, copy_into
 from .._core.contracts import Taps
-from ._deform_plan import Plan, fills_vector
+from ._deform_plan import Plan, is_wide
 from ._memory import Scratch, channels_first, native, readable
 from ._sampling import needs_doubles
 
@@ -40,10 +40,10 @@ def as_bands(x: Array, band: int) -> Array:
     return x.reshape(batch, channels // band, band, height, width).transpose(0, 1, 3, 4, 2)
 
 
-def read_bands(plan: Plan, x: Array, band: int, scratch: Scratch) -> Array:
+def read_bands(plan: Plan, x: Array, band: int, scratch: Scratch, forward: bool) -> Array:
     """x as bands, repacked if that lets lanes be channels and pays."""
     bands = as_bands(channels_first(x) if plan.channels_last else x, band)
-    if plan.repacks and bands.strides[4] != x.itemsize and fills_vector(band, plan.computed):
+    if plan.repacks and bands.strides[4] != x.itemsize and is_wide(band, plan.computed, forward):
         return scratch.copy(bands, plan.dtype)
     return native(bands)
 

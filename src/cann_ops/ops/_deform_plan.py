@@ -157,8 +157,8 @@ def as_optional(name: str, value: Input) -> Array | None:
     return None if value is None else args.as_real_array(name, value)
 
 
-def fills_vector(band: int, computed: DType) -> bool:
-    return kernels.deform.lanes_can_be_channels(band, computed.itemsize)
+def is_wide(band: int, computed: DType, forward: bool) -> bool:
+    return kernels.deform.lanes_can_be_channels(band, computed.itemsize, forward)
 
 
 def packed_shape(plan: Plan) -> Shape:

@@ -19,7 +19,7 @@ from base.views cimport View, view_of
 from simd.tuning cimport FEWEST_PIXELS, KC, MC, MR, NC
 from simd.vectors cimport BYTES, Vec, apart, fma, lanes, load, load_some, store
 from sliding.layer cimport (
-    Layer, Pixels, fills_vector, odd_lines, panel_bytes, sample_panel, sample_tap, set_layer,
+    Layer, Pixels, is_wide, odd_lines, panel_bytes, sample_panel, sample_tap, set_layer,
     start_pixels, transfer_pixels
 )
 
@@ -185,9 +185,9 @@ def panel_width(int64_t columns, int64_t itemsize):
     return min(round_up(max(columns, 1) * itemsize, BYTES), <int64_t>NR_BYTES) // itemsize
 
 
-def lanes_can_be_channels(int64_t band, int64_t itemsize):
+def lanes_can_be_channels(int64_t band, int64_t itemsize, bint forward):
     """Whether a band this wide is read faster if its channels are consecutive."""
-    return fills_vector(band, itemsize)
+    return is_wide(band, itemsize, forward)
 
 
 def convolve_all(
@@ -197,7 +197,7 @@ def convolve_all(
     """See the Layer and Deform structures for the shapes. A depthwise layer's groups are bands."""
     cdef Deform job
     cdef Layer* layer = &job.layer
-    set_layer(layer, x, taps)
+    set_layer(layer, x, taps, True)
     job.weights, job.bias = view_of(weights), view_of(bias)
     job.out, job.columns = view_of(out), view_of(columns)
     job.depthwise, job.groups = job.weights.rank == 3, job.weights.shape[0]

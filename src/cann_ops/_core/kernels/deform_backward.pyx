@@ -242,7 +242,7 @@ cdef void bias_task(const void* context, int64_t channel, Worker* worker) noexce
 
 cdef void set_job(Backward* job, cnp.ndarray grad_output, cnp.ndarray x, object taps) except *:
     cdef Layer* layer = &job.layer
-    set_layer(layer, x, taps)
+    set_layer(layer, x, taps, False)
     job.grad_output = view_of(grad_output)
     assert job.grad_output.shape[2] == layer.image_pixels
     job.tile_pixels = bounded(

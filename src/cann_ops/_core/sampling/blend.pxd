@@ -128,7 +128,7 @@ cdef inline bint blend_channel_lanes(
     cdef const Stencil* stencil = reading.stencil
     cdef int corners = corners_of(dims, 2), width = lanes(x), k
     cdef int64_t point, at, last = channels - width, count = stencil.count
-    cdef bint narrows = reading.narrows
+    cdef bint narrows = (stored is not float and stored is not double) and reading.narrows
     cdef bint scattered = is_scattered(reading.geometry, stencil)
     cdef const stored* pixel
     cdef const int64_t* next_offset = &reading.next_stencil.offset[0]

@@ -23,24 +23,26 @@ cdef inline bint is_partial(Products products, int64_t point, int itemsize) noex
 cdef inline void multiply_weights(
     const Stencil* stencil, const real* factors, Products products, const int dims, const int taps
 ) noexcept nogil:
-    cdef Vec[real] zero = Vec[real](0), factor, weight, product
-    cdef Mask[real] read, whole
-    cdef int tap[3]
-    cdef int i, k, a
+    """From the last axis to the first, each tap multiplies all the products so far."""
+    cdef Vec[real] zero = Vec[real](0), weight
+    cdef Vec[real] product[16]  # a volume's linear window, or an image's cubic one
+    cdef Mask[real] read[16]
+    cdef Mask[real] whole
+    cdef int i, k, a, tap, done
     for i in range(vectors_in(factors, stencil.count)):
-        factor = Vec[real](1) if factors == NULL else (<const Vec[real]*>factors)[i]
-        whole, tap[0], tap[1], tap[2] = zero == zero, 0, 0, 0
+        product[0] = Vec[real](1) if factors == NULL else (<const Vec[real]*>factors)[i]
+        read[0] = whole = zero == zero
+        for a in range(dims):
+            done = corners_of(a, taps) if a else 1
+            for tap in range(taps - 1, -1, -1):
+                weight = (<const Vec[real]*>&stencil.weight[(dims - 1 - a) * taps + tap])[i]
+                whole = whole & is_read(weight, zero)
+                for k in range(done):
+                    product[tap * done + k] = product[k] * weight
+                    read[tap * done + k] = read[k] & is_read(weight, zero)
         for k in range(corners_of(dims, taps)):
-            product, read = factor, zero == zero
-            for a in range(dims - 1, -1, -1):
-                weight = (<const Vec[real]*>&stencil.weight[a * taps + tap[a]])[i]
-                product, read = product * weight, read & is_read(weight, zero)
-            (<Vec[real]*>&products.corner[k])[i] = select(read, product + zero, Vec[real](-0.0))
-            whole = whole & read
-            for a in range(dims - 1, -1, -1):  # count on to the next corner's taps
-                tap[a] = 0 if tap[a] == taps - 1 else tap[a] + 1
-                if tap[a]:
-                    break
+            (<Vec[real]*>&products.corner[k])[i] = select(read[k], product[k] + zero,
+                                                          Vec[real](-0.0))
         (<Vec[real]*>products.partial)[i] = keep(~whole, Vec[real](1))
 
 

@@ -10,15 +10,12 @@ from libc.stdint cimport int16_t, int64_t, uint64_t
 from base.copies cimport Plane, moved
 from base.numbers cimport Run, ceil_div
 from base.types cimport real
-from sampling.gather cimport is_read
 from sampling.geometry cimport Geometry
 from sampling.products cimport Products, is_partial
-from sampling.rows cimport Row, vectors_in
+from sampling.rows cimport Row
 from sampling.stencil cimport Stencil
-from simd.tuning cimport STRANDS, TILE
-from simd.vectors cimport (
-    Real, Vec, add_pair, apart, broadcast, fma, interleave, keep, lanes, load, prefetch, store
-)
+from simd.tuning cimport SCATTERED_PLANES, STRANDS, TILE
+from simd.vectors cimport Real, Vec, add_to_pair, apart, broadcast, fma, lanes, load, store
 
 cdef struct Touching:
     int16_t point[TILE + 1]  # the points with a corner in the slab
@@ -47,99 +44,108 @@ cdef inline void add_scaled(
     store(target + count - width, last)
 
 
-cdef inline bint is_whole(Run slab, int64_t offset, int64_t reach) noexcept nogil:
-    """Whether the corners from an offset to `reach` bytes on all lie in the slab."""
-    return offset >= slab.start and offset + reach < slab.stop
-
-
-cdef inline void scatter_pixels(
-    const Scatter* s, int first, real* sums, Plane gradient, int64_t channels, const int corners
+cdef inline void scatter_edge(
+    const Scatter* s, int64_t point, int first, real* sums, Plane gradient, int64_t channels,
+    const int corners, const bint channel_lanes
 ) noexcept nogil:
-    """Lanes are channels. Serve `corners` of each window, from the first."""
-    cdef const int64_t* offsets = &s.stencil.offset[0]
-    cdef Products products = s.products
-    cdef Run slab = s.slab
+    """Add those of a point's corners that are read and lie in the slab."""
     cdef const real* weight
-    cdef int64_t step[8]
-    cdef int64_t i, point
-    cdef bint whole
+    cdef char* target
+    cdef int64_t channel, offset
     cdef int k
     for k in range(corners):
-        step[k] = s.geometry.step[first + k]
-    for i in range(s.touching.count):
-        point = s.touching.point[i]
-        whole = (is_whole(slab, offsets[point] + step[0], step[corners - 1] - step[0])
-                 and not is_partial(products, point, sizeof(real)))
-        for k in range(corners):
-            weight = <const real*>&products.corner[first + k] + point
-            if whole or (is_whole(slab, offsets[point] + step[k], 0)
-                         and not (weight[0] == 0 and signbit(weight[0]))):
-                add_scaled(<real*>(<char*>sums + offsets[point] + step[k]),
-                           <const real*>moved(gradient, point, 0).data, weight, channels)
+        weight = <const real*>&s.products.corner[first + k] + point
+        offset = s.stencil.offset[point] + s.geometry.step[first + k]
+        if not s.slab.start <= offset < s.slab.stop or (weight[0] == 0 and signbit(weight[0])):
+            continue
+        target = <char*>sums + offset
+        if channel_lanes:
+            add_scaled(<real*>target, <const real*>gradient.data, weight, channels)
+            continue
+        for channel in range(channels):
+            (<real*>(target + channel * s.channel_stride))[0] += (
+                weight[0] * (<const real*>(gradient.data + channel * gradient.col))[0])
 
 
-cdef inline void multiply_terms(
-    const Row* products, const real* values, int count, Row* terms, const int corners
+cdef inline void scatter_planes(
+    const Row* products, int64_t point, const int64_t* step, real* window, int64_t channel_stride,
+    Plane gradient, int64_t channels, const int corners
 ) noexcept nogil:
-    """Each corner's product times the point's value, or 0 if it is dropped, in rows of pairs."""
-    cdef Vec[real] pair[2]
-    cdef char* sources[2]
-    cdef int i, k
-    sources[0], sources[1] = <char*>&pair[0], <char*>&pair[1]
-    for i in range(vectors_in(values, count)):
-        pair[1] = Vec[real](0)
-        for k in range(corners):
-            pair[k % 2] = (<const Vec[real]*>&products[k])[i]
-            pair[k % 2] = keep(is_read(pair[k % 2], Vec[real](0)),
-                               pair[k % 2] * load(values + i * lanes(values)))
-            if k % 2 or corners == 1:
-                interleave(<real*>&terms[k // 2] + 2 * i * lanes(values), sources, 0, 2)
+    """Add all of a point's corners, which are distinct, to each channel's plane."""
+    cdef real weights[8]
+    cdef real value
+    cdef int64_t _
+    cdef int k
+    for k in range(corners):
+        weights[k] = (<const real*>&products[k])[point]
+    for _ in range(channels):
+        value = (<const real*>gradient.data)[0]
+        if corners == 1:
+            window[0] += weights[0] * value
+        for k in range(corners // 2):
+            add_to_pair(<real*>(<char*>window + step[2 * k]), weights[2 * k], weights[2 * k + 1],
+                        value)
+        window, gradient = <real*>(<char*>window + channel_stride), moved(gradient, 0, 1)
 
 
-cdef inline void scatter_plane(
-    const Scatter* s, int first, real* sums, const real* values, const int corners
+cdef inline bint all_finite(const real* values, int64_t pitch, int64_t count) noexcept nogil:
+    cdef real total = 0
+    cdef int64_t i
+    for i in range(count):
+        total += (<const real*>(<const char*>values + i * pitch))[0]
+    return total - total == 0
+
+
+cdef inline void scatter_points(
+    const Scatter* s, int first, real* sums, Plane gradient, int64_t channels, const int corners,
+    const bint channel_lanes
 ) noexcept nogil:
-    """The same for one channel, to which two adjacent corners are added at a time."""
+    """Serve `corners` of each window, from the first."""
     cdef const Geometry* g = s.geometry
-    cdef const int64_t* offsets = &s.stencil.offset[0]
-    cdef const int16_t* points = &s.touching.point[0]
-    cdef Row terms[4]
-    cdef char* targets[4]
-    cdef int64_t i, point, offset, count = s.touching.count, start = g.step[first]
-    cdef int64_t reach = g.step[first + corners - 1] - start
-    cdef const char* upcoming = <char*>sums + s.channel_stride + start + reach
+    cdef const Stencil* stencil = s.stencil
+    cdef const Touching* touching = s.touching
+    cdef Products products = s.products
     cdef Run slab = s.slab
-    cdef bint distinct = corners > 1
+    cdef int64_t step[8]
+    cdef int64_t i, point, offset, count = touching.count, start = g.step[first]
+    cdef int64_t channel_stride = s.channel_stride
+    cdef Plane values
+    cdef bint whole, distinct = True
     cdef int k
     for k in range(g.dims):
         distinct &= g.axis[k].length >= g.filter.taps
-    for k in range(corners // 2):
-        targets[k] = <char*>sums + g.step[first + 2 * k]
-    multiply_terms(s.products.corner + first, values, s.stencil.count, terms, corners)
+    for k in range(corners):
+        step[k] = g.step[first + k] - start
     for i in range(count):
-        point = points[i]
-        offset = offsets[point]
-        prefetch(upcoming, offset)
-        if distinct and is_whole(slab, offset + start, reach):
-            for k in range(corners // 2):
-                add_pair(<real*>(targets[k] + offset), <real*>&terms[k] + 2 * point)
-            continue
-        for k in range(corners):
-            if is_whole(slab, offset + g.step[first + k], 0):
-                (<real*>(<char*>sums + offset + g.step[first + k]))[0] += (
-                    (<real*>&terms[k // 2])[2 * point + k % 2])
+        point = touching.point[i]
+        offset, values = stencil.offset[point] + start, moved(gradient, point, 0)
+        whole = offset >= slab.start and offset + step[corners - 1] < slab.stop and distinct
+        if whole and is_partial(products, point, sizeof(real)):
+            # A finite value adds 0 to a dropped corner.
+            whole = not channel_lanes and all_finite(<const real*>values.data, values.col, channels)
+        if not whole:
+            scatter_edge(s, point, first, sums, values, channels, corners, channel_lanes)
+        elif channel_lanes:
+            for k in range(corners):
+                add_scaled(<real*>(<char*>sums + offset + step[k]), <const real*>values.data,
+                           <const real*>&products.corner[first + k] + point, channels)
+        else:
+            scatter_planes(products.corner + first, point, step, <real*>(<char*>sums + offset),
+                           channel_stride, values, channels, corners)
 
 
 cdef inline void scatter_corners(
     const Scatter* s, int first, real* sums, Plane gradient, int64_t channels, const int corners
 ) noexcept nogil:
-    cdef int64_t channel
+    cdef int64_t done = 0
     if s.channel_lanes:
-        scatter_pixels(s, first, sums, gradient, channels, corners)
+        scatter_points(s, first, sums, gradient, channels, corners, True)
         return
-    for channel in range(channels):
-        scatter_plane(s, first, <real*>(<char*>sums + channel * s.channel_stride),
-                      <const real*>moved(gradient, 0, channel).data, corners)
+    while done < channels:
+        scatter_points(s, first, <real*>(<char*>sums + done * s.channel_stride),
+                       moved(gradient, 0, done), min(channels - done, <int64_t>SCATTERED_PLANES),
+                       corners, False)
+        done += SCATTERED_PLANES
 
 
 cdef inline void scatter_as(
@@ -157,10 +163,7 @@ cdef inline void scatter_as(
 cdef inline void scatter(
     const Scatter* s, char* sums, Plane gradient, int64_t channels
 ) noexcept nogil:
-    """Add the gradient, [point, channel], to the corners whose offset lies in the slab.
-
-    It is consecutive along the lanes, in whole vectors. The tile has at most TILE / 2 points.
-    """
+    """Add the gradient, [point, channel], to the corners whose offset lies in the slab."""
     if s.geometry.double_weights:
         apart(scatter_as[double])(s, <double*>sums, gradient, channels)
     else:

@@ -54,6 +54,8 @@ cdef inline void drop_points(
     Stencil* stencil, uint64_t bits, uint64_t at, int64_t count
 ) noexcept nogil:
     """Drop those of `count` points, from `at` on, whose bits are set. They are at most a vector."""
+    if not bits:
+        return
     bits &= (1 << count) - 1
     stencil.dropped[at >> 6] |= bits << (at & 63)
     if at & 63 > 48:

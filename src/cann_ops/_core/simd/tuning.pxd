@@ -52,9 +52,10 @@ cdef enum:
     POINTS_AHEAD = 4  # whose windows are fetched meanwhile
 
     # Its gradients
-    GRADIENT_TILE = 256  # points, at most TILE / 2
+    GRADIENT_TILE = 256  # points, at most TILE
     GRADIENT_TILES_PER_TASK = 16
     STRANDS = 4
+    SCATTERED_PLANES = 4  # channels at a time; more would share too few sets of the cache
 
     # The spline prefilter
     STRIP_VECTORS = 4  # recursions side by side, which hide each other's latency
@@ -74,10 +75,11 @@ cdef enum:
     # Deformable convolution
     FEWEST_PIXELS = 24  # of a task, below which tasks are found by splitting channels instead
     UNROLLED = 4  # vectors of channels
+    NARROW_BAND = 32  # bytes of channels that repay taking the lanes of a wider vector
     PIXELS_AHEAD = 6  # whose windows are fetched meanwhile
 
     # Its gradients
-    GRADIENT_PIXELS = 96  # of a tile, at most TILE / 2
+    GRADIENT_PIXELS = 96  # of a tile, at most TILE
     GRADIENT_TILE_BYTES = 1048576  # at most, so tiles of very many channels have fewer pixels
     TASK_COLUMNS = 96  # (tap, channel) pairs of the weights' gradient, if tasks are plenty
     TASK_OUTPUTS = 256

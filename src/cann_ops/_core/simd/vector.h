@@ -156,9 +156,10 @@ struct Strides {
     }
 };
 
+// Add two weights times a value to two adjacent sums. The product is rounded, as a scalar's is.
 template <class R>
-SIMD_INLINE void add_pair(R* sums, const R* terms) {
-    write(sums, read<Native<R, 2>>(sums) + read<Native<R, 2>>(terms));
+SIMD_INLINE void add_to_pair(R* sums, R first, R second, R value) {
+    write(sums, read<Native<R, 2>>(sums) + Native<R, 2>{first, second} * value);
 }
 
 // The address may be anything: a prefetch never faults.

@@ -81,7 +81,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     void store_real[S](Real[S]* target, Vec[S] a)
     void store_some_real[S](Real[S]* target, Vec[S] a, int64_t count)
     void store_reals[S](void* target, bint doubles, Vec[S] a)
-    void add_pair[R](R* sums, const R* terms)
+    void add_to_pair[R](R* sums, R first, R second, R value)
     void prefetch(const void* base, int64_t offset)
 
     Vec[S] gather[S](const S* base, const int64_t* at)

@@ -11,8 +11,11 @@ from sampling.gather cimport Pairing, gather_corners, is_read, shifted
 from sampling.geometry cimport Geometry
 from sampling.products cimport Products, is_partial
 from sampling.stencil cimport Stencil
-from simd.tuning cimport PIXELS_AHEAD, UNROLLED
-from simd.vectors cimport Real, Vec, broadcast, fma, keep, lanes, load, prefetch, store_real
+from simd.tuning cimport NARROW_BAND, PIXELS_AHEAD, UNROLLED
+from simd.vectors cimport (
+    BYTES, Real, Vec, broadcast, fma, keep, lanes, load, load_some, prefetch, store_real,
+    store_some_real
+)
 
 
 cdef inline Vec[inexact] sum_corners(
@@ -44,6 +47,13 @@ cdef inline void gather_pixel(
     int64_t channels, const bint careful
 ) noexcept nogil:
     cdef int64_t at = 0, last = channels - lanes(x)
+    cdef Vec[inexact] values[4]
+    cdef int k
+    if BYTES > NARROW_BAND and last < 0:
+        for k in range(4):
+            values[k] = load_some(shifted(x, step[k]), channels)
+        store_some_real(target, sum_corners(values, weights, careful), channels)
+        return
     while at + UNROLLED * lanes(x) <= channels:
         gather_vectors(x + at, step, weights, target + at, UNROLLED, careful)
         at += UNROLLED * lanes(x)
@@ -68,7 +78,7 @@ cdef inline void gather_each_pixel(
     for point in range(count):
         pixel = shifted(x, stencil.offset[point])
         target = <Real[inexact]*>(samples.data + point * samples.row)
-        if channels == lanes(x):
+        if channels <= lanes(x):
             prefetch(pixel, next_band + step[2])
         for k in range(4):
             prefetch(shifted(x, step[k]), stencil.offset[point + PIXELS_AHEAD])
@@ -83,10 +93,12 @@ cdef inline void gather_pixels(
     const Geometry* g, const Stencil* stencil, Products products, const inexact* x,
     int64_t next_band, int64_t channels, Plane samples
 ) noexcept nogil:
-    """Lanes are channels, which are consecutive and fill at least a vector."""
-    # A band of one vector is common, and would spend its time on the loops' tests.
+    """Lanes are channels, which are consecutive."""
+    # A band of one vector, or of half, is common, and would spend its time on the loops' tests.
     if channels == lanes(x):
         gather_each_pixel(g, stencil, products, x, next_band, lanes(x), samples)
+    elif BYTES > NARROW_BAND and 2 * channels == lanes(x):
+        gather_each_pixel(g, stencil, products, x, next_band, lanes(x) // 2, samples)
     else:
         gather_each_pixel(g, stencil, products, x, next_band, channels, samples)
 

@@ -4,8 +4,8 @@
 # one band, over a tile of output pixels, is a 2-D sampling: the offsets are one more source of
 # positions, and the mask is folded into the weights. Tiles run on across the images of a batch.
 #
-# A band of at least a vector is read from consecutive channels, and lanes are channels. A narrower
-# one is read in place, and lanes are pixels.
+# A band of at least a vector is read from consecutive channels, and lanes are channels. So is one
+# of NARROW_BAND bytes in the forward pass. A narrower one is read in place, and lanes are pixels.
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
@@ -24,7 +24,7 @@ from sampling.products cimport Products, weigh
 from sampling.rows cimport Row, rows_plane, vectors_in
 from sampling.sources cimport Positions, use_written
 from sampling.stencil cimport Derivatives, Stencil
-from simd.tuning cimport TILE
+from simd.tuning cimport NARROW_BAND, TILE
 from simd.vectors cimport BYTES, LINE, Vec, apart, bfloat, half, prefetch, store
 from sliding.columns cimport gather_pixels, gather_planes
 from sliding.windows cimport Window, input_at, window_of
@@ -61,11 +61,11 @@ cdef struct Pixels:
     Row products[5]
 
 
-cdef inline bint fills_vector(int64_t band, int64_t itemsize) noexcept nogil:
-    return band * itemsize >= BYTES
+cdef inline bint is_wide(int64_t band, int64_t itemsize, bint forward) noexcept nogil:
+    return band * itemsize >= BYTES or (forward and band * itemsize >= NARROW_BAND)
 
 
-cdef inline int set_layer(Layer* layer, cnp.ndarray x, object taps) except -1:
+cdef inline int set_layer(Layer* layer, cnp.ndarray x, object taps, bint forward) except -1:
     """From x and the Taps of contracts.py."""
     cdef int64_t groups = taps.groups, outputs = taps.outputs
     layer.down, layer.across = window_of(taps.down), window_of(taps.across)
@@ -80,7 +80,7 @@ cdef inline int set_layer(Layer* layer, cnp.ndarray x, object taps) except -1:
     layer.group_outputs = outputs // groups
     layer.image_pixels = layer.down.outputs * layer.across.outputs
     layer.pixels = layer.x.shape[0] * layer.image_pixels
-    layer.channel_lanes = (fills_vector(layer.band, layer.itemsize)
+    layer.channel_lanes = (is_wide(layer.band, layer.itemsize, forward)
                            and layer.x.stride[4] == layer.x.itemsize)
     layer.pairing = pairing_of(&layer.geometry, layer.x.itemsize)
     assert layer.x.rank == 5 and layer.offset.shape[2] == layer.image_pixels
