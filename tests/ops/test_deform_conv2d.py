@@ -59,7 +59,7 @@ def test_output_channel_counts(make, dtype):
 @both_precisions
 def test_pixel_counts(make, dtype, threads):
     threads(3)
-    for pixels in (1, 2, 5, 6, 7, 8, 9, 11, 12, 13, 16, 17, 95, 96, 97, 193, 257):
+    for pixels in (1, 2, 5, 6, 7, 8, 9, 11, 12, 13, 16, 17, 95, 96, 97, 193, 257, 576, 577):
         make((2, 4, 2, pixels), 17, (2, 1), dtype).verify()
 
 

@@ -7,6 +7,7 @@
 
 namespace simd::tuning {
 constexpr int MR = 6, NR_VECTORS = 4;  // 24 sums, 4 vectors of B and a broadcast, of 32 registers
+constexpr int MC = 192;  // the product is quick enough to wait for weights that serve fewer pixels
 }
 
 namespace simd::cpu {
