@@ -50,7 +50,8 @@ def whole_row(name, options):
     error, gain = error_between(name, ours, theirs), plain / switched
     cells = [PROGRAMS[name].__doc__, milliseconds(plain), milliseconds(switched)]
     cells += [f"{figure(gain)}x", f"{error:.0e}"]
-    return cells + options.targets * [flagged(f"{GAINS[name]}x", gain >= GAINS[name])]
+    target = flagged(f"{GAINS[name]}x", gain >= GAINS[name]) if name in GAINS else ""
+    return cells + options.targets * [target]
 
 
 def small_cell(name, call, side, options):

@@ -58,11 +58,33 @@ def deformable_detr():
     return torch.inference_mode()(lambda: model(image).last_hidden_state.numpy())
 
 
+def rt_detr():
+    """transformers' RT-DETR, ResNet-50, 640x640, random weights"""
+    import torch
+    from transformers import RTDetrConfig, RTDetrForObjectDetection
+
+    torch.manual_seed(0)
+    model, image = RTDetrForObjectDetection(RTDetrConfig()).eval(), torch.randn(1, 3, 640, 640)
+    return torch.inference_mode()(lambda: model(image).last_hidden_state.numpy())
+
+
+def raft():
+    """torchvision's small RAFT, 256x384, random weights"""
+    import torch
+    from torchvision.models.optical_flow import raft_small
+
+    torch.manual_seed(0)
+    model, frames = raft_small().eval(), torch.rand(2, 1, 3, 256, 384)
+    return torch.inference_mode()(lambda: model(*frames)[-1].numpy())
+
+
 PROGRAMS = {
     "nnunet": nnunet,
     "nilearn": nilearn,
     "monai": monai,
     "deformable-detr": deformable_detr,
+    "rt-detr": rt_detr,
+    "raft": raft,
 }
 
 

@@ -114,7 +114,7 @@ GROUPS = {
         resize_zooms("antialiased", "uint8 RGB", ZOOMS[:4], antialias=True),
         resize_zooms("bicubic", "float32", (0.25, 0.7, 2), mode="bicubic"),
         resize_zooms("area", "uint8 RGB", ZOOMS[:3], mode="area"),
-        resize_zooms("nearest", "uint8 RGB", (0.2, 2, 3), mode="nearest"),
+        resize_zooms("nearest", "uint8 RGB", (0.25, 2, 3), mode="nearest"),
         *(by_channels(Resize, dtype, dtype, output_shape=(224, 224)) for dtype in TYPES),
         small_resizes("one uint8 RGB image", (32, 64, 128, 256, 512), **KINDS["uint8 RGB"]),
         small_resizes("one float32 image", (32, 64, 128, 256, 512)),
