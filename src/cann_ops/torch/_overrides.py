@@ -20,7 +20,7 @@ from cann_ops.torch._memory import as_autocast
 
 # Below these sizes, PyTorch's kernel is done sooner than our Python is.
 SMALL_IMAGES = 3 * 64 * 64  # samples taken: points times channels
-SMALL_NEAREST_IMAGES = 3 * 128 * 128
+SMALL_NEAREST_IMAGES = 3 * 256 * 256
 SMALL_IMAGE_GRADIENTS = 4 * 64 * 64
 SMALL_VOLUMES = 2048
 SMALL_WINDOWS = 10 * 64 * 64  # elements of the unfolded tensor, leaving out strides and padding
