@@ -112,7 +112,8 @@ def _folded(p: Array, length: int, method: Method) -> Array:
         first = np.floor(p) - lead
         first = (first - np.floor(first / span) * span).clip(0, span)
         p = (first + lead + (p - np.floor(p))) % length
-    return np.nan_to_num(p, copy=False)
+    np.nan_to_num(p, copy=False)
+    return p
 
 
 def _reflected(p: Array, fold: float, span: float) -> Array:
