@@ -65,6 +65,19 @@ def test_layout_does_not_matter(mode, data):
 
 
 @every_mode
+@pytest.mark.parametrize("edge", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_layout_does_not_move_the_horizon(mode, edge, dtype):
+    # On paper the divisor is 0 where the indices sum to 50, and all three rows are 0 at (20, 30).
+    matrix = [[0.3, -0.1, -3], [0.1, 0.7, -23], [-0.02, -0.02, 1]]
+    x = np.random.default_rng(0).integers(0, 4, (67, 131)).astype(dtype)
+    options = {"matrix": matrix, "mode": mode, "padding_mode": edge, "output_shape": x.shape}
+    expected = cann_ops.warp(x, **options)
+    result = cann_ops.warp(x, **options, out=poisoned(x.shape[::-1], dtype).T)
+    assert_close(result, expected.astype(np.float64), 0 if mode in PICKS else 1e-4)
+
+
+@every_mode
 @given(data=st.data())
 def test_thread_count_does_not_matter(mode, threads, data):
     call = data.draw(decimal_calls(mode))

@@ -218,7 +218,7 @@ cdef void locate_box(
         room.lattice.map = NULL
     if positions.count == 0:
         return
-    if not (only_mapped and lattice_serves(g, positions.map, is_inside)):
+    if not (only_mapped and lattice_serves(g, positions.map, is_inside, job.picks)):
         locate(g, positions, stencil, NULL)
     elif positions.map.divides and g.filter.taps == 1:
         locate_in_perspective(g, &room.lattice, positions.map, &tile.box, stencil, 1)

@@ -19,7 +19,7 @@ from sampling.stencil cimport Stencil, begin_stencil, drop_points, end_stencil
 from sampling.tiles cimport Box
 from simd.tuning cimport TILE
 from simd.vectors cimport (
-    BYTES, Mask, Strides, Vec, Words, all_within, as_floats, bitmask, clamp, count_from, fma, keep,
+    BYTES, Mask, Strides, Vec, Words, all_within, as_floats, bitmask, clamp, count_from, keep,
     load_words, select, store_fixed, store_wide, store_words, to_floats, top_bits
 )
 
@@ -65,12 +65,12 @@ cdef inline void set_columns(
 
 
 cdef inline void set_quotients(
-    Lattice* lattice, const Map* map, const Box* box, int64_t row, const int dims,
-    const bint on_grid
+    Lattice* lattice, const Map* map, const Box* box, int64_t row, const int dims
 ) noexcept nogil:
     """The columns of one row under perspective. Beyond the horizon they lie before the input.
 
-    Terms on the map's grid give the same bits in every layout, which only a tie could show.
+    Terms on the map's grid give the same bits in every layout. Fused ones are faster, but would
+    let the layout decide ties, and on which side of the horizon a point lies.
     """
     cdef Vec[double] far = Vec[double](LATTICE_REACH - 1), half_width = Vec[double](WIDTH // 2)
     cdef Vec[double] column = count_from(Vec[double](box.start[2])), scale
@@ -87,8 +87,7 @@ cdef inline void set_quotients(
     for i in range(ceil_div(box.cols, WIDTH)):
         for k in range(2):
             for a in range(dims + 1):
-                sums[a] = (column * slope[a] + rounder[a] - rounder[a] + origin[a] if on_grid
-                           else fma(column, slope[a], origin[a]))
+                sums[a] = column * slope[a] + rounder[a] - rounder[a] + origin[a]
             scale = select(sums[dims] > Vec[double](0), Vec[double](1) / sums[dims],
                            Vec[double](NAN))
             for a in range(dims):
@@ -222,16 +221,17 @@ cdef inline void locate_in_perspective(
     cdef int64_t row
     begin_stencil(stencil, box.rows * box.cols, g.wants_missing)
     for row in range(box.rows):
-        set_quotients(lattice, map, box, row, 2, taps == 1)
+        set_quotients(lattice, map, box, row, 2)
         locate_across(g, lattice, origin, stencil, row * box.cols, Run(0, box.cols), 2, taps)
     lattice.map = NULL
     end_stencil(stencil)
 
 
-cdef inline bint lattice_serves(const Geometry* g, const Map* map, bint is_inside) noexcept nogil:
-    # Under perspective two ways could round a tie differently, so nearest keeps to one of them.
-    if not g.fits_floats or (folds_first(g) and not (
-            is_inside and (map.on_lattice or g.filter.taps == 2))):
+cdef inline bint lattice_serves(
+    const Geometry* g, const Map* map, bint is_inside, bint picks
+) noexcept nogil:
+    # Under perspective two ways could round a tie differently, so a pick keeps to one of them.
+    if not g.fits_floats or (folds_first(g) and not (is_inside and (map.on_lattice or not picks))):
         return False
     return map.on_lattice or (
         map.divides and g.dims == 2 and g.filter.taps <= (1 if g.double_weights else 2)
