@@ -132,7 +132,7 @@ LOADER = """
         return F.unfold(x[..., :2, :2], 2)
 
     if __name__ == "__main__":
-        data = [torch.ones(3, 64, 64)]
+        data = [torch.ones(3, 96, 96)]
         augment(data)
         others = "scipy", "torchvision", "torch._dynamo", "transformers"
         print([name for name in others if name in sys.modules])
