@@ -131,6 +131,16 @@ def test_shift_and_a_diagonal(mode, seed):
     check(rng, "affine_transform", x, positions, mode, steps, offset, shape)
 
 
+@pytest.mark.parametrize("mode", ["mirror", "grid-wrap", "reflect"])
+@pytest.mark.parametrize(("rank", "order"), [(3, 5), (4, 5), (5, 4), (6, 5), (8, 3)])
+def test_a_checkerboard_keeps_its_accuracy_along_many_axes(rank, order, mode):
+    # Each axis's prefilter magnifies this pattern, and with it the rounding of the coefficients.
+    x = np.indices((2,) * rank).sum(0) % 2 * 2 - 1
+    x = (x * np.random.default_rng(0).uniform(0.9, 1, x.shape)).astype(np.float32)
+    expected = ndimage.shift(x, 0.3, np.float64, order, mode)
+    np.testing.assert_allclose(ndimage.shift(x, 0.3, None, order, mode), expected, 0, 1e-4)
+
+
 def both(name, x, *args, **kwargs):
     """Our result, and SciPy's in doubles, after checking that they warn alike."""
     results, said = [], []

@@ -90,6 +90,17 @@ def test_any_positions_beside_guard_pages(level, filter, data):
     assert_alike(actual, expected, x, filter == "nearest")
 
 
+@pytest.mark.parametrize("filter", ["linear", "keys", "spline3"])
+@pytest.mark.parametrize("edge", ["reflection", "mirror", "wrap"])
+@pytest.mark.parametrize("position", [*HUGE, 2.0**51 + 1, 2.0**52 + 1])
+def test_a_huge_position_that_is_alone_on_its_axis(rng, filter, edge, position):
+    x, method, positions = rng.random((3, 7)), Method(filter, edge), np.array([[1.25], [position]])
+    actual, expected = np.empty((2, 1, 1))
+    resample(x, expected, 2, method, None, positions[..., None])
+    _aligned.resample_aligned(x, actual, list(positions), method, None)
+    assert_alike(actual, expected, x, False)
+
+
 @pytest.mark.parametrize("filter", ["nearest", "linear", "spline3"])
 def test_five_axes_are_each_axis_in_turn(level, rng, filter):
     x, method = random(rng, (4, 3, 5, 6, 7), "f8"), Method(filter)

@@ -18,6 +18,9 @@ _WORTH_TABLES = 1 << 19
 _RESULTS_PER_POSITION = 32  # since making a position's taps costs as much as sampling this many
 # As in sampling/maps.pxd: the grid that a position's terms are rounded to, and how far it goes.
 _LATTICE_STEP, _LATTICE_REACH = 2.0**-31, 2.0**20
+_HALVES_REACH = 2.0**52  # from here a double has no half pixels, and folding a position rounds it
+# Each axis's prefilter magnifies the rounding of the coefficients, up to 7.5 times at order 5.
+_MOST_AXES_IN_FLOAT32 = 3
 
 
 def _are_whole(positions: Array) -> bool:
@@ -25,7 +28,7 @@ def _are_whole(positions: Array) -> bool:
         return False
     for start in range(0, len(positions), MOST_ENTRIES):
         part = snapped(positions[start : start + MOST_ENTRIES])
-        if not (np.isfinite(part) & (part == np.floor(part))).all():
+        if not ((np.abs(part) < _HALVES_REACH) & (part == np.floor(part))).all():
             return False
     return True
 
@@ -61,21 +64,28 @@ def resample_aligned(
     if x.dtype.kind == "c":
         x, out, positions = planes(x, x.ndim), planes(out, out.ndim), [*positions, None]
         fill = None if fill is None else np.stack([fill.real, fill.imag], -1)
-    real = _separable.computed_type(x.dtype, out.dtype)
+    blended = [
+        axis
+        for axis, along in enumerate(positions)
+        if along is not None
+        and method.filter != "nearest"
+        and not (method.interpolates and _are_whole(along))
+    ]
+    prefilters = bool(blended) and method.is_spline and method.prefilters
+    doubles = out.dtype == FLOAT64 or (prefilters and len(blended) > _MOST_AXES_IN_FLOAT32)
+    real = FLOAT64 if doubles else _separable.computed_type(x.dtype, out.dtype)
     tables: list[AnyTable | None] = [None] * x.ndim
-    blended = []
     for axis, along in enumerate(positions):
         if along is None:
             continue
-        if method.filter != "nearest" and not (method.interpolates and _are_whole(along)):
-            blended.append(axis)
+        if axis in blended:
             tables[axis] = _table(along, x.shape[axis], method, real, fill)
         elif len(along) != x.shape[axis] or not np.array_equal(
             snapped(along), np.arange(len(along))
         ):
             tables[axis] = _table(along, x.shape[axis], Method("nearest", method.edge), real, None)
-    if blended and method.is_spline and method.prefilters:
-        held = FLOAT64 if out.dtype == FLOAT64 else computed_in(x.dtype)
+    if prefilters:
+        held = FLOAT64 if doubles else computed_in(x.dtype)
         x = prefiltered(x, blended, method, held, fill, dense=False)
     _separable.run(x, tables, fill, out)
 
@@ -107,7 +117,7 @@ def resample_by_axes(
     lines = [(row[j], row[-1], points[j]) for row, j in zip(rows, columns, strict=True)]
     # A tie must fall as it does in the sampler, so nearest takes its very positions.
     picks = method.filter == "nearest"
-    reach = _LATTICE_REACH / 4 if picks else 2.0**52
+    reach = _LATTICE_REACH / 4 if picks else _HALVES_REACH
     if not all(abs(slope) * count < reach and abs(at) < reach for slope, at, count in lines):
         return False
     resample_aligned(
