@@ -9,6 +9,7 @@ import torchvision
 
 import cann_ops.torch
 
+OLDEST = torch.__version__.startswith("2.9.")
 THEIRS = {
     "grid_sample": F.grid_sample,
     "unfold": F.unfold,

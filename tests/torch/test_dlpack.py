@@ -6,6 +6,7 @@ import torch
 
 import cann_ops
 from cann_ops import DataType, Tensor, acl, tensor_util
+from tests.torch.cases import OLDEST
 
 pytestmark = pytest.mark.torch
 
@@ -21,6 +22,8 @@ pytestmark = pytest.mark.torch
     ],
 )
 def test_there_and_back_without_a_copy(dtype, member):
+    if OLDEST and dtype.itemsize == 1:
+        pytest.skip("PyTorch 2.9's DLPack has no float8")
     source = (2.0 ** torch.arange(6)).to(dtype).reshape(2, 3).T[1:]
     tensor = Tensor.from_dlpack(source)
     assert tensor.dtype == member

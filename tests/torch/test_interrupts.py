@@ -54,8 +54,9 @@ def interrupt(function, moment):
     reached = []
 
     def trace(frame, event, argument):
-        # Python swallows whatever a finalizer raises.
-        if frame.f_code.co_filename.endswith("weakref.py") or frame.f_code.co_name == "__del__":
+        # Python swallows whatever a finalizer raises, or a generator that is being dropped.
+        dropped = frame.f_code.co_name in ("__del__", "extended_frame_gen")
+        if dropped or frame.f_code.co_filename.endswith("weakref.py"):
             finalizers.add(frame)
         if frame in finalizers or frame.f_back in finalizers:
             finalizers.add(frame)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import cann_ops.torch
-from tests.torch.cases import CASES, cases, each_operator
+from tests.torch.cases import CASES, OLDEST, cases, each_operator
 
 pytestmark = [
     pytest.mark.torch,
@@ -39,6 +39,8 @@ def export(tmp_path):
         """`dynamic` lists the free axes of every input."""
         names = [f"input{index}" for index in range(len(tensors))]
         if dynamic and dynamo:
+            if OLDEST and isinstance(module, Calling):
+                pytest.skip("PyTorch 2.9 cannot export dynamic sizes of *args")
             axes = dict.fromkeys(dynamic, torch.export.Dim.DYNAMIC)
             options["dynamic_shapes"] = ((axes,) * len(tensors),)
         elif dynamic:

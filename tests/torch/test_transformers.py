@@ -11,6 +11,7 @@ import transformers
 
 import cann_ops
 from cann_ops.torch import accelerate
+from tests.torch.cases import OLDEST
 
 pytestmark = pytest.mark.torch
 
@@ -77,6 +78,7 @@ def test_values_and_gradients(model, attended):
     assert len(attended) == 1
 
 
+@pytest.mark.skipif(OLDEST, reason="PyTorch 2.9 has none to compare with")
 def test_second_derivatives_are_still_there(attended):
     attend = attention_of(module_of("deformable_detr"))
 

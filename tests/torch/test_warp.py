@@ -176,3 +176,12 @@ def test_a_bad_type():
 
 def test_the_example_recovers_the_matrix(pytestconfig):
     assert "Recovered" in run_python(str(pytestconfig.rootpath / "examples" / "register.py"))
+
+
+def test_a_square_matrix_from_outside_torch_func_is_checked():
+    x, matrix = noise(4, 5), near_identity(3, 3).detach()
+    gradient = torch.func.grad(lambda x: warp(x, matrix=matrix).sum())
+    torch.testing.assert_close(gradient(x), *torch.autograd.grad(warp(x, matrix=matrix).sum(), x))
+    matrix[2, 0] = 0.1
+    with pytest.raises(ValueError, match="must be affine"):
+        gradient(x)

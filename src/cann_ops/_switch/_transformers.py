@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..torch import _kernels, _onnx, deform_attention
 from ..torch._dispatch import served, transformed
-from ..torch._private import MISSING
+from ..torch._private import MISSING, is_exporting
 from ..torch._second_derivative import TwiceDifferentiable
 from . import _prologue, _tally
 from ._libraries import Undo
@@ -30,7 +30,7 @@ def _attend(value: Any, shapes: Any, locations: Any, weights: Any, points: Any =
         return _pass_on("a subclass of Tensor")
     if not served(value, locations, weights):
         return _pass_on("another device or type")
-    if torch.compiler.is_exporting() or _onnx.is_tracing():
+    if is_exporting() or _onnx.is_tracing():
         return _pass_on("being exported or traced")  # The result must run without us.
     if transformed(value, locations, weights):
         return _pass_on("torch.func or forward mode")
@@ -72,7 +72,7 @@ def _as_version_2(
 ) -> Any:
     if method != "default":
         return _pass_on("its method is not bilinear")
-    if not isinstance(points, list | tuple):
+    if not isinstance(points, (list, tuple)):  # PyTorch 2.9 cannot compile a union
         return _pass_on("unusual shapes")
     return _attend(value, shapes, locations, weights, points)
 

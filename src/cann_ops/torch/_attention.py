@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cann_ops.ops import _attention_plan
 from cann_ops.torch import _onnx, _plain_attention, _private
-from cann_ops.torch._dispatch import served, transformed
+from cann_ops.torch._dispatch import as_list, served, transformed
 
 if not _private.MISSING:
     from cann_ops.torch import _operators
@@ -51,7 +51,8 @@ def deform_attention(
     """
     tensors = value, locations, weights
     sizes = _as_sizes(spatial_shapes)
-    if not (points is None or isinstance(points, list | tuple)):
+    # PyTorch 2.9 cannot compile a union of types.
+    if not (points is None or isinstance(points, (list, tuple))):
         points = _attention_plan.read_counts(points)
     if not _private.falls_back():
         if _onnx.exporting():
@@ -79,7 +80,7 @@ def _check(
     """Refuse what our operator would, where the plain ones might broadcast or read other pixels."""
     if not value.is_floating_point():
         raise TypeError(f"value must be float16, bfloat16, float32 or float64, got {value.dtype}")
-    levels, real = _attention_plan.read_sizes(sizes.tolist()), np.dtype(np.float32)
+    levels, real = _attention_plan.read_sizes(as_list(sizes)), np.dtype(np.float32)
     plan = _attention_plan.plan(
         tuple(value.shape),
         real,

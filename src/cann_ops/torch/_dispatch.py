@@ -55,3 +55,10 @@ def served(*tensors: Tensor | None) -> bool:
 def transformed(*tensors: Tensor | None) -> bool:
     """Tell whether the call needs ATen's rules for torch.func or for forward mode."""
     return torch._C._are_functorch_transforms_active() or has_tangent(*tensors)
+
+
+def as_list(tensor: Tensor) -> Any:
+    """Its values. Inside torch.func, PyTorch 2.9's tolist() fails, and its item() does not."""
+    if not transformed():
+        return tensor.tolist()
+    return [as_list(part) for part in tensor] if tensor.dim() else tensor.item()

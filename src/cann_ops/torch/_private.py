@@ -29,6 +29,11 @@ def falls_back() -> bool:
     return bool(MISSING)
 
 
+def is_exporting() -> bool:
+    """PyTorch 2.9's function of this name is true under torch.compile too; its flag is not."""
+    return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
+
+
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keep Dynamo from compiling a function, or what it calls, between two compiled graphs.
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cann_ops.ops._fills import fill_elements
 from cann_ops.torch import _onnx, _plain_warp, _private, _warp_checks
-from cann_ops.torch._dispatch import served, transformed
+from cann_ops.torch._dispatch import as_list, served, transformed
 from cann_ops.torch._memory import FLOAT_TYPES
 
 if not _private.MISSING:
@@ -82,7 +82,7 @@ def warp(
         if fill is not None:
             fill_elements(np.zeros(fill.shape), plan.dtype, plan.channels)  # checks its shape
         if matrix is not None and matrix.shape[-2] > plan.dims and _is_readable(matrix):
-            _warp_checks.affine_rows(plan, np.reshape(matrix.tolist(), matrix.shape))
+            _warp_checks.affine_rows(plan, np.reshape(as_list(matrix), matrix.shape))
     return _plain_warp.warp(*tensors, *settings)
 
 
@@ -92,7 +92,7 @@ def _as_floats(name: str, value: Any) -> Tensor | None:
     if isinstance(value, np.ndarray):
         # PyTorch takes neither negative strides nor the other byte order.
         value = torch.as_tensor(value.astype(np.float64, order="C", casting="same_kind"))
-    elif isinstance(value, int | float):
+    elif isinstance(value, (int, float)):  # PyTorch 2.9 cannot compile a union
         value = torch.full((), value, dtype=torch.float64, device="cpu")
     elif not isinstance(value, Tensor):
         value = torch.tensor(value, dtype=torch.float64, device="cpu")
