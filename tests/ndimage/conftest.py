@@ -5,7 +5,7 @@ from cann_ops import ndimage
 
 
 def pytest_configure(config):
-    for name in "skip_xp_backends", "xfail_xp_backends":
+    for name in "skip_xp_backends", "xfail_xp_backends", "uses_xp_capabilities":
         config.addinivalue_line(
             "markers", f"{name}: in SciPy's tests, for arrays other than NumPy's"
         )

@@ -121,7 +121,7 @@ def python_calls(function, *arguments):
 @pytest.mark.parametrize("types", [["f4"], [">f4"], [BFLOAT16], ["f4", "f8", "i2"], ["l", "q"]])
 def test_unpickled_arrays_are_not_looked_over_in_python(types):
     """Each has a type object of its own."""
-    arrays = [np.full((2, 3), i, types[i % len(types)]) for i in range(2000)]
+    arrays = [np.full((2, 3), i).astype(types[i % len(types)]) for i in range(2000)]
     arrays = [pickle.loads(pickle.dumps(array)) for array in arrays]
     np.testing.assert_array_equal(cann_ops.pack(arrays), np.concatenate(arrays), strict=True)
     assert python_calls(cann_ops.pack, arrays) < 200
