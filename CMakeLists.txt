@@ -2,9 +2,7 @@
 cmake_minimum_required(VERSION 3.26)
 project(cann_ops LANGUAGES CXX)
 
-# On macOS, a second OpenMP runtime beside PyTorch's is reported to crash.
-string(COMPARE NOTEQUAL ${CMAKE_SYSTEM_NAME} Darwin OPENMP_IS_SAFE)
-option(CANN_OPS_OPENMP "Run kernels on several threads, if the compiler has OpenMP" ${OPENMP_IS_SAFE})
+option(CANN_OPS_OPENMP "Run kernels on several threads" ON)
 set(CANN_OPS_LEVELS portable avx2 avx512 CACHE STRING "The CPU levels to build, as a list")
 set(CANN_OPS_PORTABLE_BYTES 16 CACHE STRING "Vector width of the portable level: 16, 32 or 64")
 
@@ -15,9 +13,6 @@ else()
   set(LIMITED_API USE_SABI 3.11)
 endif()
 find_package(Threads REQUIRED)
-if(CANN_OPS_OPENMP)
-  find_package(OpenMP COMPONENTS CXX)
-endif()
 
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ cstddef TARGETS_X86_64)
@@ -88,9 +83,18 @@ endfunction()
 foreach(name machine team)
   translate(${CORE}/runtime/${name}.pyx cann_ops._core.runtime.)
   add_extension(${CORE}/runtime/${name}.pyx _core/runtime 16)
-  target_link_libraries(_core_runtime_${name} PRIVATE
-    Threads::Threads $<$<BOOL:${OpenMP_CXX_FOUND}>:OpenMP::OpenMP_CXX>)
 endforeach()
+target_link_libraries(_core_runtime_team PRIVATE Threads::Threads)
+if(CANN_OPS_OPENMP)
+  # Only the compiler's part of OpenMP is used. The runtime is ours: see runtime/openmp/omp.h.
+  target_include_directories(_core_runtime_team PRIVATE ${CORE}/runtime/openmp)
+  target_compile_options(_core_runtime_team PRIVATE
+    $<$<CXX_COMPILER_ID:AppleClang>:-Xclang> -fopenmp)
+endif()
+add_library(gomp_cann_ops MODULE ${CORE}/runtime/thread_count.cpp)
+target_link_libraries(gomp_cann_ops PRIVATE ${CMAKE_DL_LIBS})
+install(TARGETS gomp_cann_ops DESTINATION cann_ops/_core/runtime)
+
 foreach(path IN LISTS KERNELS)
   translate(${path} "")
 endforeach()

@@ -1,4 +1,4 @@
-"""One side of `benchmarks.compare`: a process that holds one build and one row at a time.
+"""A process of `benchmarks.compare` or `benchmarks.sharing`, with one build and one row at a time.
 
 Its argument, if any, is the folder of the build. Each line of input is a JSON list of a command
 and its arguments, and each line of output a JSON object with a "value" or an "error".
@@ -34,6 +34,19 @@ class Commands:
         take_turn(self.contender, seconds)
         rest()  # the other worker cannot tell whether our threads still spin
         return self.contender.best
+
+    def load_job(self, name):
+        from benchmarks.sharing import JOBS
+
+        self.job = JOBS[name]()
+
+    def loop(self, *settings):
+        from benchmarks.sharing import mean_time
+        from benchmarks.timing import rest
+
+        seconds = mean_time(self.job, *settings)
+        rest()
+        return seconds
 
     def digest(self, name):
         from benchmarks.cases import as_arrays

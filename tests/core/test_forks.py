@@ -1,4 +1,4 @@
-"""Forks before which nobody ended libgomp's threads."""
+"""Forks in a process where another library uses OpenMP, and forks that Python does not see."""
 
 import ctypes.util
 import textwrap

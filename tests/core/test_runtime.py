@@ -154,7 +154,6 @@ def test_eight_python_threads_share_one_layer(threads):
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer pads every frame")
 def test_the_smallest_documented_stack_is_enough(level, monkeypatch):
     monkeypatch.setenv("CANN_OPS_ISA", level)
-    monkeypatch.setenv("OMP_STACKSIZE", "128K")
     program = """
         for dtype in np.float16, np.float64:
             every_call += calls.one_of_each(dtype).values()
@@ -168,7 +167,6 @@ def test_the_smallest_documented_stack_is_enough(level, monkeypatch):
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer pads every frame")
 def test_that_stack_is_enough_for_every_way_of_resampling(level, monkeypatch):
     monkeypatch.setenv("CANN_OPS_ISA", level)
-    monkeypatch.setenv("OMP_STACKSIZE", "128K")
     program = """
         from cann_ops import deform_attention, deform_attention_backward, ndimage, resize, warp
         rng = np.random.default_rng(0)
@@ -242,23 +240,6 @@ def test_a_memory_cap_raises_and_the_next_call_works():
                 print(out.min() == 1 and bits() == expected)
     """
     assert run_with_calls(program).split() == ["True"] * 6
-
-
-@needs_openmp
-@needs_linux
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer maps terabytes")
-@pytest.mark.parametrize(("stack", "count"), [("128K", 8), ("64M", 1)])
-def test_the_remedies_for_a_cap_that_leaves_no_room_for_stacks(stack, count, monkeypatch):
-    monkeypatch.setenv("OMP_STACKSIZE", stack)
-    program = f"""
-        import resource
-        cann_ops.set_num_threads(1)
-        expected = bits()
-        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + 2**25, resource.RLIM_INFINITY))
-        cann_ops.set_num_threads({count})
-        print(bits() == expected)
-    """
-    assert run_with_calls(program).strip() == "True"
 
 
 @needs_linux

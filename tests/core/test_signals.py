@@ -106,6 +106,20 @@ def test_a_handler_that_does_not_raise_changes_nothing():
     assert run(program) == ["True"]
 
 
+def test_a_handler_has_the_programs_floating_point_state():
+    program = """
+        x, tiny, seen = np.ones((2048, 2048), "f"), 5e-324, set()
+        def handler(number, frame):
+            seen.add(tiny * 2 > 0)
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        resize(np.broadcast_to(x[0], (2**15, 2048)), (2**15, 8), "spline")
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(*seen)
+    """
+    assert run(program) == ["True"]
+
+
 def test_a_handlers_own_exception_comes_through():
     program = """
         on_tick(3, lambda: 1 / 0)

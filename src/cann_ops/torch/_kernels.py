@@ -12,18 +12,18 @@ import torch
 from torch import Tensor
 
 import cann_ops
-from cann_ops._core import using_threads
 from cann_ops.ops import _affine_grid, _warp_backward
 from cann_ops.torch import _results, _warp_checks
 from cann_ops.torch._memory import as_array, as_optional_array, as_result, as_tensor
 from cann_ops.torch._results import Pair
+from cann_ops.torch._threads import pytorch_threads
 
 
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool
 ) -> Tensor:
     out = _results.grid_sample(input, grid)
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         cann_ops.grid_sample(
             as_array(input), as_array(grid), mode, padding_mode, align_corners, out=as_result(out)
         )
@@ -39,7 +39,7 @@ def grid_sample_backward(
     padding_mode: str,
     align_corners: bool,
 ) -> tuple[Tensor, ...]:
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         gradients = cann_ops.grid_sample_backward(
             as_array(grad_output),
             as_array(input),
@@ -54,7 +54,7 @@ def grid_sample_backward(
 
 def unfold(input: Tensor, kernel_size: Pair, dilation: Pair, padding: Pair, stride: Pair) -> Tensor:
     out = _results.unfold(input, kernel_size, dilation, padding, stride)
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         cann_ops.im2col(
             as_array(input),
             kernel_size,
@@ -70,7 +70,7 @@ def fold(
     input: Tensor, output_size: Pair, kernel_size: Pair, dilation: Pair, padding: Pair, stride: Pair
 ) -> Tensor:
     out = _results.fold(input, output_size, kernel_size)
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         cann_ops.col2im(
             as_array(input),
             output_size,
@@ -94,7 +94,7 @@ def deform_conv2d(
     dilation: Pair,
 ) -> Tensor:
     out = _results.deform_conv2d(input, offset, weight)
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         cann_ops.deform_conv2d(
             as_array(input),
             as_array(offset),
@@ -121,7 +121,7 @@ def deform_conv2d_backward(
     padding: Pair,
     dilation: Pair,
 ) -> tuple[Tensor, ...]:
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         gradients = cann_ops.deform_conv2d_backward(
             as_array(grad_output),
             as_array(input),
@@ -145,7 +145,7 @@ def deform_attention(
     points: Sequence[int] | None,
 ) -> Tensor:
     out = _results.deform_attention(value, locations)
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         cann_ops.deform_attention(
             as_array(value),
             spatial_shapes.tolist(),
@@ -166,7 +166,7 @@ def deform_attention_backward(
     spatial_shapes: Tensor,
     points: Sequence[int] | None,
 ) -> tuple[Tensor, ...]:
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         gradients = cann_ops.deform_attention_backward(
             as_array(grad_output),
             as_array(value),
@@ -183,7 +183,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tens
     matrices = as_array(theta)
     plan = _affine_grid.plan(matrices.shape, matrices.dtype, tuple(size), align_corners)
     out = _results.affine_grid(theta, size)
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         _affine_grid.run(plan, matrices, as_result(out))
     return out
 
@@ -192,7 +192,7 @@ def affine_grid_backward(grad_output: Tensor, size: Sequence[int], align_corners
     out = _results.affine_grid_backward(grad_output, size)
     grad_theta = as_result(out)
     plan = _affine_grid.plan(grad_theta.shape, grad_theta.dtype, tuple(size), align_corners)
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         _affine_grid.run_backward(plan, as_array(grad_output), grad_theta)
     return out
 
@@ -207,7 +207,7 @@ def warp(
 ) -> Tensor:
     plan = _warp_checks.plan(x, matrix, displacement, output_shape, padding_mode)
     out = _results.warp(x, matrix, displacement, fill, output_shape)
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         cann_ops.warp(
             as_array(x),
             matrix=None if matrix is None else _warp_checks.affine_rows(plan, as_array(matrix)),
@@ -231,7 +231,7 @@ def warp_backward(
     padding_mode: str,
 ) -> tuple[Tensor, ...]:
     plan = _warp_checks.plan(x, matrix, displacement, output_shape, padding_mode)
-    with using_threads(torch.get_num_threads()):
+    with pytorch_threads():
         by_x, by_rows, by_displacement = _warp_backward.warp_backward(
             as_array(grad_output),
             as_array(x),

@@ -25,7 +25,7 @@ from passes.extents cimport (
 )
 from simd.tuning cimport PREFILTER_TASK, STRIP_VECTORS, STRIPS_AHEAD
 from simd.vectors cimport (
-    BYTES, LINE, Vec, flush_denormals, fma, lanes, load, prefetch, restore_denormals, store
+    BYTES, LINE, Vec, flush_denormals, fma, lanes, load, prefetch, set_float_modes, store
 )
 
 cdef enum:
@@ -160,8 +160,8 @@ cdef void sweep_task(const void* context, int64_t task, Worker* worker) noexcept
     cdef Run units = run_of(task, job.units_per_task, job.units)
     cdef int64_t unit, strip
     cdef Place at
-    # Over a background of zeros, every line decays through the denormals.
-    cdef size_t state = flush_denormals()
+    # Over a background of zeros, every line of floats soon decays through the denormals.
+    cdef size_t modes = flush_denormals(job.out.kind == FLOAT32)
     for unit in range(units.start, units.stop):
         if job.sweeps == 1:
             at = place_of(&job.slices, unit // first.strips)
@@ -177,7 +177,7 @@ cdef void sweep_task(const void* context, int64_t task, Worker* worker) noexcept
             if interrupted(worker):
                 break
             sweep_strip(job, &job.sweep[1], at, strip, worker.scratch)
-    restore_denormals(state)
+    set_float_modes(modes)
 
 
 cdef int read_sweep(

@@ -26,7 +26,7 @@ from passes.job cimport TURNED, Job, Room, lay_out, pitch_for
 from passes.sums cimport is_summable, sum_columns
 from passes.tables cimport Table, Tile, find_columns, read_table, tile_from
 from simd.tuning cimport PLANE_ROWS, SEPARABLE_TASK
-from simd.vectors cimport BYTES, LINE, flush_denormals, prefetch, restore_denormals
+from simd.vectors cimport BYTES, LINE, flush_denormals, prefetch, set_float_modes
 
 cdef enum:  # as in layouts.py
     LONGEST_ROW = 2048
@@ -149,9 +149,9 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
     cdef Run items = run_of(task // job.tile_count // parts, job.items_per_task,
                             job.loops.count * planes)
     cdef Place at
-    # A spline's coefficients decay through the denormals wherever the data is 0.
-    cdef bint flushes = max(job.planes.taps, job.rows.taps, job.across[0].taps) > 2
-    cdef size_t state = flush_denormals() if flushes else 0
+    # A spline's float coefficients decay through the denormals wherever the data is 0.
+    cdef bint is_wide = max(job.planes.taps, job.rows.taps, job.across[0].taps) > 2
+    cdef size_t modes = flush_denormals(is_wide and not job.doubles)
     lay_out(job, room)
     start_tile(job, room, tile)
     for item in range(items.start, items.stop):
@@ -167,8 +167,7 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
         while start < rows.stop:
             make_group(job, worker, at, Run(start, min(start + job.group, rows.stop)))
             start += job.group
-    if flushes:
-        restore_denormals(state)
+    set_float_modes(modes)
 
 
 cdef int read_route(

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from .. import kernels
-from . import machine
+from . import team
 from .levels import AVAILABLE
 from .threads import get_num_threads
 
@@ -33,5 +33,5 @@ def runtime_info() -> RuntimeInfo:
         level=kernels.level,
         available_levels=list(AVAILABLE),
         threads=get_num_threads(),
-        openmp=bool(machine.OPENMP_VERSION),
+        openmp=team.IS_PARALLEL,
     )

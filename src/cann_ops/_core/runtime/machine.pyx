@@ -1,10 +1,4 @@
-"""What the CPU, the system and OpenMP offer. Compiled once, for any CPU of its architecture."""
-
-cdef extern from "runtime/openmp.h":
-    enum:
-        MAX_THREADS
-    int openmp_version()
-    int openmp_max_threads()
+"""What the CPU and the system offer. Compiled once, for any CPU of its architecture."""
 
 cdef extern from *:
     """
@@ -41,14 +35,8 @@ cdef extern from *:
     """
     void advise_huge(size_t start, size_t size)
 
-THREAD_LIMIT = MAX_THREADS
-OPENMP_VERSION = openmp_version()
 RUNS_AVX2 = cpu_runs_avx2()
 RUNS_AVX512 = RUNS_AVX2 and cpu_runs_avx512()
-
-
-def max_threads():
-    return openmp_max_threads()
 
 
 def ask_for_huge_pages(size_t address, size_t size):

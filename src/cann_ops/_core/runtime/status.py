@@ -12,13 +12,7 @@ def read_status(path: str) -> str:
         return ""
 
 
-def _forked_with_libgomp() -> bool:
+def was_forked() -> bool:
+    """Whether this process is a fork of its parent, even if that was before we were imported."""
     fields = read_status("/proc/self/stat").rpartition(")")[2].split()
-    forked = bool(fields and int(fields[6]) & _FORKED_WITHOUT_EXEC)
-    return forked and "libgomp" in read_status("/proc/self/maps")
-
-
-# Whether a libgomp, such as PyTorch's, may have had threads at a fork that no hook of ours saw.
-# Even a wheel binds to that one rather than its own. Whether it was loaded before the fork cannot
-# be told, since the parent may be gone. This is read before we load libgomp ourselves.
-MAY_HAVE_LOST_POOL = _forked_with_libgomp()
+    return bool(fields and int(fields[6]) & _FORKED_WITHOUT_EXEC)

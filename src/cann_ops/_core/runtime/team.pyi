@@ -1,1 +1,5 @@
-def before_fork() -> None: ...
+from contextvars import ContextVar
+
+THREAD_LIMIT: int
+IS_PARALLEL: bool
+host_parallel: ContextVar[int]

@@ -7,9 +7,7 @@ covers for a worker that never starts.
 Signals. The calling thread is worker 0. If that is Python's main thread, it runs the signal
 handlers now and then, until the last task has ended. A handler that raises stops all workers.
 
-Forks. libgomp keeps a pool of threads for each thread that has entered a region. A forked child has
-the pool's records but not its threads, and would wait for them for ever. So the pool is ended just
-before a fork, and restarts on demand. Where that was not done, a new thread enters each region.
+Floating point. Tasks start, and handlers run, in the caller's modes of rounding and of denormals.
 """
 
 from cpython.exc cimport PyErr_Print, PyErr_SetObject
@@ -17,15 +15,14 @@ from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 from libcpp.atomic cimport atomic
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport clock_gettime, timespec
 from posix.types cimport clockid_t, pid_t
-from posix.unistd cimport _exit, getpid, usleep
+from posix.unistd cimport _exit, getpid
 
 from base.numbers cimport round_up
 
 import os
-
-from cann_ops._core.runtime.status import MAY_HAVE_LOST_POOL
+from contextvars import ContextVar
 
 
 cdef extern from "Python.h":
@@ -37,24 +34,32 @@ cdef extern from "<pthread.h>" nogil:
         pass
     pthread_t pthread_self()
     bint pthread_equal(pthread_t, pthread_t)
-    int pthread_create(pthread_t*, void* options, void* (*start)(void*) noexcept nogil, void*)
-    int pthread_join(pthread_t, void** result)
     int pthread_atfork(void (*before)() noexcept, void (*in_parent)() noexcept,
                        void (*in_child)() noexcept)
-    int sched_yield()
 
 cdef extern from "runtime/clock.h":
     const clockid_t QUICK_CLOCK
 
-cdef extern from "runtime/openmp.h":
-    bint openmp_release_threads()
+cdef extern from "runtime/pool.h" namespace "runtime" nogil:
+    enum:
+        MAX_THREADS
+        HAS_OPENMP
+        WATCH_MICROSECONDS
+    ctypedef void* Parallel
+    cdef struct Options:
+        int most_workers
+        Parallel host
+        void (*watch)(void*) noexcept nogil
+        void* context
+    bint enter(const Options* options, void (*function)(void*) noexcept nogil, void* data)
+    int start_runtime()
+
+cdef extern from "simd/denormals.h" namespace "simd" nogil:
+    size_t float_modes()
+    void set_float_modes(size_t modes)
 
 cdef enum:
     LINE = 64  # bytes
-    # In microseconds. Getting the GIL from a busy Python thread takes 5 ms.
-    WATCH_EVERY = 50_000
-    SPIN_FOR = 1_000
-    LONGEST_NAP = 5_000
 
 cdef struct Member:
     Worker worker
@@ -67,14 +72,17 @@ cdef struct Team:
     const void* job
     Member* members
     int size
-    int first  # of the members that the region runs
-    atomic[int] busy  # members other than the caller
+    size_t float_modes  # the caller's
     atomic[int] stopped
     int64_t next_watch
 
+THREAD_LIMIT = MAX_THREADS
+IS_PARALLEL = bool(HAS_OPENMP)
+# The address of another runtime's GOMP_parallel, while calls may borrow its team. See pool.h.
+host_parallel = ContextVar("host_parallel", default=0)
+
 cdef pthread_t main_thread
-cdef bint pool_is_lost = MAY_HAVE_LOST_POOL
-cdef bint pool_is_ended = False  # for the fork that is under way
+cdef int cpus = os.cpu_count() or 1
 
 
 cdef int run_tasks(
@@ -83,14 +91,15 @@ cdef int run_tasks(
     """Run tasks 0 to count - 1 without the GIL, each worker with this much scratch memory."""
     assert threads >= 1 and sizeof(Member) == LINE
     threads, scratch_bytes = threads if count > 1 else 1, round_up(scratch_bytes, LINE)
+    cdef size_t host = host_parallel.get() if threads > 1 else 0
     cdef char* memory = <char*>malloc(threads * (sizeof(Member) + scratch_bytes) + LINE)
     if memory == NULL:
         raise MemoryError(f"no room for {threads} x {scratch_bytes} bytes of scratch memory")
     cdef Team team
-    team.task, team.job, team.size, team.first = task, job, threads, 0
+    cdef Options options = Options(max(threads, cpus) - 1, <Parallel>host, watch, &team)
+    team.task, team.job, team.size, team.float_modes = task, job, threads, float_modes()
     team.members = <Member*>(memory + -<size_t>memory % LINE)
-    team.next_watch = microseconds(QUICK_CLOCK) + WATCH_EVERY
-    team.busy.store(0)
+    team.next_watch = microseconds() + WATCH_MICROSECONDS
     team.stopped.store(False)
     cdef char* scratch = <char*>(team.members + threads)
     cdef int me
@@ -100,43 +109,25 @@ cdef int run_tasks(
         team.members[me].stop = count * (me + 1) // threads
     team.members[0].worker.watches = pthread_equal(pthread_self(), main_thread)
     with nogil:
-        if threads == 1:
+        if threads == 1 or not enter(&options, work_in_region, &team):
             take_tasks(&team, 0)
-        elif pool_is_lost:
-            work_beside_region(&team)
-        else:
-            work_in_region(&team)
     free(memory)
     return -1 if team.stopped.load() else 0  # A handler has set the exception.
 
 
-cdef void* work_in_region(void* context) noexcept nogil:
+cdef void work_in_region(void* context) noexcept nogil:
     cdef Team* team = <Team*>context
-    cdef int me, threads = team.size - team.first
-    # Always the whole team: libgomp ends its workers whenever a team shrinks.
-    for me in prange(team.first, team.size, num_threads=threads, schedule="static", chunksize=1):
+    cdef int me, threads = team.size
+    # Always the whole team: a borrowed libgomp ends its workers whenever a team shrinks.
+    for me in prange(threads, num_threads=threads, schedule="static", chunksize=1):
         work(team, me)
-    return NULL
-
-
-cdef void work_beside_region(Team* team) noexcept nogil:
-    """Leave the region to a new thread, which has no pool yet."""
-    cdef pthread_t thread
-    team.first = 1
-    cdef bint started = pthread_create(&thread, NULL, work_in_region, team) == 0
-    work(team, 0)
-    if started:
-        pthread_join(thread, NULL)
 
 
 cdef void work(Team* team, int me) noexcept nogil:
-    if me == 0:
-        take_tasks(team, 0)
-        watch_while_others_work(team)
-    else:
-        team.busy.fetch_add(1)
-        take_tasks(team, me)
-        team.busy.fetch_sub(1)
+    cdef size_t own = float_modes()
+    set_float_modes(team.float_modes)
+    take_tasks(team, me)
+    set_float_modes(own)
 
 
 cdef void take_tasks(Team* team, int me) noexcept nogil:
@@ -154,29 +145,23 @@ cdef void take_tasks(Team* team, int me) noexcept nogil:
             index = owner.next.fetch_add(1)
 
 
-cdef void watch_while_others_work(Team* team) noexcept nogil:
-    """At the region's barrier no signal would be seen. Naps are a small share of the wait."""
-    cdef Worker* caller = &team.members[0].worker
-    cdef int64_t waited, start = microseconds(CLOCK_MONOTONIC)
-    while caller.watches and team.busy.load() and not must_stop(caller):
-        waited = microseconds(CLOCK_MONOTONIC) - start
-        if waited < SPIN_FOR:
-            sched_yield()
-        else:
-            usleep(min(waited // 64, LONGEST_NAP))
+cdef void watch(void* team) noexcept nogil:
+    must_stop(&(<Team*>team).members[0].worker)
 
 
 cdef bint must_stop(Worker* worker) noexcept nogil:
     cdef Team* team = <Team*>worker.team
-    if worker.watches and not worker.stopped and microseconds(QUICK_CLOCK) >= team.next_watch:
+    if worker.watches and not worker.stopped and microseconds() >= team.next_watch:
         team.stopped.store(a_handler_raises(team))
-        team.next_watch = microseconds(QUICK_CLOCK) + WATCH_EVERY
+        team.next_watch = microseconds() + WATCH_MICROSECONDS
     worker.stopped = team.stopped.load()
     return worker.stopped
 
 
 cdef bint a_handler_raises(const Team* team) noexcept with gil:
     cdef pid_t process = getpid()
+    cdef size_t of_task = float_modes()
+    set_float_modes(team.float_modes)
     cdef bint raised = PyErr_CheckSignals() < 0
     if team.size > 1 and getpid() != process:
         # The handler forked, and this child would wait for ever for workers that it does not have.
@@ -185,12 +170,13 @@ cdef bint a_handler_raises(const Team* team) noexcept with gil:
                                         "return to a call whose threads are its parent's")
         PyErr_Print()
         _exit(1)
+    set_float_modes(of_task)
     return raised
 
 
-cdef inline int64_t microseconds(clockid_t clock) noexcept nogil:
+cdef inline int64_t microseconds() noexcept nogil:
     cdef timespec now
-    clock_gettime(clock, &now)
+    clock_gettime(QUICK_CLOCK, &now)
     return now.tv_sec * <int64_t>1_000_000 + now.tv_nsec // 1000
 
 
@@ -200,24 +186,12 @@ cdef int note_main_thread(void* unused) noexcept nogil:
     return 0
 
 
-def before_fork():
-    global pool_is_ended
-    pool_is_ended = not pool_is_lost and openmp_release_threads()
-
-
-cdef void after_fork_in_parent() noexcept nogil:
-    global pool_is_ended
-    pool_is_ended = False
-
-
 cdef void after_fork_in_child() noexcept nogil:
-    global pool_is_ended, pool_is_lost
-    pool_is_lost, pool_is_ended = not pool_is_ended, False
     note_main_thread(NULL)
 
 
+cdef int error = start_runtime() or pthread_atfork(NULL, NULL, after_fork_in_child)
+if error:
+    raise OSError(error, os.strerror(error))
 # Any thread may be importing us, but only the main one runs pending calls.
 Py_AddPendingCall(note_main_thread, NULL)
-os.register_at_fork(before=before_fork)
-# Unlike Python's hooks, these also see a fork that C code makes.
-pthread_atfork(NULL, after_fork_in_parent, after_fork_in_child)

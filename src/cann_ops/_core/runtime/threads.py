@@ -1,13 +1,16 @@
 """How many threads a call gets."""
 
+import ctypes
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from ..scalars import integer
-from . import machine
+from . import team
 from .status import read_status
+from .team import THREAD_LIMIT
 
 # Waking a team costs more than it saves on calls shorter than this, in nanoseconds.
 SERIAL_BELOW = 40_000
@@ -19,11 +22,13 @@ def _quota() -> int:
         read_status(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us").strip() for name in ("quota", "period")
     ]
     if not words[0].isdigit():
-        return machine.THREAD_LIMIT
-    return min(math.ceil(int(words[0]) / int(words[1])), machine.THREAD_LIMIT)
+        return THREAD_LIMIT
+    return min(math.ceil(int(words[0]) / int(words[1])), THREAD_LIMIT)
 
 
 _QUOTA = _quota()
+# See thread_count.cpp. ctypes keeps its symbols local, whatever flags imports are given.
+_LIBRARY = ctypes.PyDLL(os.path.join(os.path.dirname(team.__file__), "libgomp_cann_ops.so"))
 _chosen: int | None = None
 _override: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -36,9 +41,9 @@ def get_num_threads() -> int:
     >>> get_num_threads() >= 1
     True
     """
-    if not machine.OPENMP_VERSION:
+    if not team.IS_PARALLEL:
         return 1
-    return _override.get() or _chosen or min(machine.max_threads(), _QUOTA)
+    return _override.get() or _chosen or min(_LIBRARY.omp_get_max_threads(), _QUOTA)
 
 
 def set_num_threads(n: int | None) -> None:
@@ -47,8 +52,8 @@ def set_num_threads(n: int | None) -> None:
     Parameters
     ----------
     n : int or None
-        From 1 to 512. None restores the default: OpenMP's own count, which follows
-        ``OMP_NUM_THREADS`` and threadpoolctl, capped by the container's CPU quota.
+        From 1 to 512. None restores the default: the CPUs that the process may use, unless
+        ``OMP_NUM_THREADS`` or threadpoolctl says otherwise, capped by the container's CPU quota.
 
     Examples
     --------
@@ -60,16 +65,15 @@ def set_num_threads(n: int | None) -> None:
     global _chosen
     if n is not None:
         n = integer("n", n)
-        # libgomp ends the process if it cannot start a thread.
-        if not 1 <= n <= machine.THREAD_LIMIT:
-            raise ValueError(f"n must be from 1 to {machine.THREAD_LIMIT}, got {n}")
+        if not 1 <= n <= THREAD_LIMIT:
+            raise ValueError(f"n must be from 1 to {THREAD_LIMIT}, got {n}")
     _chosen = n
 
 
 @contextmanager
 def using_threads(n: int) -> Iterator[None]:
     """Give calls on this Python thread n threads."""
-    token = _override.set(min(n, machine.THREAD_LIMIT))
+    token = _override.set(min(n, THREAD_LIMIT))
     try:
         yield
     finally:

@@ -1,6 +1,6 @@
 // Taking denormal numbers as 0. On many CPUs each operation on one costs over a hundred cycles.
 //
-// The setting is the thread's own, so a task that changes it restores it before it returns.
+// The modes are the thread's own, so a task that changes them restores them before it returns.
 #pragma once
 
 #include "types.h"
@@ -9,36 +9,47 @@ namespace simd {
 
 #if defined(__x86_64__)
 
-SIMD_INLINE void restore_denormals(uint64_t state) {
-    const uint32_t control = state;
-    asm volatile("ldmxcsr %0" : : "m"(control) : "memory");
-}
+constexpr uint64_t FLUSHES_DENORMALS = 0x8040;  // for results, and for operands
 
-SIMD_INLINE uint64_t flush_denormals() {
+SIMD_INLINE uint64_t float_modes() {
     uint32_t control;
     asm volatile("stmxcsr %0" : "=m"(control));
-    restore_denormals(control | 0x8040);  // for results, and for operands
     return control;
+}
+
+SIMD_INLINE void set_float_modes(uint64_t modes) {
+    const uint32_t control = modes;
+    asm volatile("ldmxcsr %0" : : "m"(control) : "memory");
 }
 
 #elif defined(__aarch64__)
 
-SIMD_INLINE void restore_denormals(uint64_t state) {
-    asm volatile("msr fpcr, %0" : : "r"(state) : "memory");
-}
+constexpr uint64_t FLUSHES_DENORMALS = 1 << 24;
 
-SIMD_INLINE uint64_t flush_denormals() {
+SIMD_INLINE uint64_t float_modes() {
     uint64_t control;
     asm volatile("mrs %0, fpcr" : "=r"(control));
-    restore_denormals(control | 1 << 24);
     return control;
+}
+
+SIMD_INLINE void set_float_modes(uint64_t modes) {
+    asm volatile("msr fpcr, %0" : : "r"(modes) : "memory");
 }
 
 #else
 
-SIMD_INLINE void restore_denormals(uint64_t) {}
-SIMD_INLINE uint64_t flush_denormals() { return 0; }
+constexpr uint64_t FLUSHES_DENORMALS = 0;
+
+SIMD_INLINE uint64_t float_modes() { return 0; }
+SIMD_INLINE void set_float_modes(uint64_t) {}
 
 #endif
+
+// Returns the modes to restore.
+SIMD_INLINE uint64_t flush_denormals(bool flushes) {
+    const uint64_t modes = float_modes();
+    if (flushes) set_float_modes(modes | FLUSHES_DENORMALS);
+    return modes;
+}
 
 }  // namespace simd

@@ -125,8 +125,8 @@ cdef extern from "simd/shuffles.h" namespace "simd" nogil:
 
 
 cdef extern from "simd/denormals.h" namespace "simd" nogil:
-    size_t flush_denormals()
-    void restore_denormals(size_t state)
+    size_t flush_denormals(bint flushes)
+    void set_float_modes(size_t modes)
 
 
 cdef extern from "simd/lookups.h" namespace "simd" nogil:

@@ -1,0 +1,50 @@
+// Waiting for another thread without keeping a core from other programs.
+#pragma once
+
+#include <sched.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+namespace runtime {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+// Waking a thread takes about as long as a small call, so a waiter first polls for this long. It
+// yields between polls, which gives its core to any thread that has work.
+constexpr auto POLL_FOR = 200us;
+
+class Event {
+  public:
+    // Whether `ready`, which must read only atomics, came true in time.
+    template <class Ready>
+    bool wait_for(Clock::duration timeout, Ready ready) {
+        if (ready()) return true;
+        for (const auto stop = Clock::now() + POLL_FOR; Clock::now() < stop;) {
+            sched_yield();
+            if (ready()) return true;
+        }
+        std::unique_lock lock(mutex);
+        sleepers++;
+        const bool in_time = condition.wait_for(lock, timeout, ready);
+        sleepers--;
+        return in_time;
+    }
+
+    // Call this after making `ready` true. Either the waiter sees that, or this sees the waiter.
+    void notify() {
+        if (sleepers == 0) return;
+        { std::lock_guard until_it_sleeps(mutex); }
+        condition.notify_all();
+    }
+
+  private:
+    std::atomic<int> sleepers{0};
+    std::mutex mutex;
+    std::condition_variable condition;
+};
+
+}  // namespace runtime
