@@ -1,12 +1,15 @@
 """Vision operators from Huawei's CANN, as an independent library for the CPU.
 
-The array functions are here. `cann_ops.acl` has CANN's own calls, and `cann_ops.torch` the PyTorch
-drop-ins; neither is imported until it is asked for.
+The array functions are here. `cann_ops.acl` has CANN's own calls, `cann_ops.ndimage` and
+`cann_ops.torch` the drop-ins, and `cann_ops.dask` the lazy forms. Each loads on first use.
 """
+
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
 
 from ._core.runtime.info import runtime_info
 from ._core.runtime.threads import get_num_threads, set_num_threads
-from ._switch import accelerate
+from ._switch import accelerate, install
 from .ops._col2im import col2im
 from .ops._deform_attention import deform_attention
 from .ops._deform_attention_backward import deform_attention_backward
@@ -39,6 +42,7 @@ __all__ = [
     "grid_sample",
     "grid_sample_backward",
     "im2col",
+    "install",
     "pack",
     "promote_types",
     "resize",
@@ -46,3 +50,14 @@ __all__ = [
     "set_num_threads",
     "warp",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    if name in ("acl", "dask", "ndimage", "torch"):
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What ``%load_ext cann_ops`` calls."""
+    install()

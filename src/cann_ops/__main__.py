@@ -1,28 +1,34 @@
 """``python -m cann_ops``: run a program with our kernels under the libraries that it uses.
 
-By now this process has loaded NumPy and OpenMP, which a program may wish to configure first. So it
+By now this process has loaded NumPy, which a program may wish to configure first. So it
 turns into a fresh Python that runs the program itself, with `_switch/startup` on ``PYTHONPATH``.
 Arguments, ``__main__``, tracebacks and exit status are then Python's own, and child Pythons follow.
 """
 
 import getopt
 import os
+import runpy
+import shutil
 import sys
-import tempfile
+import sysconfig
+import traceback
 from typing import NoReturn
 
+from . import __version__
+from ._switch import _tally
 from ._switch._workers import MAIN_PROCESS
 from ._switch.startup import cann_ops_report
 
 USAGE = """\
-usage: python -m cann_ops [--report] script.py [arguments]
-       python -m cann_ops [--report] -m module [arguments]
+usage: python -m cann_ops [--report] (script.py | -m module | -c code | command) [arguments]
 """
 HELP = f"""{USAGE}
 Run a program with cann_ops's kernels under scipy.ndimage, PyTorch, torchvision and transformers.
+A command is a console script on PATH, such as pytest.
 
-  --report    at exit, print to stderr what ran on them, and what was passed on and why
-  -h, --help  print this help
+  --report       at exit, print to stderr what ran on them, and what was passed on and why
+  -V, --version  print the version of cann_ops
+  -h, --help     print this help
 """
 
 
@@ -37,13 +43,42 @@ def _parse(arguments: list[str]) -> tuple[bool, list[str]]:
         if argument in ("-h", "--help"):
             print(HELP, end="")
             sys.exit(0)
+        if argument in ("-V", "--version"):
+            print(f"cann_ops {__version__}")
+            sys.exit(0)
         if argument == "--report":
             continue
         if argument.startswith("-") and argument[:2] not in ("-", "-m", "-c") and argument != "--":
             _refuse(f"unknown option {argument}")
         if arguments[index:] != ["--"]:
             return index > 0, arguments[index:]
-    _refuse("a script, or -m and a module, is expected")
+    _refuse("a script, a command, -m and a module, or -c and code is expected")
+
+
+def _refuse_another_runner() -> None:
+    """A profiler or a debugger that runs this module would vanish with this process."""
+    frames = [frame.f_globals for frame, _ in traceback.walk_stack(sys._getframe())]
+    runners = [names for names in frames if names is not globals() and names is not vars(runpy)]
+    if not runners:
+        return
+    print(
+        "cann_ops starts a new Python, which would replace the tool that is running it. Put\n"
+        "-m cann_ops first, as in `python -m cann_ops -m cProfile script.py', or call\n"
+        "cann_ops.install() in the program.",
+        file=sys.stderr,
+        flush=True,
+    )
+    # These two would swallow the status, and print a profile of this refusal.
+    if os.path.basename(runners[-1].get("__file__", "")) in ("cProfile.py", "profile.py"):
+        os._exit(2)
+    sys.exit(2)
+
+
+def _console_script(name: str) -> str | None:
+    """Where the command is, unless Python itself can run something of that name."""
+    if name.startswith("-") or os.path.isfile(name) or os.path.isfile(f"{name}/__main__.py"):
+        return None
+    return shutil.which(name) or shutil.which(name, path=sysconfig.get_path("scripts"))
 
 
 def _interpreter_options() -> list[str]:
@@ -65,8 +100,7 @@ def _environment(report: bool) -> dict[str, str]:
     environment["PYTHONPATH"] = os.pathsep.join([startup, *others])
     environment[MAIN_PROCESS] = str(os.getpid())
     if report:
-        folder = tempfile.mkdtemp(prefix="cann_ops-report-")
-        environment[cann_ops_report.SETTING] = f"{os.getpid()}:{folder}"
+        environment[cann_ops_report.SETTING] = _tally.create_file()
     return environment
 
 
@@ -74,8 +108,17 @@ def _main() -> None:
     report, program = _parse(sys.argv[1:])
     if sys.flags.no_site:
         _refuse("the switch needs the site module, so it cannot run under -S")
-    command = [sys.executable, *_interpreter_options(), *program]
-    os.execve(sys.executable, command, _environment(report))
+    _refuse_another_runner()
+    options, script = _interpreter_options(), _console_script(program[0])
+    # A console script names its own Python, unless this one was given options for it.
+    python = [] if script and not options else [sys.executable, *options]
+    command = [*python, script or program[0], *program[1:]]
+    try:
+        os.execve(command[0], command, _environment(report))
+    except OSError as error:
+        reason = f"[Errno {error.errno}] {error.strerror}"
+        print(f"{sys.executable}: can't run {command[0]!r}: {reason}", file=sys.stderr)
+        sys.exit(2)
 
 
 if __name__ == "__main__":

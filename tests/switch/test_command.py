@@ -1,10 +1,13 @@
 """python -m cann_ops is Python, but for the kernels."""
 
 import os
+import signal
+import sys
 import textwrap
 
 import pytest
 
+import cann_ops
 from tests.switch.commands import python, reported
 
 ZOOM = "scipy.ndimage.zoom"
@@ -73,6 +76,128 @@ def test_bad_usage_has_pythons_status(folder, arguments):
 def test_help(folder):
     status, output, _ = python("-m", "cann_ops", "-h", cwd=folder)
     assert status == 0 and "--report" in output
+
+
+@pytest.mark.parametrize("option", ["--version", "-V"])
+def test_version(folder, option):
+    expected = 0, f"cann_ops {cann_ops.__version__}\n", ""
+    assert python("-m", "cann_ops", option, cwd=folder) == expected
+
+
+def with_tool(folder, text):
+    (folder / "bin").mkdir()
+    (folder / "bin/tool").write_text(text)
+    (folder / "bin/tool").chmod(0o755)
+    return {"PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+
+
+@pytest.mark.parametrize("options", [[], ["-O"]])
+def test_a_console_script(folder, options):
+    source = f"""#!{sys.executable}
+import sys, numpy, scipy.ndimage
+scipy.ndimage.zoom(numpy.ones((200, 200)), 2)
+print(*sys.argv, __debug__)
+sys.exit(3)
+"""
+    env = with_tool(folder, source)
+    (folder / "tool").mkdir()  # Python could not run this.
+    command = *options, "-m", "cann_ops", "--report", "tool", "a b", "--version"
+    status, output, errors = python(*command, cwd=folder, env=env)
+    assert (status, output) == (3, f"{folder}/bin/tool a b --version {not options}\n")
+    assert f"seconds\n  {ZOOM}" in errors
+
+
+def test_a_file_comes_before_a_command(folder):
+    env = with_tool(folder, "#!/bin/sh\nexit 3")
+    (folder / "tool").write_text("exit(4)")
+    assert python("-m", "cann_ops", "tool", cwd=folder, env=env)[0] == 4
+
+
+def test_a_command_that_cannot_run(folder):
+    env = with_tool(folder, "#!/absent/python\n")
+    status, _, errors = python("-m", "cann_ops", "tool", cwd=folder, env=env)
+    assert status == 2
+    assert "can't run" in errors and "Traceback" not in errors
+
+
+def test_a_profiler_must_come_after_the_switch(folder):
+    status, output, errors = python("-m", "cProfile", "-m", "cann_ops", "leave.py", cwd=folder)
+    assert (status, output) == (2, "")
+    assert "-m cann_ops first" in errors
+    assert "function calls" in python("-m", "cann_ops", "-m", "cProfile", "leave.py", cwd=folder)[1]
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "message"),
+    [
+        ("os.kill(os.getpid(), 15)", -signal.SIGTERM, ""),
+        ("shutil.rmtree(os.environ['TMPDIR']); os.mkdir(os.environ['TMPDIR'])", 0, ZOOM),
+        ("os.closerange(3, 99); files = [open('mine', 'w') for _ in range(9)]", 0, "no report"),
+    ],
+)
+def test_the_report_leaves_no_trace_however_a_program_ends(folder, ending, status, message):
+    temporary = folder / "temporary"
+    temporary.mkdir()
+    zoom = "scipy.ndimage.zoom(numpy.ones((200, 200)), 2)"
+    source = f"import os, shutil, numpy, scipy.ndimage; {zoom}; {ending}; {zoom}"
+    command = "-m", "cann_ops", "--report", "-c", source
+    ended = python(*command, cwd=folder, env={"TMPDIR": str(temporary)})
+    assert ended[0] == status
+    assert message in ended[2] and "Traceback" not in ended[2]
+    assert not list(temporary.iterdir())
+
+
+SERVED = """
+import numpy, sys
+from scipy.ndimage import zoom
+seen = set()
+sys.setprofile(lambda frame, *_: seen.add(frame.f_globals["__name__"]))
+zoom(numpy.ones((200, 200)), 2)
+sys.setprofile(None)
+print("cann_ops.ops._separable" in seen)
+"""
+
+
+def test_install_outlasts_blocks(folder):
+    first = "import cann_ops\nwith cann_ops.accelerate():\n    cann_ops.install()\n"
+    assert python("-c", first + SERVED, cwd=folder)[1:] == ("True\n", "")
+    assert python("-c", "import cann_ops" + SERVED, cwd=folder)[1:] == ("False\n", "")
+
+
+def test_load_ext_in_a_kernel(tmp_path, monkeypatch):
+    from jupyter_client.manager import run_kernel
+
+    for name in "IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR":
+        monkeypatch.setenv(name, str(tmp_path))
+    printed = []
+    with run_kernel(startup_timeout=300) as client:
+        for cell in SERVED, "%load_ext cann_ops", SERVED:
+            reply = client.execute_interactive(
+                cell,
+                timeout=300,
+                output_hook=lambda message: printed.append(message["content"].get("text", "")),
+            )
+            assert reply["content"]["status"] == "ok"
+    assert "".join(printed).split() == ["False", "True"]
+
+
+def test_subpackages_load_on_first_use(folder):
+    source = """if True:
+        import sys, cann_ops
+        assert "cann_ops.acl" not in sys.modules and not hasattr(cann_ops, "absent")
+        print(cann_ops.ndimage.__name__, cann_ops.acl.__name__, cann_ops.dask.__name__)
+    """
+    assert python("-c", source, cwd=folder)[1] == "cann_ops.ndimage cann_ops.acl cann_ops.dask\n"
+
+
+@pytest.mark.parametrize("library", ["torch", "torchvision", "scipy/ndimage"])
+def test_a_library_that_we_cannot_serve_imports_quietly(tmp_path, library):
+    (tmp_path / library).mkdir(parents=True)
+    for part in library, library.split("/")[0]:
+        (tmp_path / part / "__init__.py").write_text("__version__ = '0.1'")
+    source = f"import {library.replace('/', '.')}; print('imported')"
+    expected = 0, "imported\n", ""
+    assert python("-Werror", "-m", "cann_ops", "-c", source, cwd=tmp_path) == expected
 
 
 def test_the_users_sitecustomize_still_runs(folder):

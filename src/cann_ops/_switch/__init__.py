@@ -11,9 +11,9 @@ the reason to pass the call on to the library's own code.
 """
 
 from ._blocks import Blocks
-from ._libraries import EVERYTHING
+from ._libraries import EVERYTHING, install
 
-__all__ = ["accelerate"]
+__all__ = ["accelerate", "install"]
 
 
 def accelerate() -> Blocks:

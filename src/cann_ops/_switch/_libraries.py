@@ -9,17 +9,18 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from operator import methodcaller
+from types import ModuleType
 
-from . import _workers
+from . import _tally, _workers
 from ._blocks import LOCK, Blocks
 from ._dynamo import untraced
-from .startup.cann_ops_imports import MODELS, SERVERS, Watcher, server_of
+from .startup.cann_ops_imports import MODELS, SERVERS, Watcher, attempt, server_of
 
 Undo = list[Callable[[], object]]
 
 _undo: dict[str, Undo] = {}  # By the name of the library's module.
 _complete: set[str] = set()  # Those whose serving, or restoring, was not cut short.
-_for_good = False  # Whether the process runs under ``python -m cann_ops``.
+_for_good = False  # Whether the switch is on for the rest of the process.
 
 
 def _wanted(name: str) -> bool:
@@ -31,6 +32,15 @@ def _serve(name: str) -> None:
     module = sys.modules.get(name)
     if module is None or name in _complete or not _wanted(name):
         return
+    failure = attempt(_serve_afresh, name, module)
+    if failure is not None:
+        with LOCK:
+            _restore(name)
+            _complete.add(name)
+        _tally.record(name, f"not served at all, since this version differs: {failure!r}")
+
+
+def _serve_afresh(name: str, module: ModuleType) -> None:
     # Outside the lock, which a thread that is importing the same modules may be waiting for.
     server = import_module(f".{server_of(name)}", __package__)
     with LOCK:
@@ -85,6 +95,25 @@ def serve_for_good(name: str) -> None:
     if first:
         _serve_loaded()
     _serve(name)
+
+
+def install() -> None:
+    """Turn the switch on for the rest of the process.
+
+    It does what `accelerate` does, without a block to leave. In IPython or Jupyter,
+    ``%load_ext cann_ops`` calls it. Calling it again does nothing.
+
+    Examples
+    --------
+    >>> install()  # doctest: +SKIP
+    """
+    global _for_good
+    EVERYTHING.__enter__()
+    _for_good = True
+
+
+def is_on_for_good() -> bool:
+    return _for_good
 
 
 def _after_fork() -> None:

@@ -1,11 +1,12 @@
 """Count and time calls for ``--report``.
 
-Each process keeps its tally in a mapped file, so a worker that is killed has still been counted.
+Each process keeps its tally in its part of a mapped file, so a worker that is killed has still been counted.
 `startup/cann_ops_report.py` has the format.
 """
 
 import mmap
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -15,10 +16,9 @@ from time import perf_counter
 from typing import Any
 
 from ._dynamo import untraced
-from .startup.cann_ops_report import NUMBERS, ROW, SETTING
+from .startup.cann_ops_report import NUMBERS, ROW, ROWS, SETTING, open_file
 
-FOLDER = os.environ.get(SETTING, "").partition(":")[2]  # Empty without --report.
-_ROWS = 1024
+REPORT = os.environ.get(SETTING, "")  # Empty without --report.
 _ROWS_FOR_REASONS = 960  # A reason may quote an argument, so there is no end to them.
 _paused = ContextVar("paused", default=False)
 
@@ -41,7 +41,7 @@ class _Tally:
         if reason and len(self._rows) >= _ROWS_FOR_REASONS:
             reason = "other reasons"
         if (function, reason) not in self._rows:
-            self._memory = self._memory or _new_file()
+            self._memory = self._memory or _new_block()
             row = memoryview(self._memory)[len(self._rows) * ROW :][:ROW]
             text = f"{function}\t{' '.join(reason.split())}".encode(errors="replace")
             row[NUMBERS:] = text[: ROW - NUMBERS].ljust(ROW - NUMBERS, b"\0")
@@ -49,12 +49,25 @@ class _Tally:
         return self._rows[function, reason]
 
 
-def _new_file() -> mmap.mmap:
-    # The folder is gone if this process has outlived the one that printed the report.
-    with suppress(OSError), tempfile.NamedTemporaryFile(dir=FOLDER, delete=False) as file:
-        file.truncate(_ROWS * ROW)
-        return mmap.mmap(file.fileno(), 0)
-    return mmap.mmap(-1, _ROWS * ROW)
+def create_file() -> str:
+    """Return the value of `SETTING`. On Linux the file has no name, so none is left behind."""
+    descriptor, path = tempfile.mkstemp(prefix="cann_ops-report-")
+    if sys.platform == "linux":
+        os.unlink(path)
+        os.set_inheritable(descriptor, True)
+        path = f"/proc/{os.getpid()}/fd/{descriptor}"
+    status = os.fstat(descriptor)
+    return f"{os.getpid()}:{status.st_dev}:{status.st_ino}:{path}"
+
+
+def _new_block() -> mmap.mmap:
+    # The file is gone if this process has outlived the one that printed the report.
+    with suppress(FileNotFoundError, PermissionError), open_file(REPORT) as file:
+        os.lockf(file.fileno(), os.F_LOCK, 0)  # until it is closed
+        end = file.seek(0, os.SEEK_END)
+        file.truncate(end + ROWS * ROW)
+        return mmap.mmap(file.fileno(), ROWS * ROW, offset=end)
+    return mmap.mmap(-1, ROWS * ROW)
 
 
 _tally = _Tally()
@@ -63,7 +76,7 @@ os.register_at_fork(after_in_child=lambda: globals().update(_tally=_Tally()))
 
 def record(function: str, reason: str = "", seconds: float = 0.0) -> None:
     """Count a call that was served or, with a reason, passed on."""
-    if FOLDER:
+    if REPORT:
         _tally.add(function, reason, seconds)
 
 
@@ -87,4 +100,4 @@ def reported(function: str, offer: Callable[..., Any]) -> Callable[..., Any]:
         _tally.add(function, result if type(result) is str else "", perf_counter() - start)
         return result
 
-    return counting if FOLDER else offer
+    return counting if REPORT else offer

@@ -21,7 +21,7 @@ def is_main() -> bool:
 def limit_threads() -> None:
     """Keep to one thread, unless the program or its user has chosen a number."""
     if threads._chosen is None:
-        # Read here, since OpenMP may have read it before the program set it.
+        # Read here, since the program may have set it after our import.
         asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
         count = max(int(asked), 1) if asked.isdecimal() else 1
         threads.set_num_threads(min(count, threads.get_num_threads()))

@@ -28,6 +28,22 @@ def server_of(name: str) -> str | None:
     return SERVERS.get(name)
 
 
+def attempt(function: Callable[..., Any], *args: object) -> Any:
+    """Call a function that relies on another library, and return its result or its exception.
+
+    A library that is too old or has changed fails every time. An exception that does not come
+    again was not the library's but the program's own, as from a signal handler, and is raised.
+    """
+    try:
+        return function(*args)
+    except Exception as first:
+        try:
+            function(*args)
+        except type(first):
+            return first
+        raise
+
+
 class Watcher:
     """A finder for ``sys.meta_path`` that calls `loaded(name)` once a served module has run."""
 
@@ -74,10 +90,7 @@ def serve_on_import() -> None:
 
 
 def _serve_for_good(name: str) -> None:
-    from importlib.util import find_spec
-
-    # A child may belong to another environment, without cann_ops or with one that has no switch.
-    if find_spec("cann_ops") and find_spec("cann_ops._switch"):
-        from cann_ops._switch._libraries import serve_for_good
-
-        serve_for_good(name)
+    # A child may belong to another environment, where cann_ops is absent or cannot be imported.
+    libraries = attempt(__import__, "cann_ops._switch._libraries", None, None, ["serve_for_good"])
+    if not isinstance(libraries, Exception):
+        libraries.serve_for_good(name)

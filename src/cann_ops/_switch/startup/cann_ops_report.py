@@ -1,51 +1,62 @@
-"""Print ``--report`` from the tallies that the program's processes have left in one folder.
+"""Print ``--report`` from the tallies that the program's processes have left in one file.
 
-A tally is a file of `ROW`-byte rows: seconds and calls as two doubles, then "function<tab>reason",
-padded with zeros. Calls that were served have no reason. `_switch/_tally.py` writes them.
+Each has a block of `ROWS` rows of `ROW` bytes: seconds and calls as two doubles, then
+"function<tab>reason", padded with zeros. Calls that were served have no reason. `_switch/_tally.py`
+writes them.
 """
 
 import atexit
+import io
 import os
 import sys
 
-SETTING = "CANN_OPS_REPORT"  # The variable that holds "process that prints:folder".
-ROW, NUMBERS = 256, 16
+SETTING = "CANN_OPS_REPORT"  # The variable that holds "process that prints:device:inode:path".
+ROWS, ROW, NUMBERS = 1024, 256, 16
 
 Totals = dict[tuple[str, str], tuple[int, float]]
 
 
 def print_at_exit() -> None:
-    process, _, folder = os.environ.get(SETTING, "").partition(":")
-    if process == str(os.getpid()):
+    if os.environ.get(SETTING, "").startswith(f"{os.getpid()}:"):
         # Being the first handler, it runs last.
-        atexit.register(_finish, os.getpid(), folder)
+        atexit.register(_finish, os.getpid(), os.environ[SETTING])
 
 
-def _finish(process: int, folder: str) -> None:
+def open_file(setting: str) -> io.FileIO:
+    """The path may name a descriptor, which the program may have closed and used again."""
+    _, device, inode, path = setting.split(":", 3)
+    status = os.stat(path)
+    if (status.st_dev, status.st_ino) != (int(device), int(inode)):
+        raise FileNotFoundError(path)
+    return io.FileIO(path, "r+")
+
+
+def _finish(process: int, setting: str) -> None:
     if os.getpid() != process:  # A forked child has inherited the handler.
         return
-    import shutil
     from contextlib import suppress
 
-    totals = _read(folder)
-    shutil.rmtree(folder, ignore_errors=True)
+    text = "cann_ops: no report, since the program has closed or removed its file\n"
+    with suppress(OSError), open_file(setting) as file:
+        text = _table(_read(file))
+        os.unlink(file.name)  # if it still has a name
     # The program's output comes first. If its pipe is broken, Python says so afterwards.
     with suppress(AttributeError, OSError, ValueError):
         sys.stdout.flush()
         sys.stderr.flush()
-    os.write(2, _table(totals).encode())
+    with suppress(OSError):
+        os.write(2, text.encode())
 
 
-def _read(folder: str) -> Totals:
+def _read(file: io.FileIO) -> Totals:
     totals: Totals = {}
-    for entry in os.scandir(folder):
-        with open(entry, "rb") as file:
-            while (row := file.read(ROW))[NUMBERS:].strip(b"\0"):
-                seconds, calls = memoryview(row[:NUMBERS]).cast("d")
-                text = row[NUMBERS:].rstrip(b"\0").decode(errors="ignore")
-                function, _, reason = text.partition("\t")
-                before = totals.get((function, reason), (0, 0.0))
-                totals[function, reason] = before[0] + int(calls), before[1] + seconds
+    for block in map(io.BytesIO, iter(lambda: file.read(ROWS * ROW), b"")):
+        while (row := block.read(ROW))[NUMBERS:].strip(b"\0"):
+            seconds, calls = memoryview(row[:NUMBERS]).cast("d")
+            text = row[NUMBERS:].rstrip(b"\0").decode(errors="ignore")
+            function, _, reason = text.partition("\t")
+            before = totals.get((function, reason), (0, 0.0))
+            totals[function, reason] = before[0] + int(calls), before[1] + seconds
     return totals
 
 
