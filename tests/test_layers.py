@@ -18,8 +18,8 @@ MAY_USE = {
     "ndimage": {"_core", "ops"},
     "dask": {"_core", "tensor", "ops"},
     "torch": {"_core", "ops", "_switch"},  # for accelerate(), which is the switch's
-    "_switch": {"_core", "ndimage", "torch"},
-    "__main__": {"_switch"},
+    "_switch": {"_core", "ops", "ndimage", "torch"},
+    "__main__": {"_switch", "__version__"},
     "__init__": {"_core", "tensor", "ops", "_switch"},
 }
 

@@ -3,8 +3,11 @@
 import numpy as np
 import scipy.ndimage
 
+from cann_ops import ndimage
 from tests.reference._prefilter import MARGIN, b_spline, padded_coefficients
 
+# Without their hand-over to SciPy.
+FUNCTIONS = {name: getattr(ndimage, name).__wrapped__ for name in ndimage.__all__}
 MODES = [
     "constant",
     "grid-constant",
@@ -49,10 +52,8 @@ def exact(x, positions, order=3, mode="constant", cval=0.0, prefilter=True):
 def assert_agrees(actual, expected, x, cval=0.0):
     """Within the manual's bounds of unrounded values, and then rounded to the nearest."""
     assert actual.shape == expected.shape
-    single = x.real.dtype.itemsize <= 2 or x.dtype.char in "fF"
-    single = actual.dtype.char in "fF" or (single and actual.dtype.char not in "dD")
     largest = max(np.abs(x.astype(complex)).max(initial=0), np.nan_to_num(abs(cval), posinf=0))
-    error = (1e-5 if single else 1e-9) * largest
+    error = (2e-7 if actual.dtype.char in "fF" else 1e-9) * largest
     if actual.dtype.kind in "iu":
         limits = np.iinfo(actual.dtype)
         expected, error = np.clip(expected, limits.min, limits.max), error + 0.5

@@ -10,7 +10,8 @@ import pytest
 import scipy.ndimage
 
 from cann_ops import ndimage
-from cann_ops.ndimage._served import FUNCTIONS, NotServed
+from cann_ops.ndimage._arguments import NotServed
+from tests.ndimage.definition import FUNCTIONS
 from tests.support import run_python
 
 X = np.arange(6.0).reshape(2, 3)
@@ -285,7 +286,7 @@ def test_a_scan_and_its_coordinates_are_not_copied(name, order, layout):
     result = FUNCTIONS[name](x, *where, order=order, cval=-1024)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    coefficients = 4 * x.size * (order > 1)
+    coefficients = 8 * x.size * (order > 1)
     # The separable passes reorder the smaller array if the two run through memory differently.
     reordered = result.nbytes * (layout == "F" and name in ("shift", "zoom"))
     assert peak < result.nbytes + coefficients + reordered + 0.75 * x.nbytes

@@ -10,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cann_ops import ndimage
-from cann_ops.ndimage._served import FUNCTIONS
-from tests.ndimage.definition import INEXACT, MODES, assert_agrees, exact
+from tests.ndimage.definition import FUNCTIONS, INEXACT, MODES, assert_agrees, exact
 from tests.support import (
     LAYOUTS,
     WRITABLE_LAYOUTS,

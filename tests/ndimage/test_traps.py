@@ -1,10 +1,15 @@
 """Inputs that are easy to get wrong, and those on which we differ from SciPy on purpose."""
 
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cann_ops import ndimage
+from cann_ops.ndimage._geometry import cosine_and_sine
 from tests.ndimage.definition import MODES
 
 pytestmark = pytest.mark.usefixtures("level")
@@ -84,10 +89,76 @@ def test_zooming_labels():
 
 
 @pytest.mark.parametrize("layout", ["C", "F"])
-def test_a_tie_falls_alike_in_every_layout(layout):
+def test_a_tie_falls_as_in_scipy_in_every_layout(layout):
     x, out = np.asarray(np.arange(9).reshape(3, 3), order=layout), np.empty((3, 3), int, layout)
     ndimage.affine_transform(x, [[0.7, 0.1, 0.6], [0, 1, 0]], output=out, order=0)
-    assert out[1, 2] == 8
+    assert out[1, 2] == 5  # 0.6 + 0.7 + 0.2 is just under 1.5
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("angle", [30, 45, -60, 150, 1110])
+def test_turned_labels_are_scipys(angle, mode):
+    labels = np.random.default_rng(0).integers(0, 200, (201, 200), np.uint8)
+    options = {"order": 0, "mode": mode}
+    # Only the rim may differ, where SciPy's rounding loses a sample.
+    differ = ndimage.rotate(labels, angle, **options) != scipy.ndimage.rotate(
+        labels, angle, **options
+    )
+    assert differ.sum() <= 4 * (mode in ("constant", "wrap"))
+
+
+def test_sines_have_scipys_last_bits():
+    angles = [*np.arange(-720, 720, 0.5), *np.random.default_rng(0).uniform(-1e4, 1e4, 2000)]
+    expected = np.stack([scipy.special.cosdg(angles), scipy.special.sindg(angles)], 1)
+    assert_array_equal([cosine_and_sine(angle) for angle in angles], expected)
+
+
+RESAMPLINGS = [
+    partial(ndimage.zoom, zoom=1.2, mode="mirror"),
+    partial(ndimage.rotate, angle=10, mode="nearest"),
+    partial(ndimage.shift, shift=0.3, mode="grid-wrap"),
+]
+
+
+@pytest.mark.parametrize("function", RESAMPLINGS)
+@pytest.mark.parametrize("order", range(6))
+@pytest.mark.parametrize("value", [10, -3.4e38, 1e-36, 1e-42])
+def test_flat_float32_stays_flat_at_every_order(value, order, function):
+    assert (function(np.full((64, 64), value, np.float32), order=order) == np.float32(value)).all()
+
+
+@pytest.mark.parametrize("function", RESAMPLINGS)
+def test_a_corner_of_no_data_stays_local(function):
+    x = np.ones((256, 256), np.float32)
+    x[:4, :4] = -3.4e38
+    result = function(x)
+    assert not np.isnan(result).any()
+    assert_array_equal(result[110:170, 110:170], 1)
+
+
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_a_mask_whose_true_bytes_are_255(order):
+    mask = np.full((40, 40), 255, np.uint8).view(bool)
+    assert ndimage.zoom(mask, 1.7, order=order).all()
+    assert ndimage.rotate(mask, 20, order=order, mode="mirror").all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "call"),
+    [
+        ("i2", (99,) * 3, partial(ndimage.map_coordinates, coordinates=np.ones((3, 99)) / 3)),
+        ("?", (150,) * 3, partial(ndimage.affine_transform, matrix=np.eye(3) + 0.1)),
+        ("f4", (50, 50, 50, 8), partial(ndimage.affine_transform, matrix=np.eye(4) / 2)),
+    ],
+)
+def test_a_few_points_convert_no_whole_input(dtype, shape, call):
+    x = np.ones(shape, dtype)
+    patch = {"output_shape": (8,) * x.ndim} if "matrix" in call.keywords else {"output": float}
+    tracemalloc.start()
+    assert call(x, order=1, **patch).all()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 10
 
 
 def test_flat_regions_stay_flat():

@@ -26,7 +26,7 @@ FILES = {
     "interrupt.py": "raise KeyboardInterrupt",
     "syntax.py": "1 +",
     "scipy_fails.py": "from scipy.ndimage import zoom; import numpy as np\n"
-    "zoom(np.ones((90, 90)), 2, grid_mode=True); zoom(np.ones((90, 90)), 2, mode='none')",
+    "zoom(np.ones((190, 190)), 2, grid_mode=True); zoom(np.ones((190, 190)), 2, mode='none')",
 }
 
 
@@ -224,13 +224,13 @@ def test_the_report_gives_calls_and_reasons(tmp_path):
         from scipy import ndimage
         import cann_ops
 
-        x = np.ones((64, 64))
+        x = np.ones((200, 200))
         with cann_ops.accelerate():
             ndimage.zoom(x, 2)
         ndimage.zoom(x, 2)
         ndimage.zoom(x[:4, :4], 2)
         ndimage.rotate(np.ma.array(x), 10)
-        ndimage.affine_transform(np.ones((6, 6, 6, 6)), np.eye(4) + 0.1)
+        ndimage.affine_transform(np.ones((12, 12, 12, 12)), np.eye(4) + 0.1)
         print([name for name in ("torch", "transformers") if name in sys.modules])
     """
     assert reported(tmp_path, source) == (
@@ -252,7 +252,7 @@ WORKERS = """
         from scipy.ndimage import zoom
         import cann_ops
 
-        assert zoom(np.ones((64, 64)), 2).shape == (128, 128)
+        assert zoom(np.ones((200, 200)), 2).shape == (400, 400)
         return cann_ops.get_num_threads()
 
     if __name__ == "__main__":

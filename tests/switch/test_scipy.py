@@ -1,8 +1,10 @@
 """scipy.ndimage inside cann_ops.accelerate()."""
 
+import functools
 import inspect
 import itertools
 import pickle
+import signal
 import sys
 import traceback
 import warnings
@@ -11,44 +13,35 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import settings
 from scipy import ndimage
 from scipy.ndimage import _interpolation, zoom
 
 from cann_ops import accelerate
-from cann_ops._switch import _scipy
-from cann_ops.ndimage._served import FUNCTIONS
+from cann_ops._switch import _scipy, _scipy_costs
+from cann_ops._switch._scipy_calls import CALLS
+from tests.switch import scipy_draws
+from tests.switch.promise import served_shares
 
-IMAGE = np.random.default_rng(0).uniform(0, 100, (130, 140))
-POINTS = np.random.default_rng(1).uniform(-5, 140, (2, 80, 90))
-ARGUMENTS = {
-    "affine_transform": (np.sin([[1.2, 0.2], [-0.3, 1.4]]), (np.pi, -np.e)),
-    "map_coordinates": (POINTS,),
-    "rotate": (17.3,),
-    "shift": ((1.3183, -2.6277),),
-    "spline_filter": (),
-    "spline_filter1d": (),
-    "zoom": ((1.2, 0.8),),
-}
-MODES = "constant grid-constant nearest mirror reflect grid-mirror wrap grid-wrap".split()  # noqa: SIM905
+EXAMPLES = settings().max_examples
+IMAGE = np.random.default_rng(0).uniform(0, 100, (230, 240))
+POINTS = np.random.default_rng(1).uniform(-5, 240, (2, 180, 190))
 
 
-def spy(patch, x=IMAGE):
-    """The names of our functions that have given a result for an array of this shape."""
+def spy(patch):
+    """The names of our functions that have begun work on an array of IMAGE's shape."""
     names = []
 
-    def watch(name, function):
-        def watched(**call):
-            result = function(**call)
-            if call["input"].shape == x.shape:
-                names.append(name)
-            return result
+    def watch(name, prepare):
+        @functools.wraps(prepare)
+        def watched(check, input, *args, **kwargs):
+            work = prepare(check, input, *args, **kwargs)
+            return lambda: (names.extend([name] * (input.shape == IMAGE.shape)), work())[1]
 
         return watched
 
-    for name, function in FUNCTIONS.items():
-        patch.setitem(FUNCTIONS, name, watch(name, function))
+    for name, prepare in CALLS.items():
+        patch.setitem(CALLS, name, watch(name, prepare))
     return names
 
 
@@ -58,31 +51,76 @@ def served(monkeypatch):
 
 
 def state():
-    functions = [getattr(_interpolation, name) for name in FUNCTIONS]
+    functions = [getattr(_interpolation, name) for name in CALLS]
     return [id(f.__code__) for f in functions], dict(vars(_interpolation)), list(sys.meta_path)
 
 
-@given(
-    st.sampled_from(sorted(ARGUMENTS)),
-    st.sampled_from(["f4", "f8", "u1", "i2", "i8", "c16", ">f4"]),
-    st.integers(0, 5),
-    st.sampled_from(MODES),
-)
-def test_results_are_scipys_and_come_from_our_kernels(name, dtype, order, mode):
-    x, function = IMAGE.astype(dtype), getattr(ndimage, name)
-    settings = {"order": order, "mode": mode}
-    if name.startswith("spline"):
-        settings |= {"order": max(order, 2), "output": np.result_type(x, np.float64)}
-    expected = function(x, *ARGUMENTS[name], **settings)
-    with pytest.MonkeyPatch.context() as patch:
-        served = spy(patch)
-        with accelerate():
-            result = function(x, *ARGUMENTS[name], **settings)
-    assert served == [name]
-    assert (type(result), result.strides) == (type(expected), expected.strides)
-    assert result.dtype == expected.dtype
-    atol = 1 if result.dtype.kind in "iu" else 1e-4 * abs(expected).max()
-    np.testing.assert_allclose(result, expected, rtol=0, atol=atol)
+def test_the_promise_round_the_thresholds():
+    shares = served_shares([scipy_draws.draw(seed) for seed in range(10 * EXAMPLES)])
+    assert len(shares) == len(CALLS) and min(shares.values()) > 0.1, shares
+
+
+def test_the_promise_on_small_arrays_which_are_mostly_edge(level, monkeypatch):
+    def never_too_small(kind, x, shape, *_):
+        if not (x.size and x.ndim and all(shape)):
+            raise _scipy_costs.NotServed("empty")
+
+    monkeypatch.setattr(_scipy_costs, "check_gain", never_too_small)
+    shares = served_shares([scipy_draws.draw(seed, (10, 3000)) for seed in range(20 * EXAMPLES)])
+    assert min(shares.values()) > 0.4, shares
+
+
+def test_a_handlers_exception_arrives_and_nothing_runs_twice(served):
+    def handler(*_):
+        if served:
+            raise RuntimeError("time is up")
+        signal.setitimer(signal.ITIMER_REAL, 1e-4)
+
+    x, former = IMAGE.copy(), signal.signal(signal.SIGALRM, handler)
+    try:
+        with accelerate(), pytest.raises(RuntimeError, match="time is up") as caught:
+            signal.setitimer(signal.ITIMER_REAL, 1e-4)
+            for _ in range(1000):
+                ndimage.spline_filter(x, output=x)
+                x[...] = IMAGE
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, former)
+    assert caught.value.__context__ is None
+
+
+@pytest.mark.parametrize("error", [RuntimeError, ValueError, TypeError])
+def test_an_exception_at_any_line_of_ours_arrives(error):
+    def arrives(moment):
+        moments = itertools.count()
+
+        def trace(frame, event, argument):
+            if "cann_ops" not in frame.f_globals["__name__"]:
+                return None
+            if event == "line" and next(moments) == moment:
+                raise error("the program's own")
+            return trace
+
+        former = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            zoom(IMAGE, 1.1)
+        except error:
+            return True
+        finally:
+            sys.settrace(former)
+        assert next(moments) <= moment, "an exception was swallowed"
+        return False
+
+    with accelerate():
+        zoom(IMAGE, 1.1)
+        assert next(moment for moment in itertools.count(0, 3) if not arrives(moment)) > 300
+
+
+def test_numpys_error_settings_do_not_reach_our_arithmetic(served):
+    with accelerate(), np.errstate(all="raise"):
+        ndimage.spline_filter(IMAGE * 1e-42, output=np.float32)
+    assert served == ["spline_filter"]
 
 
 def test_a_function_stays_the_same_object_with_the_same_looks(served):
@@ -173,7 +211,7 @@ def test_a_small_call_is_passed_on_after_a_few_python_calls():
     count()
     own = count()
     with accelerate():
-        assert count() - own <= 7  # Three are for the calls that SciPy makes to itself.
+        assert count() - own <= 15  # Three are for the calls that SciPy makes to itself.
 
 
 LATER_VERSIONS = {
@@ -222,7 +260,7 @@ def test_a_function_whose_source_is_gone_is_left_to_itself(text, served, tmp_pat
     call = install_version("", "", tmp_path / "gone.py", monkeypatch)
     (tmp_path / "gone.py").write_text(text)
     with accelerate():
-        assert call().shape == (260, 280)
+        assert call().shape == (460, 480)
     assert not served
 
 

@@ -1,7 +1,16 @@
 """The compiled kernels, the choice of CPU level, and the thread policy."""
 
 from . import kernels
-from .arrays import bfloat16, check_writable, clear, copy_into, duplicate, is_float, overlap
+from .arrays import (
+    bfloat16,
+    check_writable,
+    clear,
+    copy_into,
+    duplicate,
+    is_below,
+    is_float,
+    overlap,
+)
 from .contracts import Array, Index, Shape
 from .runtime.threads import threads_for, using_threads
 from .scalars import integer
@@ -16,6 +25,7 @@ __all__ = [
     "copy_into",
     "duplicate",
     "integer",
+    "is_below",
     "is_float",
     "kernels",
     "overlap",

@@ -36,22 +36,26 @@ def overlap(a: Array, b: Array) -> bool:
     return suspects is not None and share_file_bytes(suspects, _MOST_WORK)
 
 
+def overlaps_itself(array: Array) -> bool:
+    flags = array.flags
+    if flags.c_contiguous or flags.f_contiguous:
+        return False
+    # Two elements that overlap differ first on some axis; any axes before it may as well be 0.
+    while array.ndim:
+        if overlap(array[:1], array[1:]):
+            return True
+        array = array[0, ...]
+    return False
+
+
 def check_writable(name: str, array: Array) -> None:
     """Refuse an output that is read-only, or in which two elements share memory."""
-    flags = array.flags
-    if not flags.writeable:
+    if not array.flags.writeable:
         raise ValueError(f"{name} must be writable, got a read-only array")
-    if flags.c_contiguous or flags.f_contiguous:
-        return
-    # Two elements that overlap differ first on some axis; any axes before it may as well be 0.
-    rest = array
-    while rest.ndim:
-        if overlap(rest[:1], rest[1:]):
-            raise ValueError(
-                f"{name} must not overlap itself, got shape {array.shape} "
-                f"with strides {array.strides}"
-            )
-        rest = rest[0, ...]
+    if overlaps_itself(array):
+        raise ValueError(
+            f"{name} must not overlap itself, got shape {array.shape} with strides {array.strides}"
+        )
 
 
 def copy_into(destination: Array, source: Array) -> None:
@@ -74,6 +78,11 @@ def copy_into(destination: Array, source: Array) -> None:
         destination[...] = source  # NumPy knows every other conversion.
     else:
         _convert_in_halves(destination, source)
+
+
+def is_below(array: Array, limit: float) -> bool:
+    """Whether every magnitude in a native array of reals is below the limit. NaN is not."""
+    return not array.size or kernels.strided.is_below(array, limit, threads_for(array.nbytes / 16))
 
 
 def duplicate(array: Array) -> Array:

@@ -21,6 +21,10 @@ class Rules(NamedTuple):
     # If corners vote for their labels rather than being blended, the label that a tie goes to.
     ties: Literal["smallest", "nearest"] | None = None
     tails: Sequence[Array] = ()  # of a spline, for each axis; see sampling/slides.pxd
+    double_weights: bool = False  # whether to blend in float64, however narrow the input's type
+    # Whether a position is summed and folded in SciPy's order, so that a near tie falls as there.
+    as_scipy: bool = False
+    snaps_to: float = 0.5  # pixels, or 0; see Note [Exact positions] in sampling/maps.pxd
 
 
 class Source(NamedTuple):
@@ -28,7 +32,8 @@ class Source(NamedTuple):
 
     field: Array | None  # [N, axis, *points]
     # Pixels; or -1 to 1 between the outermost pixels' centres, or between their outer edges.
-    units: Literal["pixels", "centres", "edges"] = "pixels"
+    # "fused edges" scales with one rounding fewer, as PyTorch does for images on most CPUs.
+    units: Literal["pixels", "centres", "edges", "fused edges"] = "pixels"
     # With an order, a point's index is mapped: axis j of the points is column order[j] of a matrix.
     order: Shape | None = None
     # Dense float64 [1 or N, k, k + 1], with one more row for a divisor; None is the identity.

@@ -29,7 +29,7 @@ def accelerate() -> Blocks:
     >>> import numpy as np
     >>> from scipy.ndimage import zoom
     >>> with accelerate():
-    ...     zoom(np.ones((64, 64)), 2).shape
-    (128, 128)
+    ...     zoom(np.ones((200, 200)), 2).shape
+    (400, 400)
     """
     return EVERYTHING

@@ -9,27 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from ..ndimage._served import FUNCTIONS
 from . import _prologue
+from ._scipy_arguments import WARNS
+from ._scipy_calls import CALLS
+from .startup.cann_ops_imports import attempt
 
-WARNS = "SciPy gives a warning"
 CHANGED = "this version of SciPy computes something else"
 
-_IMAGE = 50 + 40 * np.sin(np.arange(14 * 18.0) ** 2).reshape(14, 18)
-# Points fall inside and outside, and never so near a tie that rounding could decide.
+_IMAGE = 50 + 40 * np.sin(np.arange(25 * 28.0) ** 2).reshape(25, 28)
+# Points fall inside and outside, and many so near a tie or an edge that rounding decides.
+_TENTHS = np.arange(-900, 900).reshape(2, -1, order="F") * [[0.1], [-0.7]]
 _GEOMETRY: dict[str, dict[str, Any]] = {
-    "affine_transform": {
-        "matrix": [[0.9137, 0.3119], [-0.2713, 1.1071]],
-        "offset": [-2.3183, 1.7219],
-    },
-    "map_coordinates": {"coordinates": 7.2 + 13 * np.cos(np.arange(120.0) ** 2).reshape(2, 60)},
-    "rotate": {"angle": 23.7},
-    "shift": {"shift": (2.3183, -1.6277)},
+    "affine_transform": {"matrix": [[1.9, 0.3], [-0.7, 1.1]], "offset": [-20.3, 1.7]},
+    "map_coordinates": {"coordinates": _TENTHS},
+    "rotate": {"angle": 30, "axes": (1, 0)},
+    "shift": {"shift": (2.5, -14.6)},
     "spline_filter": {},
     "spline_filter1d": {"axis": 0},
-    "zoom": {"zoom": (1.41, 0.69)},
+    "zoom": {"zoom": (1.96, 0.7)},
 }
-_DIAGONAL = {"matrix": [0.9137, 1.1071]}
+_DIAGONAL = {"matrix": [1.9, -1.1]}
 _SETTINGS = "order", "mode", "prefilter", "grid_mode", "reshape"
 
 _verdicts: dict[CodeType, dict[tuple[Any, ...], str]] = {}
@@ -63,18 +62,22 @@ class Original:
         call |= {"output": output} | (_DIAGONAL if diagonal else {})
         if "prefilter" in call:
             call["cval"] = 1.0
-        try:
-            theirs = self._function(**call)
-        except Warning:
+        if "matrix" in call:
+            call["output_shape"] = None
+        ours = CALLS[self._name](lambda *_: None, **call)()
+        theirs = attempt(lambda: self._function(**call))
+        if isinstance(theirs, Warning):
             return WARNS
-        return "" if _agree(theirs, FUNCTIONS[self._name](**call)) else CHANGED
+        return "" if _agree(theirs, ours, call["order"] == 0) else CHANGED
 
 
-def _agree(theirs: Any, ours: np.ndarray[Any, Any]) -> bool:
+def _agree(theirs: Any, ours: np.ndarray[Any, Any], picks: bool) -> bool:
     if type(theirs) is not np.ndarray or (theirs.shape, theirs.dtype) != (ours.shape, ours.dtype):
         return False
+    if picks:
+        return np.array_equal(theirs, ours)
     errors = np.abs(theirs.astype(complex) - ours.astype(complex))
-    if ours.dtype.kind in "iub":
-        # A few may round the other way. A new rule of rounding would move half of them.
-        return bool(errors.max() <= 1 and errors.mean() < 0.02)
-    return bool(errors.max() <= 1e-4 * np.abs(ours).max())
+    if ours.dtype.kind in "iu":
+        # Halves may round the other way. A new rule of rounding would move half of all values.
+        return bool(errors.max() <= 1 and errors.mean() < 0.2)
+    return bool(errors.max() <= max(1e-12, 8 * np.finfo(ours.dtype).eps) * np.abs(ours).max())

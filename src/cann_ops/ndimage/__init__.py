@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import ParamSpec
 
 from .._core import Array
-from . import _filters, _interpolation, _served
+from . import _arguments, _filters, _interpolation
 
 _P = ParamSpec("_P")
 
@@ -19,7 +19,7 @@ def _or_scipy(ours: Callable[_P, Array]) -> Callable[_P, Array]:
     def function(*args: _P.args, **kwargs: _P.kwargs) -> Array:
         try:
             return ours(*args, **kwargs)
-        except _served.NotServed as refusal:
+        except _arguments.NotServed as refusal:
             reason = str(refusal)
         try:
             scipy = importlib.import_module("scipy.ndimage")

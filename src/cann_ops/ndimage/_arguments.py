@@ -14,7 +14,7 @@ from ..ops._arguments import DType, native_type
 from ..ops._methods import Method
 
 _FILTERS = ("nearest", "linear", "spline2", "spline3", "spline4", "spline5")
-_EDGES = {
+EDGES = {
     "constant": "hard",
     "grid-constant": "zeros",
     "nearest": "border",
@@ -100,14 +100,14 @@ def spline_order(order: Any, lowest: int = 0) -> int:
 
 
 def edge_rule(mode: Any) -> str:
-    if not isinstance(mode, str) or mode not in _EDGES:
-        raise RuntimeError(f"mode must be one of {', '.join(map(repr, _EDGES))}, got {mode!r}")
-    return _EDGES[mode]
+    if not isinstance(mode, str) or mode not in EDGES:
+        raise RuntimeError(f"mode must be one of {', '.join(map(repr, EDGES))}, got {mode!r}")
+    return EDGES[mode]
 
 
 def method_of(order: Any, mode: Any, prefilter: Any) -> Method:
     order = spline_order(order)
-    return Method(_FILTERS[order], edge_rule(mode), None, order < 2 or bool(prefilter))
+    return Method(_FILTERS[order], edge_rule(mode), None, order < 2 or bool(prefilter), "ndimage")
 
 
 def real_number(name: str, value: Any) -> float:
@@ -175,6 +175,11 @@ def rotation_plane(axes: Any, rank: int) -> tuple[int, int]:
     return first, second
 
 
-def complex_like(dtype: DType, x: Array) -> DType:
-    """A float type, or its complex one if x is complex."""
-    return np.promote_types(dtype, np.complex64) if x.dtype.kind == "c" else dtype
+def working_type(x: Array) -> DType:
+    """The type in which x is blended."""
+    return np.dtype(np.complex128 if x.dtype.kind == "c" else np.float64)
+
+
+def as_numbers(x: Array) -> Array:
+    """SciPy reads a boolean's byte, which is 255 in the masks of some libraries."""
+    return x.view(np.uint8) if x.dtype.kind == "b" else x

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._core import Array, copy_into
-from ..ops._arguments import native_type
 from ..ops._memory import deliver, native
 from ..ops._methods import planes
 from ..ops._splines import prefilter
@@ -19,16 +18,21 @@ _EDGES = {"border": "reflection", "reflection": "reflection", "wrap": "wrap"}
 
 
 def _filtered(x: Array, output: Any, axes: Sequence[int], order: int, mode: Any) -> Array:
-    edge = _EDGES.get(args.edge_rule(mode), "mirror")
-    out = args.output_array(output, x, x.shape)
+    edge = args.edge_rule(mode)
+    return filter_into(x, args.output_array(output, x, x.shape), axes, order, edge)
+
+
+def filter_into(x: Array, out: Array, axes: Sequence[int], order: int, edge: str) -> Array:
     args.check_types(x, out)
+    x, edge, working = args.as_numbers(x), _EDGES.get(edge, "mirror"), args.working_type(x)
     if out.dtype.kind in "fc":
-        target = out if out.dtype.isnative else np.empty_like(out, native_type(out.dtype))
+        target = out if out.dtype == working else np.empty_like(out, working)
         if x.dtype.kind == "c":
             prefilter(planes(native(x), x.ndim), planes(target, x.ndim), axes, order, edge)
         else:
             prefilter(x, target, axes, order, edge)
-        deliver(out, target)
+        with np.errstate(over="ignore", under="ignore"):
+            deliver(out, target)
         return out
     # As SciPy documents, each axis's result is stored in the output's type.
     exact = np.empty(x.shape)

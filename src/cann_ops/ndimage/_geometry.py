@@ -3,7 +3,9 @@ separable passes, which mix none.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +13,20 @@ from .._core import Array, Shape
 from ..ops._aligned import resample_aligned
 from ..ops._methods import Method
 from ..ops._resampling import resample
-from ..ops._tables import SNAP, snapped
-from ._arguments import NotServed
-from ._results import working_type
+from ..ops._tables import snapped
+from ._arguments import NotServed, working_type
 
 _REACH = 3  # of the widest filter, in pixels
+# The minimax polynomials of the Cephes library, in the square of an angle of up to 45 degrees.
+_SINE = (
+    *(1.58962301572218447952e-10, -2.50507477628503540135e-8, 2.75573136213856773549e-6),
+    *(-1.98412698295895384658e-4, 8.33333333332211858862e-3, -1.66666666666666307295e-1),
+)
+_COSINE = (
+    *(1.13678171382044553091e-11, -2.08758833757683644217e-9, 2.75573155429816611547e-7),
+    *(-2.48015872936186303776e-5, 1.38888888888806666760e-3, -4.16666666666666348141e-2),
+    4.99999999999999999798e-1,
+)
 
 
 class Line(NamedTuple):
@@ -37,6 +48,14 @@ class Axes(NamedTuple):
     mixed: int
 
 
+def zoomed(shape: Shape, factors: Sequence[Any]) -> Shape:
+    return tuple(
+        # A narrow integer type would overflow.
+        round(length * (int(factor) if isinstance(factor, np.integer) else factor))
+        for length, factor in zip(shape, factors, strict=True)
+    )
+
+
 def stretch(old: int, new: int, between_edges: bool) -> Line:
     """From one length to another, keeping the outer edges in place, or else the outer centres."""
     if between_edges:
@@ -44,15 +63,40 @@ def stretch(old: int, new: int, between_edges: bool) -> Line:
     return Line((old - 1) / (new - 1)) if new > 1 else Line()
 
 
+def diagonal(step: float, offset: float) -> Line:
+    return Line(step, before=offset / step) if abs(step) > 1e-9 else Line(step, offset)
+
+
 def cosine_and_sine(degrees: float) -> tuple[float, float]:
-    """Exact at every quarter turn."""
+    """Exact at every quarter turn, and elsewhere with SciPy's last bits, which decide ties."""
     if not math.isfinite(degrees):
         return math.nan, math.nan
-    degrees = math.fmod(degrees, 360)
-    quarters = round(degrees / 90)
-    rest = math.radians(degrees - 90 * quarters)
-    cosine, sine = math.cos(rest), math.sin(rest)
-    return [(cosine, sine), (-sine, cosine), (-cosine, -sine), (sine, -cosine)][quarters % 4]
+    size = math.fmod(abs(degrees), 360)
+    quarters = (int(size / 45) + 1) // 2
+    rest = math.radians(size - 90 * quarters)
+    square = rest * rest
+    odd, even = (reduce(lambda total, term: total * square + term, p) for p in (_SINE, _COSINE))
+    cosine, sine = 1 - square * even, rest + rest * (square * odd)
+    cosine, sine = [(cosine, sine), (-sine, cosine), (-cosine, -sine), (sine, -cosine)][
+        quarters % 4
+    ]
+    return cosine, -sine if degrees < 0 else sine
+
+
+def turned(
+    shape: Shape, plane: Shape, cosine: float, sine: float, reshape: bool
+) -> tuple[Shape, list[list[float]]]:
+    """The shape after a turn about the centre of a plane, and the rows of that turn."""
+    down, across = plane
+    result, height, width = list(shape), shape[down], shape[across]
+    matrix = np.array([[cosine, sine], [-sine, cosine]])
+    # The products are NumPy's, since SciPy's are: whether they fuse depends on the machine.
+    if reshape:
+        corners = (matrix @ [[0, 0, height, height], [0, width, 0, width]]).tolist()
+        result[down], result[across] = (int(max(row) - min(row) + 0.5) for row in corners)
+    centre = (matrix @ [(result[down] - 1) / 2, (result[across] - 1) / 2]).tolist()
+    offsets = (height - 1) / 2 - centre[0], (width - 1) / 2 - centre[1]
+    return tuple(result), [[cosine, sine, offsets[0]], [-sine, cosine, offsets[1]]]
 
 
 def _positions(line: Line, points: int, length: int, method: Method) -> Array | None:
@@ -60,13 +104,7 @@ def _positions(line: Line, points: int, length: int, method: Method) -> Array | 
     if line.step == 1 and line.before == -line.after and points == length and method.prefilters:
         return None
     with np.errstate(all="ignore"):
-        positions = (np.arange(points, dtype=np.float64) + line.before) * line.step + line.after
-        if method.filter == "nearest":
-            # Move near ties further to their own side, or they would be snapped to the tie.
-            raised = positions + 0.5
-            miss = raised - np.rint(raised)
-            positions += np.sign(miss) * (np.abs(miss) < 2 * SNAP) * (4 * SNAP)
-    return positions
+        return (np.arange(points, dtype=np.float64) + line.before) * line.step + line.after
 
 
 def along_axes(x: Array, out: Array, method: Method, fill: Array | None, lines: list[Line]) -> None:
@@ -94,7 +132,15 @@ def in_planes(
 ) -> None:
     """One 2-D transform for every plane along two axes."""
     order = [axis for axis in range(x.ndim) if axis not in plane] + [*plane]
-    resample(x.transpose(order), out.transpose(order), 2, method, np.array([rows]), fill=fill)
+    x, out, (down, across) = x.transpose(order), out.transpose(order), rows
+    if down[0] and down[1]:
+        resample(x, out, 2, method, np.array([rows]), fill=fill)
+        return
+    if down[1]:  # A quarter turn.
+        out = out.swapaxes(-1, -2)
+    lines = [Line(row[0] + row[1], row[2]) for row in (down, across)]
+    along = [_positions(lines[k], out.shape[k], x.shape[k], method) for k in (-2, -1)]
+    resample_aligned(x, out, [None] * (x.ndim - 2) + along, method, fill)
 
 
 def squared(rows: list[list[float]]) -> list[list[float]]:
@@ -136,35 +182,50 @@ def through_matrix(
         x, position = _with_more_axes(x, added, method)
         rows = [[*row[:-1], position] for row in rows[:added]] + rows[added:]
     out = out[(None,) * (rank - out.ndim)]
-    if axes.mixed and rank <= 3:
-        resample(x, out, rank, method, np.array([rows], np.float64), fill=fill)
+    x_sorted, out_sorted = x.transpose(axes.rows), out.transpose(axes.columns)
+    ordered, apart = (
+        [[rows[i][j] for j in (*axes.columns, -1)] for i in axes.rows],
+        rank - axes.mixed,
+    )
+    lines = [Line(row[i], row[-1]) for i, row in enumerate(ordered[:apart])]
+    if not axes.mixed:
+        along_axes(x_sorted, out_sorted, method, fill, lines)
         return
-    x, out, apart = x.transpose(axes.rows), out.transpose(axes.columns), rank - axes.mixed
-    rows = [[rows[i][j] for j in (*axes.columns, -1)] for i in axes.rows]
-    lines = [Line(row[i], row[-1]) for i, row in enumerate(rows[:apart])]
-    if axes.mixed:
-        matrices = np.array([[row[apart:] for row in rows[apart:]]], np.float64)
-        _in_two_steps(x, out, method, fill, lines, matrices)
+    matrices = np.array([[row[apart:] for row in ordered[apart:]]], np.float64)
+    spans = [
+        _span(*axis, method) for axis in zip(lines, out_sorted.shape, x_sorted.shape, strict=False)
+    ]
+    if None not in spans:
+        resample(x_sorted[*spans], out_sorted, axes.mixed, method, matrices, fill=fill)
+    elif rank <= 3:
+        resample(x, out, rank, method, np.array([rows], np.float64), fill=fill)
     else:
-        along_axes(x, out, method, fill, lines)
+        _in_two_steps(x_sorted, out_sorted, method, fill, lines, matrices)
+
+
+def _span(line: Line, points: int, length: int, method: Method) -> Any:
+    """The slice that a matrix's line takes from an axis, or None if it is none."""
+    step, first, last = line.step, line.after, line.after + (points - 1) * line.step
+    is_whole = method.interpolates and step and step % 1 == 0 and first % 1 == 0
+    if not (is_whole and 0 <= first < length and 0 <= last < length):
+        return None
+    return slice(int(first), int(last + step) if last + step >= 0 else None, int(step))
 
 
 def _in_two_steps(
     x: Array, out: Array, method: Method, fill: Array | None, lines: list[Line], matrices: Array
 ) -> None:
-    """Move along the leading axes, if any does, and then sample with those as channels."""
+    """Move along the leading axes, and then sample with those as channels."""
     apart, dims = len(lines), matrices.shape[1]
     positions = [_positions(*axis, method) for axis in zip(lines, out.shape, x.shape, strict=False)]
-    moved = x
-    if any(along is not None for along in positions):
-        dtype = out.dtype if method.filter == "nearest" else working_type(x, out)
-        moved = np.empty_like(x, dtype, shape=out.shape[:apart] + x.shape[apart:])
-        first_fill = None if method.edge == "hard" else fill
-        resample_aligned(x, moved, positions + [None] * dims, method, first_fill)
+    dtype = out.dtype if method.filter == "nearest" else working_type(x)
+    moved = np.empty_like(x, dtype, shape=out.shape[:apart] + x.shape[apart:])
+    first_fill = None if method.edge == "hard" else fill
+    resample_aligned(x, moved, positions + [None] * dims, method, first_fill)
     resample(moved, out, dims, method, matrices, fill=fill)
     if method.edge == "hard" and fill is not None:
         # Sampling planes of the fill would not have kept it exact, or infinite.
         for axis, along in enumerate(positions):
             if along is not None:
-                along = snapped(along)
+                along = snapped(along, method.snaps_to)
                 out.swapaxes(0, axis)[~((along >= 0) & (along <= x.shape[axis] - 1))] = fill

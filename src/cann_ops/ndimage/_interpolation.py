@@ -73,10 +73,7 @@ def affine_transform(
     out = args.output_array(output, x, shape)
     if matrix.ndim == 2:
         return produce(geometry.through_matrix, x, out, method, fill, rows, axes)
-    lines = [
-        Line(row[i], before=row[-1] / row[i]) if abs(row[i]) > 1e-9 else Line(row[i], row[-1])
-        for i, row in enumerate(rows)
-    ]
+    lines = [geometry.diagonal(row[i], row[-1]) for i, row in enumerate(rows)]
     return produce(geometry.along_axes, x, out, method, fill, lines)
 
 
@@ -205,11 +202,7 @@ def zoom(
     method, x = args.method_of(order, mode, prefilter), args.input_array(input)
     args.check_rank(x, x.shape)
     factors = args.for_each_axis("zoom", zoom, x.ndim)
-    shape = tuple(
-        # A narrow integer type would overflow.
-        round(length * (int(factor) if isinstance(factor, np.integer) else factor))
-        for length, factor in zip(x.shape, factors, strict=True)
-    )
+    shape = geometry.zoomed(x.shape, factors)
     fill, out = args.fill_value(cval, x), args.output_array(output, x, shape)
     if prefilter and all(factor == 1 for factor in factors):
         if out.dtype.kind not in "iu" or out.dtype == x.dtype:
@@ -264,21 +257,13 @@ def rotate(
            [1, 4]])
     """
     x = args.input_array(input)
-    plane = down, across = args.rotation_plane(axes, x.ndim)
+    plane = args.rotation_plane(axes, x.ndim)
     method = args.method_of(order, mode, prefilter)
     if not isinstance(angle, float | int) and np.ndim(angle):
         raise ValueError(f"angle must be one number, got shape {np.shape(angle)}")
     cosine, sine = geometry.cosine_and_sine(args.real_number("angle", angle))
-    shape, height, width = list(x.shape), x.shape[down], x.shape[across]
-    if reshape:
-        if math.isnan(cosine):
-            raise ValueError(f"angle must be finite, got {angle}")
-        shape[down] = int(abs(cosine) * height + abs(sine) * width + 0.5)
-        shape[across] = int(abs(sine) * height + abs(cosine) * width + 0.5)
-    row, column = (shape[down] - 1) / 2, (shape[across] - 1) / 2
-    rows = [
-        [cosine, sine, (height - 1) / 2 - (cosine * row + sine * column)],
-        [-sine, cosine, (width - 1) / 2 - (cosine * column - sine * row)],
-    ]
-    fill, out = args.fill_value(cval, x), args.output_array(output, x, tuple(shape))
+    if reshape and math.isnan(cosine):
+        raise ValueError(f"angle must be finite, got {angle}")
+    shape, rows = geometry.turned(x.shape, plane, cosine, sine, bool(reshape))
+    fill, out = args.fill_value(cval, x), args.output_array(output, x, shape)
     return produce(geometry.in_planes, x, out, method, fill, plane, rows)

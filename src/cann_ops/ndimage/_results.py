@@ -9,21 +9,12 @@ import numpy as np
 from .._core import Array
 from ..ops._arguments import DType, native_type
 from ..ops._memory import deliver
-from ..ops._methods import FLOAT64, Method, computed_in
+from ..ops._methods import FLOAT64, Method
 from ..ops._shortcuts import rounded
-from ._arguments import check_types, complex_like
+from ._arguments import as_numbers, check_types, working_type
 
 # SciPy stores a boolean by truncating, but a 1 less its rounding error is still true.
 _TRUE_FROM = 1 - 1e-12
-# A larger fill, such as the lowest float32 for "no data", might overflow in a float32 prefilter.
-_LARGEST_SINGLE_FILL = 1e32
-
-
-def working_type(x: Array, out: Array) -> DType:
-    """The type, real or complex, in which x is blended on its way to out."""
-    if out.dtype.char in "dD":
-        return complex_like(FLOAT64, x)
-    return complex_like(computed_in(native_type(x.real.dtype)), x)
 
 
 @lru_cache
@@ -42,7 +33,7 @@ def _fill(cval: complex, x: Array, out: Array, method: Method) -> Array | None:
         return None
     if method.edge == "hard" or method.filter == "nearest":
         return stored(cval, out.dtype)
-    return stored(cval, working_type(x, out))
+    return stored(cval, working_type(x))
 
 
 def produce(
@@ -58,17 +49,17 @@ def produce(
         out[...] = stored(cval, out.dtype)
         return out
     truncates = out.dtype.kind == "b" and (x.dtype.kind != "b" or method.filter != "nearest")
-    target = out
+    target, x = out if truncates else as_numbers(out), as_numbers(x)
     if truncates or not out.dtype.isnative:
         target = np.empty_like(out, FLOAT64 if truncates else native_type(out.dtype))
-    if method.is_spline and method.edge == "zeros" and _LARGEST_SINGLE_FILL < abs(cval) < np.inf:
-        x = x.astype(complex_like(FLOAT64, x), copy=False)
+    elif out.dtype.kind == "b":
+        cval = abs(cval) >= 1
     fill = _fill(cval, x, target, method)
     if (finite := method.with_fill(fill)) is not method:
         method, fill = finite, _fill(cval, x, target, finite)
     serve(x, target, method, fill, *where)
     if truncates:
         np.greater_equal(np.abs(target, out=target), _TRUE_FROM, out=out)
-    else:
+    elif not out.dtype.isnative:
         deliver(out, target)
     return out

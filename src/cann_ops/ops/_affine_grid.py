@@ -1,6 +1,7 @@
 """PyTorch's affine_grid and its gradient, for `cann_ops.torch` and `cann_ops.acl`."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from . import _arguments as args
 from ._arguments import DType
 from ._memory import Scratch, deliver, stand_in
 
+Centres = Callable[[int, bool], Array]
 _PADDING = 16  # numbers after x, so that the kernel reads it in whole vectors
 
 
@@ -48,19 +50,23 @@ def _centres(length: int, align_corners: bool) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _axes(plan: Plan) -> tuple[Array, Array, Array]:
+def _axes(plan: Plan, centres: Centres = _centres) -> tuple[Array, Array, Array]:
     computed = args.computed_type(plan.dtype)
-    z, y, x = (_centres(n, plan.align_corners).astype(computed) for n in plan.volume[1:4])
+    z, y, x = (centres(n, plan.align_corners).astype(computed) for n in plan.volume[1:4])
     return np.concatenate([x.repeat(plan.shape[-1]), np.zeros(_PADDING, computed)]), y, z
 
 
-def run(plan: Plan, theta: Array, out: Array) -> None:
+def run(
+    plan: Plan, theta: Array, out: Array, centres: Centres = _centres, fuses: bool = True
+) -> None:
+    """The last two arguments are for a caller that needs another implementation's roundings."""
     batch, dims, _ = theta.shape
     matrices = np.zeros((batch, dims, 4), args.computed_type(plan.dtype))
     matrices[..., :dims], matrices[..., 3] = theta[..., :dims], theta[..., dims]
     target = stand_in(out, usable=out.flags.c_contiguous)
     threads = threads_for(plan.nanoseconds)
-    kernels.affine_grid.fill(matrices, _axes(plan), target.reshape(plan.volume), threads)
+    axes = _axes(plan, centres)
+    kernels.affine_grid.fill(matrices, axes, target.reshape(plan.volume), fuses, threads)
     deliver(out, target)
 
 

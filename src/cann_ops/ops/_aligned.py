@@ -11,6 +11,7 @@ from ._arguments import DType
 from ._memory import native
 from ._methods import FLOAT64, Method, computed_in, planes, prefiltered, tails_of
 from ._shortcuts import own_columns
+from ._spline_edges import PADDING
 from ._tables import MOST_ENTRIES, SNAP, AnyTable, snapped, table_of, taps_at, taps_of
 
 # Results times corners, below which the sampler is done before the tables are.
@@ -23,12 +24,16 @@ _HALVES_REACH = 2.0**52  # from here a double has no half pixels, and folding a 
 _MOST_AXES_IN_FLOAT32 = 3
 
 
-def _are_whole(positions: Array) -> bool:
+def _are_whole(positions: Array, length: int, method: Method) -> bool:
+    """Whether each position gives a pixel as it is."""
     if any(SNAP < position % 1 < 1 - SNAP for position in positions[:2].tolist()):
         return False
+    low, high = -_HALVES_REACH, _HALVES_REACH
+    if method.is_spline and method.prefilter_edge.startswith("padded"):
+        low, high = 1 - PADDING, length + PADDING - 2  # from there a tap may lie beyond the padding
     for start in range(0, len(positions), MOST_ENTRIES):
-        part = snapped(positions[start : start + MOST_ENTRIES])
-        if not ((np.abs(part) < _HALVES_REACH) & (part == np.floor(part))).all():
+        part = snapped(positions[start : start + MOST_ENTRIES], method.snaps_to)
+        if not ((low < part) & (part < high) & (part == np.floor(part))).all():
             return False
     return True
 
@@ -38,10 +43,11 @@ def _table(
 ) -> AnyTable:
     tails, taps = tails_of(method, length, real), taps_of(method.filter)
     # As in the sampler, which mirrors only the taps of a wide filter, never the position.
-    edge = "extent" if taps <= 2 and method.edge == "extent-mirror" else method.edge
+    if taps <= 2 and method.edge == "extent-mirror":
+        method = method._replace(edge="extent")
 
     def piece(start: int, stop: int) -> Table:
-        table = taps_at(positions[start:stop], length, method.filter, edge, tails, real != FLOAT64)
+        table = taps_at(positions[start:stop], length, method, tails, real != FLOAT64)
         if fill is not None and not np.isfinite(fill).all():
             # A weight as small as a rounding error of the position must not bring in a NaN.
             table.missing[np.abs(table.missing) <= SNAP] = 0
@@ -69,10 +75,11 @@ def resample_aligned(
         for axis, along in enumerate(positions)
         if along is not None
         and method.filter != "nearest"
-        and not (method.interpolates and _are_whole(along))
+        and not (method.interpolates and _are_whole(along, x.shape[axis], method))
     ]
     prefilters = bool(blended) and method.is_spline and method.prefilters
-    doubles = out.dtype == FLOAT64 or (prefilters and len(blended) > _MOST_AXES_IN_FLOAT32)
+    doubles = method.as_scipy or out.dtype == FLOAT64
+    doubles |= prefilters and len(blended) > _MOST_AXES_IN_FLOAT32
     real = FLOAT64 if doubles else _separable.computed_type(x.dtype, out.dtype)
     tables: list[AnyTable | None] = [None] * x.ndim
     for axis, along in enumerate(positions):
@@ -81,13 +88,14 @@ def resample_aligned(
         if axis in blended:
             tables[axis] = _table(along, x.shape[axis], method, real, fill)
         elif len(along) != x.shape[axis] or not np.array_equal(
-            snapped(along), np.arange(len(along))
+            snapped(along, method.snaps_to), np.arange(len(along))
         ):
-            tables[axis] = _table(along, x.shape[axis], Method("nearest", method.edge), real, None)
+            picking = method._replace(filter="nearest")
+            tables[axis] = _table(along, x.shape[axis], picking, real, None)
     if prefilters:
         held = FLOAT64 if doubles else computed_in(x.dtype)
         x = prefiltered(x, blended, method, held, fill, dense=False)
-    _separable.run(x, tables, fill, out)
+    _separable.run(x, tables, fill, out, doubles)
 
 
 def _positions(slope: float, constant: float, count: int, on_lattice: bool) -> Array:

@@ -20,7 +20,7 @@ class Plan(NamedTuple):
     shape: Shape
     dtype: DType
     rules: Rules
-    units: Literal["centres", "edges"]
+    units: Literal["centres", "edges", "fused edges"]
     channels_last: bool
     x_shape: Shape  # channels first
     nanoseconds: float

@@ -6,11 +6,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .._core import Array, Index
+from .._core.contracts import Rules
 from . import _splines
 from ._arguments import DType
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 DROPPING_EDGES = ("zeros", "hard", "extent", "extent-mirror")  # those that have a fill
+_SNAPS_TO = {"warp": 0.5, "ndimage": 1.0, "scipy": 0.0}
 
 
 class Method(NamedTuple):
@@ -18,6 +20,37 @@ class Method(NamedTuple):
     edge: str = "zeros"
     ties: Literal["smallest", "nearest"] | None = None
     prefilters: bool = True  # or else a spline takes x as its coefficients
+    # "ndimage" computes in float64, and rounds positions as SciPy does. "scipy" also has its flaws:
+    # a position that rounding puts outside is outside, and a spline's edge is finite padding.
+    dialect: Literal["warp", "ndimage", "scipy"] = "warp"
+
+    @property
+    def as_scipy(self) -> bool:
+        return self.dialect != "warp"
+
+    @property
+    def snaps_to(self) -> float:
+        """As in Rules."""
+        return _SNAPS_TO[self.dialect]
+
+    @property
+    def prefilter_edge(self) -> str:
+        if self.edge in ("zeros", "border"):
+            return f"padded {self.edge}" if self.dialect == "scipy" else self.edge
+        return self.edge if self.edge in ("reflection", "wrap") else "mirror"
+
+    def rules(self, double_positions: bool, double_weights: bool, tails: Sequence[Array]) -> Rules:
+        return Rules(
+            self.filter,
+            self.edge,
+            double_positions,
+            exact=True,
+            ties=self.ties,
+            tails=tails,
+            double_weights=double_weights,
+            as_scipy=self.as_scipy,
+            snaps_to=self.snaps_to,
+        )
 
     @property
     def is_spline(self) -> bool:
@@ -52,9 +85,8 @@ def prefiltered(
 
     The fill broadcasts to x along the other axes.
     """
-    order = int(method.filter[-1])
-    edge = method.edge if method.edge in ("zeros", "border", "reflection", "wrap") else "mirror"
-    if fill is None or edge != "zeros":
+    order, edge = int(method.filter[-1]), method.prefilter_edge
+    if fill is None or method.edge != "zeros":
         value = 0.0
     elif fill.min() == fill.max():
         value = float(fill.min())
@@ -76,4 +108,4 @@ def tails_of(method: Method, length: int, dtype: DType) -> Array | None:
     """What stands for the coefficients outside an axis, where the edge rule does not repeat."""
     if not (method.is_spline and method.prefilters and method.edge in ("zeros", "border")):
         return None
-    return _splines.tails(int(method.filter[-1]), method.edge, length, dtype)
+    return _splines.tails(int(method.filter[-1]), method.prefilter_edge, length, dtype)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from .._core import Array, copy_into
-from .._core.contracts import Rules
 from . import _aligned, _sampler, _shortcuts
 from . import _sampling as sampling
 from ._arguments import DType
@@ -53,7 +52,8 @@ def resample(
     changes_sign = _picks_across_signs(x.dtype, target.dtype, method, fill)
     if changes_sign:
         target, fill = target.view(x.dtype), None if fill is None else fill.astype(x.dtype)
-    if field is None and matrices is not None and matrices.shape[:2] == (1, dims):
+    is_plain = field is None and not method.as_scipy  # The shortcuts round positions their own way.
+    if is_plain and matrices is not None and matrices.shape[:2] == (1, dims):
         _resample_affine(x, target, method, matrices, fill)
     else:
         _resample_anywhere(x, target, dims, method, matrices, field, displaces, fill)
@@ -143,14 +143,17 @@ def _resample_anywhere(
     fill: Array | None,
 ) -> None:
     picks = method.filter == "nearest" or method.ties is not None
-    real = FLOAT64 if out.dtype == FLOAT64 and not picks else computed_in(x.dtype)
+    if picks:
+        widens = not _can_pick(x, out, method, fill)
+    else:
+        widens = method.as_scipy or out.dtype == FLOAT64
+    real = FLOAT64 if widens else computed_in(x.dtype)
     tails: tuple[Array, ...] = ()
     if method.is_spline and method.prefilters:
         method = method.with_fill(fill)
         x, tails = _prefiltered(x, dims, method, real, fill)
-    elif real != computed_in(x.dtype) or (picks and not _can_pick(x, out, method, fill)):
-        real, given = FLOAT64, x
-        x = np.empty_like(given, real)
+    elif widens and method.ties:  # The fill of a vote has the input's type.
+        given, x = x, np.empty_like(x, real)
         copy_into(x, given)
     if fill is not None:
         as_is = method.ties is not None or (picks and x.dtype == out.dtype)
@@ -169,7 +172,7 @@ def _resample_anywhere(
             matrices = matrices.take(rows + [dims] * (matrices.shape[1] - dims), 1)
         tails = tails[::-1]
     doubles = _needs_doubles(x, dims, method, matrices, field, displaces)
-    rules = Rules(method.filter, method.edge, doubles, True, method.ties, tails)
+    rules = method.rules(doubles, real == FLOAT64, tails)
     _sampler.sample(x, out, dims, rules, matrices, field, displaces, fill)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from .._core import Array
 from .._core.contracts import Table
 from .._core.layouts import MOST_TAPS
+from ._methods import Method
 from ._tables import MOST_ENTRIES, AnyTable, table_of, taps_at, taps_of
 
 
@@ -36,7 +37,7 @@ def _sampled(
             index = _divided(start, stop, step, offset + divisor // 2, divisor)[0][:, None]
             return Table(index, np.ones(index.shape), np.zeros(len(index)))
         whole, rests = _divided(start, stop, step, offset, divisor)
-        table = taps_at(whole + rests / divisor, old, filter, edge, quantum=single)
+        table = taps_at(whole + rests / divisor, old, Method(filter, edge), quantum=single)
         return _normalised(table, single) if filter == "keys" else table
 
     return table_of(new, taps_of(filter), piece)

@@ -48,6 +48,13 @@ def _paint(out: Array, axis: int, outside: Array, fill: Array | None) -> None:
         copy_into(rim, np.broadcast_to(value, rim.shape))
 
 
+def _cropped(x: Array, tables: Sequence[Table | None]) -> tuple[Array, list[Table | None]]:
+    """Only the box of x that the tables read, and the tables for that."""
+    box = [slice(t.index.min(), t.index.max() + 1) if t else slice(0, None) for t in tables]
+    moved = [t and t._replace(index=t.index - s.start) for t, s in zip(tables, box, strict=True)]
+    return x[*box], moved
+
+
 def _sum(
     x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array, real: DType
 ) -> None:
@@ -61,16 +68,18 @@ def _sum(
         threads = threads_for(out.size * sum(taps) / 8 + min(x.size, out.size * 64) / 16)
         kernels.separable.resample(x, tables, fill, out, route, real is FLOAT64, threads)
         return
+    x, tables = _cropped(x, tables)
     shape = [(out if axis in route else x).shape[axis] for axis in range(x.ndim)]
     between = np.empty_like(x, real, shape=shape)
     _sum(x, [t if axis in route else None for axis, t in enumerate(tables)], fill, between, real)
     _sum(between, [None if axis in route else t for axis, t in enumerate(tables)], fill, out, real)
 
 
-def _blend(x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array) -> None:
+def _blend(
+    x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array, real: DType
+) -> None:
     x, written = _in_one_order(x, out)
-    doubles = None if fill is None else fill.astype(np.float64)
-    _sum(x, tables, doubles, written, computed_type(x.dtype, out.dtype))
+    _sum(x, tables, None if fill is None else fill.astype(np.float64), written, real)
     deliver(out, written)
     if fill is None:
         return
@@ -109,7 +118,12 @@ def _pick(x: Array, tables: Sequence[Table | None], fill: Array | None, out: Arr
 
 
 def _in_pieces(
-    x: Array, tables: list[AnyTable | None], axis: int, fill: Array | None, out: Array
+    x: Array,
+    tables: list[AnyTable | None],
+    axis: int,
+    fill: Array | None,
+    out: Array,
+    doubles: bool,
 ) -> None:
     """Make a long table piece by piece, and give each only the part of x that it reads."""
     table, before, written = tables[axis], (slice(None),) * axis, stand_in(out, x)
@@ -119,24 +133,35 @@ def _in_pieces(
         piece = table.piece(start, min(start + step, table.results))
         low, high = piece.index.min(), piece.index.max()
         tables[axis] = piece._replace(index=piece.index - low)
-        run(x[*before, low : high + 1], tables, fill, written[*before, start : start + step])
+        part = written[*before, start : start + step]
+        run(x[*before, low : high + 1], tables, fill, part, doubles)
     deliver(out, written)
 
 
-def run(x: Array, tables: Sequence[AnyTable | None], fill: Array | None, out: Array) -> None:
+def run(
+    x: Array,
+    tables: Sequence[AnyTable | None],
+    fill: Array | None,
+    out: Array,
+    doubles: bool = False,
+) -> None:
     """Resample x by a table for each axis, or None to leave one as it is.
 
     Both arrays are of any real type and may overlap; neither is empty. A table of one tap only
-    picks. The fill broadcasts to out along the untouched axes alone; None is 0.
+    picks. The fill broadcasts to out along the untouched axes alone; None is 0. With `doubles`,
+    sums are in float64 whatever the types.
     """
     x, whole, picks = readable(x), [], True
     for axis, table in enumerate(tables):
         if isinstance(table, LongTable):
-            _in_pieces(x, list(tables), axis, fill, out)
+            _in_pieces(x, list(tables), axis, fill, out, doubles)
             return
         whole.append(table)
         picks = picks and (table is None or table.index.shape[1] == 1)
-    (_pick if picks and x.dtype == out.dtype else _blend)(x, whole, fill, out)
+    if picks and x.dtype == out.dtype:
+        _pick(x, whole, fill, out)
+    else:
+        _blend(x, whole, fill, out, FLOAT64 if doubles else computed_type(x.dtype, out.dtype))
 
 
 def along(x: Array, axis: int, table: AnyTable, dtype: DType) -> Array:

@@ -19,10 +19,17 @@ POLES = {
     5: (-0.430575347099973792, -0.0430962882032646538),
 }
 REACH = 48  # pixels, beyond which even the slowest pole leaves nothing in a float64
+# Under "padded zeros" and "padded border", as in SciPy, the edge rule holds for this many pixels
+# only. The prefilter mirrors or reflects what lies beyond.
+PADDING = 12
 
 
 def extended(index: Array, length: int, edge: str) -> Array:
     """The element that stands at each index, or `length` where the fill does."""
+    if edge.startswith("padded"):
+        edge = edge.removeprefix("padded ")
+        beyond = "mirror" if edge == "zeros" else "reflection"
+        index = extended(index + PADDING, length + 2 * PADDING, beyond) - PADDING
     if edge == "zeros":
         return np.where((index >= 0) & (index < length), index, length)
     if edge == "border":
@@ -72,7 +79,8 @@ def tails(order: int, edge: str, length: int, dtype: DType | None = None) -> Arr
     """
     # Where the signal is constant, the coefficients are that constant plus a power of each pole.
     # So as many of them as there are unknowns settle the rest, however long the axis is.
-    return _tails(order, edge, min(length, len(POLES[order]) + (edge == "border")), np.dtype(dtype))
+    unknowns = len(POLES[order]) + edge.endswith("border")
+    return _tails(order, edge, min(length, unknowns), np.dtype(dtype))
 
 
 @lru_cache
@@ -84,6 +92,8 @@ def _tails(order: int, edge: str, length: int, dtype: DType) -> Array:
     rows = np.zeros((REACH, 3))
     rows[:, :length] = of_elements[REACH - 1 :: -1] @ np.linalg.inv(of_elements[REACH:])
     rows[-1] *= edge == "border"
+    if edge.startswith("padded"):
+        rows[PADDING:] = rows[PADDING - 1] * edge.endswith("border")
     matter = np.flatnonzero(abs(rows - rows[-1]).max(axis=1) > np.finfo(dtype).eps / 64)
     rows = np.concatenate([rows[: matter.max(initial=-1) + 1], rows[-1:]])
     rows.flags.writeable = False

@@ -127,19 +127,19 @@ def prefilter(
     """Filter x along distinct axes into out, of float32 or float64, which may overlap it.
 
     The order is 2 to 5. The signal goes on for ever by the edge rule: "mirror", "reflection",
-    "wrap", "border", or "zeros" with a finite fill.
+    "wrap", "border", or "zeros" with a finite fill; `_spline_edges` has two more.
     """
     if not out.size:
         return
     shape = out.shape
     # Repeating one element gives a constant, which is its own coefficient.
-    moving = [axis % out.ndim for axis in axes if shape[axis] > 1 or edge == "zeros"]
+    moving = [axis % out.ndim for axis in axes if shape[axis] > 1 or edge.endswith("zeros")]
     short = tuple(axis for axis in moving if shape[axis] <= LONGEST_LINE)
     if x is not out and not (short and _can_read(x := readable(x), out)):
         with np.errstate(over="ignore"):
             copy_into(out, x)
         x = out
-    fill = fill if edge == "zeros" else 0.0
+    fill = fill if edge.endswith("zeros") else 0.0
     threads = threads_for(out.size * len(short) / 4)
     for call in _plan(shape, x.strides, out.strides, short, order, edge, out.dtype):
         kernels.prefilter.sweep(x, out, call.slices, call.sweeps, POLES[order], fill, threads)

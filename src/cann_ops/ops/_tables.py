@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .._core import Array, kernels
-from .._core.contracts import Rules, Table
+from .._core.contracts import Table
+from ._methods import Method
 
 # A position from a matrix is a whole or half pixel if it is this near one, as in sampling/maps.pxd.
 SNAP = 1.25e-9
@@ -33,21 +34,18 @@ def taps_of(filter: str) -> int:
     return _TAPS[filter]
 
 
-def snapped(positions: Array) -> Array:
+def snapped(positions: Array, step: float = 0.5) -> Array:
+    if not step:
+        return positions
     with np.errstate(over="ignore", invalid="ignore"):
-        near = np.rint(2 * positions) / 2
+        near = np.rint(positions / step) * step
         return np.where(np.abs(positions - near) < SNAP, near, positions)
 
 
 def taps_at(
-    positions: Array,
-    length: int,
-    filter: str,
-    edge: str,
-    tails: Array | None = None,
-    quantum: bool = False,
+    positions: Array, length: int, method: Method, tails: Array | None = None, quantum: bool = False
 ) -> Table:
     """Positions are snapped first. With `quantum`, linear weights sum to 1 in float32 too."""
-    rules = Rules(filter, edge, True, exact=True, tails=() if tails is None else (tails,))
+    rules = method.rules(True, True, () if tails is None else (tails,))
     dense = np.ascontiguousarray(positions, np.float64)
     return Table(*kernels.taps.tabulate(dense, length, rules, quantum))

@@ -52,7 +52,9 @@ cdef inline Vec[real] find_windows(
     deinterleave(<real*>location, BYTES, <const char*>(locations + 2 * at), 2, 2)
     for a in range(2):
         length[a] = load(<const real*>points.levels.length[a] + at)
-        p = clamp(fma(location[a], length[a], Vec[real](-0.5)), below, length[a])
+        # Rounded as by a grid from -1 to 1, so that a slope on a pixel is from PyTorch's side.
+        p = (location[a] - Vec[real](0.5)) + Vec[real](0.5)
+        p = clamp(fma(p, length[a], Vec[real](-0.5)), below, length[a])
         whole[a] = floor(p)
         taps[2 * a + 1] = p - whole[a]
         taps[2 * a] = one - taps[2 * a + 1]

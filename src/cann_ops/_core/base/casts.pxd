@@ -13,8 +13,8 @@ from base.types cimport (
 from base.views cimport View
 from simd.tuning cimport CAST_LINES
 from simd.vectors cimport (
-    LINE, Line, Real, Vec, apart, bfloat, boolean, can_be_nan, half, keep, lanes, load, load_real,
-    load_some, store, store_reals, store_some
+    LINE, Line, Real, Vec, absolute, apart, bfloat, boolean, can_be_nan, floor, half, keep, lanes,
+    load, load_real, load_some, select, store, store_reals, store_some
 )
 
 
@@ -92,6 +92,19 @@ cdef inline void round_to_odd(float* target, const double* source, int64_t count
             bits[i] |= 1
 
 
+cdef inline void round_to_whole(float* target, const double* source, int64_t count) noexcept nogil:
+    """Halves go away from 0. The target takes whole vectors."""
+    cdef Vec[double] value, whole
+    cdef int64_t at = 0
+    while at < count:
+        value = load(source + at) if at + lanes(source) <= count else load_some(source + at,
+                                                                                count - at)
+        whole = floor(absolute(value))
+        whole = whole + keep(~(absolute(value) - whole < Vec[double](0.5)), Vec[double](1))
+        store_reals(target + at, False, select(value < Vec[double](0), -whole, whole))
+        at += lanes(source)
+
+
 cdef inline void narrow(
     char* target, Kind kind, const char* source, bint doubles, int64_t count
 ) noexcept nogil:
@@ -101,8 +114,11 @@ cdef inline void narrow(
     if kind == FLOAT32 or kind == FLOAT64:
         apart(widen)(target, kind == FLOAT64, source, FLOAT64 if doubles else FLOAT32, count)
         return
-    if doubles and not wide:
+    if doubles and kind in (FLOAT16, BFLOAT16, BOOL):
         round_to_odd(<float*>between, <const double*>source, count)
+        source = <char*>between
+    elif doubles and not wide:
+        round_to_whole(<float*>between, <const double*>source, count)
         source = <char*>between
     elif wide and not doubles:
         apart(widen)(<char*>between, True, source, FLOAT32, count)

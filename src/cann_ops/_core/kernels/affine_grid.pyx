@@ -30,6 +30,7 @@ cdef struct Grid:
     const char* z
     char* matrices  # [N, dims, 4]; for the gradient [N, piece, dims, 4]
     bint summing
+    bint fuses  # whether products are added before they are rounded
     int64_t dims
     int64_t rows  # of an item
     int64_t numbers  # of a row
@@ -45,20 +46,29 @@ cdef struct Piece:
     Run numbers
 
 
+cdef inline Vec[inexact] mapped(
+    Vec[inexact] x, Vec[inexact] y, Vec[inexact] z, const Vec[inexact]* columns, const bint fuses
+) noexcept nogil:
+    """Summed in the order of a matrix product, so that PyTorch's bits can be had."""
+    if fuses:
+        return fma(z, columns[6], fma(y, columns[3], x * columns[0])) + columns[9]
+    return x * columns[0] + y * columns[3] + z * columns[6] + columns[9]
+
+
 cdef inline void fill_row(
-    inexact* row, const Real[inexact]* x, int64_t count, int64_t room, const Vec[inexact]* slope,
-    const Vec[inexact]* start
+    inexact* row, const Real[inexact]* x, Vec[inexact] y, Vec[inexact] z, int64_t count,
+    int64_t room, const Vec[inexact]* columns, const bint fuses
 ) noexcept nogil:
     """The last vector may run on into the next rows, within `room`; they are written later."""
     cdef int64_t width = lanes(row), at = 0
     cdef int v
     while at + 3 * width <= count:
         for v in range(3):
-            store(row + at, fma(load_real(x + at), slope[v], start[v]))
+            store(row + at, mapped(load_real(x + at), y, z, columns + v, fuses))
             at += width
     for v in range(3):
         if at < count:
-            store_some(row + at, fma(load_real(x + at), slope[v], start[v]), room - at)
+            store_some(row + at, mapped(load_real(x + at), y, z, columns + v, fuses), room - at)
             at += width
 
 
@@ -106,10 +116,10 @@ cdef inline void walk_rows(
                 columns[3 + v] = fma(shared[v], y, columns[3 + v])
                 columns[6 + v] = fma(shared[v], z, columns[6 + v])
                 columns[9 + v] = shared[v] + columns[9 + v]
+        elif job.fuses:
+            fill_row(row, x, y, z, count, room, columns, True)
         else:
-            for v in range(3):
-                shared[v] = fma(y, columns[3 + v], fma(z, columns[6 + v], columns[9 + v]))
-            fill_row(row, x, count, room, columns, shared)
+            fill_row(row, x, y, z, count, room, columns, False)
         row, room, h = row + count, room - count, h + 1
         if h == height:
             d, h = d + 1, 0
@@ -210,11 +220,14 @@ cdef int run(Grid* job, int threads) except -1:
     return run_tasks(grid_task, job, ceil_div(pieces, job.task_pieces), threads, 0)
 
 
-def fill(cnp.ndarray theta not None, tuple axes, cnp.ndarray grid not None, int threads):
+def fill(
+    cnp.ndarray theta not None, tuple axes, cnp.ndarray grid not None, bint fuses, int threads
+):
     """See the Grid structure for the shapes. All but the grid have the type that is computed in."""
     cdef Grid job
     set_job(&job, grid, axes)
     job.summing, job.matrices = False, reals_of(&job, theta, job.grid.shape[0] * job.dims * 4)
+    job.fuses = fuses
     run(&job, threads)
 
 

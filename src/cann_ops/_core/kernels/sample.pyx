@@ -20,7 +20,7 @@ from sampling.edges cimport WRAP, edge_named
 from sampling.fills cimport fill_dropped, fill_missing, fill_run
 from sampling.filters cimport filter_named
 from sampling.gather cimport ALONE, LAST_AXIS, Reading
-from sampling.geometry cimport Geometry, set_geometry, set_rules
+from sampling.geometry cimport Geometry, is_narrow, set_geometry, set_rules
 from sampling.lattice cimport (
     Lattice, lattice_serves, locate_in_perspective, locate_on_lattice, set_columns
 )
@@ -126,6 +126,8 @@ cdef bint writes_final_type(const Sample* job, const Stencil* stencil) noexcept 
         return True
     if job.out.kind != job.x.kind or job.picks:
         return job.out.kind == job.x.kind
+    if g.double_weights and is_narrow(job.x.kind, job.x.itemsize):
+        return False
     return g.filter.taps == 2 and not (stencil.has_missing or stencil.wraps) and (
         job.sampler.channel_lanes or job.x.itemsize <= 2)
 
@@ -206,7 +208,8 @@ cdef void locate_box(
     find_positions(g, &job.source, box, following, positions)
     if only_mapped:
         spans = spans_of(g, positions.map, box)
-        is_inside = spans.inside.stop - spans.inside.start == box.cols
+        # In SciPy's order a sum may round to outside what the corners span.
+        is_inside = spans.inside.stop - spans.inside.start == box.cols and not g.as_scipy
         kept = columns_to_sample(job, box, spans.touching)
         if kept.stop - kept.start < box.cols:
             fill_box(job, columns_of(box[0], Run(0, kept.start)), channels, room, stencil)

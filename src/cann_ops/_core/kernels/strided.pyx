@@ -1,4 +1,4 @@
-"""The blocked copy between two strided arrays of one shape.
+"""The blocked copy between two strided arrays of one shape, and the scan of one.
 
 Axes are sorted by the target's strides and merged where both arrays allow it. The target's fastest
 axis and the source's then span a plane, which is cut into blocks that fit the first-level cache.
@@ -7,15 +7,17 @@ axis and the source's then span a plane, which is cut into blocks that fit the f
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memset
+from libcpp.atomic cimport atomic
 
 from base.casts cimport read_block, write_block
 from base.copies cimport Plane, copy_plane, plane
 from base.numbers cimport bounded, ceil_div, magnitude
 from base.tasks cimport Worker, per_task, run_tasks
-from base.types cimport word
+from base.types cimport FLOAT32, FLOAT64, real, word
 from base.views cimport View, kind_of, may_overlap, view_of
 from simd.tuning cimport COPY_BLOCK_LINES, COPY_TASK_BYTES, FEWEST_ROWS, SHORT_RUN
-from simd.vectors cimport BYTES, LINE, Line, swap_bytes
+from simd.vectors cimport BYTES, LINE, Line, Mask, Vec, absolute, bitmask, lanes, load, swap_bytes
 
 from mmap import mmap
 
@@ -29,7 +31,7 @@ cdef enum:
     ANY_RANK = 66  # NumPy's limit, and room for a plane
 
 cdef enum Change:
-    NOTHING, CAST, SWAP  # what happens to each element
+    NOTHING, CAST, SWAP, SCAN  # what happens to each element
 
 cdef struct Extent:
     int64_t count
@@ -46,6 +48,8 @@ cdef struct Copy:
     int64_t block[2]
     int64_t blocks
     int64_t blocks_per_task
+    double limit  # of a scan
+    atomic[int]* exceeded
 
 
 cdef void swap_words(word* words, int64_t count) noexcept nogil:
@@ -53,6 +57,24 @@ cdef void swap_words(word* words, int64_t count) noexcept nogil:
     cdef int64_t i, width = BYTES // sizeof(word)
     for i in range(ceil_div(count, width)):
         swap_bytes(words + i * width)
+
+
+cdef void scan_block(const Copy* job, Plane source, int64_t* extent, real* buffer) noexcept nogil:
+    cdef Vec[real] limit = Vec[real](job.limit)
+    cdef Mask[real] within = limit == limit
+    cdef int64_t count = extent[0] * extent[1], i
+    cdef bint doubles = real is double
+    cdef const real* values = <const real*>source.data
+    if (job.source.kind != (FLOAT64 if doubles else FLOAT32) or source.col != sizeof(real)
+            or extent[1] > 1 or count % lanes(buffer)):
+        values = buffer
+        read_block(plane(buffer, sizeof(real) * extent[0], sizeof(real)), doubles, source,
+                   &job.source, extent[1], extent[0])
+        memset(buffer + count, 0, -<size_t>count * sizeof(real) % BYTES)
+    for i in range(ceil_div(count, lanes(buffer))):
+        within = within & (absolute(load(values + i * lanes(buffer))) < limit)
+    if bitmask(~within):
+        job.exceeded.store(True)
 
 
 cdef void copy_block(const Copy* job, int64_t index) noexcept nogil:
@@ -73,7 +95,11 @@ cdef void copy_block(const Copy* job, int64_t index) noexcept nogil:
             extent[axis] = min(job.block[axis], job.axis[axis].count - at)
         target.data += at * job.axis[axis].target
         source.data += at * job.axis[axis].source
-    if job.change == CAST:
+    if job.change == SCAN and job.itemsize == 8:
+        scan_block(job, source, extent, <double*>buffer)
+    elif job.change == SCAN:
+        scan_block(job, source, extent, <float*>buffer)
+    elif job.change == CAST:
         staged = plane(buffer, 4 * extent[0], 4)
         read_block(staged, False, source, &job.source, extent[1], extent[0])
         write_block(staged, False, target, &job.target, extent[1], extent[0])
@@ -95,6 +121,8 @@ cdef void copy_task(const void* context, int64_t task, Worker* worker) noexcept 
     cdef const Copy* job = <const Copy*>context
     cdef int64_t index, start = task * job.blocks_per_task
     for index in range(start, min(start + job.blocks_per_task, job.blocks)):
+        if job.change == SCAN and job.exceeded.load():
+            return
         copy_block(job, index)
 
 
@@ -105,7 +133,7 @@ cdef void sort_axes(Copy* job, cnp.ndarray target, cnp.ndarray source) noexcept:
     for axis in range(cnp.PyArray_NDIM(target)):
         extent = Extent(cnp.PyArray_DIM(target, axis), cnp.PyArray_STRIDE(target, axis),
                         cnp.PyArray_STRIDE(source, axis))
-        if extent.count == 1:
+        if extent.count == 1 or (job.change == SCAN and extent.source == 0):
             continue
         if extent.target < 0:
             job.target.data += (extent.count - 1) * extent.target
@@ -159,6 +187,8 @@ cdef void choose_plane(Copy* job) noexcept:
 
 cdef void choose_blocks(Copy* job, int threads) noexcept:
     cdef int64_t itemsize = 4 if job.change == CAST else job.itemsize
+    if job.change == SCAN:
+        itemsize = max(itemsize, 4)
     cdef int64_t room = max(1, COPY_BLOCK_LINES * LINE // itemsize), cols = job.axis[0].count
     cdef int64_t rows = job.axis[1].count
     cdef int axis
@@ -199,6 +229,24 @@ def copy(cnp.ndarray target not None, cnp.ndarray source not None, str change, i
     choose_plane(&job)
     choose_blocks(&job, threads)
     run_tasks(copy_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads, 0)
+
+
+def is_below(cnp.ndarray array not None, double limit, int threads):
+    """Whether every magnitude in a non-empty, native array is below the limit. NaN is not.
+
+    Types of up to four bytes are compared as float32.
+    """
+    cdef Copy job
+    cdef atomic[int] exceeded
+    assert cnp.PyArray_SIZE(array) and cnp.PyArray_ISNOTSWAPPED(array)
+    exceeded.store(False)
+    job.target = job.source = type_of(array)
+    job.change, job.itemsize, job.limit, job.exceeded = SCAN, job.source.itemsize, limit, &exceeded
+    sort_axes(&job, array, array)
+    choose_plane(&job)
+    choose_blocks(&job, threads)
+    run_tasks(copy_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads, 0)
+    return not exceeded.load()
 
 
 def bytes_to_line(cnp.ndarray array):

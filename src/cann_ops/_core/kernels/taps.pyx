@@ -12,7 +12,7 @@ from base.tasks cimport Worker, run_tasks
 from base.types cimport FLOAT64
 from base.views cimport View, kind_of, view_of
 from sampling.by_axis cimport place_taps, split_positions
-from sampling.edges cimport WRAP, Axis, edge_named
+from sampling.edges cimport WRAP, Axis, edge_named, nearest_as_scipy
 from sampling.filters cimport filter_named
 from sampling.geometry cimport FLOAT_ROUNDER, Geometry, set_geometry, set_rules
 from sampling.maps cimport snapped
@@ -49,7 +49,9 @@ cdef void tabulate_task(const void* context, int64_t task, Worker* worker) noexc
     memset(&room.positions.written[0], 0, sizeof(Row))
     memcpy(&room.positions.written[0], job.positions + run.start, count * sizeof(double))
     for i in range(vectors_in(job.positions, count)):
-        positions[i] = snapped(positions[i])
+        positions[i] = snapped(positions[i], job.geometry.snaps_to)
+        if job.geometry.as_scipy and taps == 1:
+            positions[i] = nearest_as_scipy(axis, positions[i])
     room.positions.count, room.positions.upcoming_itemsize = count, 0
     room.positions.upcoming[0] = <const char*>room
     use_written(&room.positions, 1)

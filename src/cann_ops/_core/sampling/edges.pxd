@@ -115,6 +115,26 @@ cdef inline Vec[real] folded(const Axis* axis, Vec[real] p, Vec[real]* slope) no
     return clamp(p, Vec[real](0), Vec[real](axis.length - 1))
 
 
+cdef inline Vec[real] nearest_as_scipy(const Axis* axis, Vec[real] p) noexcept nogil:
+    """Under a fold that repeats, the pixel that SciPy picks. Each step rounds as its own does."""
+    cdef Vec[real] zero = Vec[real](0), one = Vec[real](1), length = Vec[real](axis.length)
+    cdef Vec[real] last = length - one, gap = Vec[real](2 * axis.edge.margin)
+    cdef Vec[real] period = Vec[real](axis.span if axis.edge.fold == WRAP else 2 * axis.span)
+    cdef Vec[real] below, above, pixel
+    if axis.edge.domain != EVERYWHERE or axis.edge.fold not in (REFLECT, WRAP):
+        return p
+    above = p - floor(p / period) * period
+    if axis.edge.fold == WRAP:
+        below = p + (floor(clamp(-one - p, zero, absolute(p)) / period) + one) * period
+        pixel = floor(select(p < zero, below, above) + Vec[real](0.5))
+        return select(pixel < length, pixel, pixel - length)
+    below = p + floor(-p / period) * period
+    below = select(below < -Vec[real](axis.span), below + period, -below - gap)
+    above = select(above < length, above, (period - above) - gap)
+    pixel = floor(select(p < zero, below, above) + Vec[real](0.5))
+    return select(pixel > last, last - one + gap, select(pixel < zero, zero, pixel))
+
+
 cdef inline Vec[real] tamed(const Axis* axis, Vec[real] p, Vec[real]* slope) noexcept nogil:
     """A finite position with the same taps. The slope is 0 where the position has no effect."""
     cdef Vec[real] low = Vec[real](axis.low), high = Vec[real](axis.high)

@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from base.numbers cimport magnitude
-from base.types cimport FLOAT32, FLOAT64
+from base.types cimport FLOAT32, FLOAT64, Kind
 from base.views cimport View, kind_of
 from sampling.edges cimport EVERYWHERE, Axis, Edge, axis_of
 from sampling.filters cimport HALF_UP, MAX_TAPS, Filter
@@ -24,6 +24,8 @@ cdef struct Geometry:
     bint double_weights
     bint fits_floats  # whether float32 holds every index, and int32 every offset
     bint exact  # see Rules in contracts.py
+    bint as_scipy  # likewise
+    double snaps_to  # likewise
     double weight_rounder  # if so, adding this rounds a linear weight so that 1 minus it is exact
     bint wants_missing  # whether the stencil is to say how much weight fell outside
     Axis axis[3]  # in array order
@@ -32,6 +34,11 @@ cdef struct Geometry:
 
 cdef inline int corners_of(const int dims, const int taps) noexcept nogil:
     return taps * (taps if dims > 1 else 1) * (taps if dims > 2 else 1)
+
+
+cdef inline bint is_narrow(Kind kind, int64_t itemsize) noexcept nogil:
+    """Whether float32 holds every value of a type."""
+    return itemsize < 4 or kind == FLOAT32
 
 
 cdef inline void set_geometry(
@@ -53,10 +60,11 @@ cdef inline void set_geometry(
             # On an axis shorter than the window, the dropped taps repeat its last pixel.
             g.step[corner] += min(rest % filter.taps, g.axis[a].length - 1) * g.axis[a].stride
             rest //= filter.taps
-    g.double_weights, g.wants_missing = x.itemsize >= 4 and x.kind != FLOAT32, False
+    g.double_weights, g.wants_missing = not is_narrow(x.kind, x.itemsize), False
     # Offsets are summed in integers as wide as the positions.
     g.double_positions = g.double_weights or double_positions or extent >> 31 != 0
     g.fits_floats, g.exact, g.weight_rounder = extent >> 31 == 0 and longest >> 23 == 0, False, 0
+    g.as_scipy, g.snaps_to = False, 0
     g.double_taps = g.double_positions and (g.double_weights or not g.fits_floats
                                             or filter.taps <= 2)
 
@@ -66,7 +74,9 @@ cdef inline int set_rules(Geometry* g, object rules) except -1:
     cdef cnp.ndarray tails
     cdef Axis* axis
     cdef int a
-    g.exact = rules.exact
+    g.exact, g.as_scipy, g.snaps_to = rules.exact, rules.as_scipy, rules.snaps_to
+    if rules.double_weights:
+        g.double_weights = g.double_positions = g.double_taps = True
     if g.exact:
         g.weight_rounder = FLOAT_ROUNDER if g.double_positions and not g.double_weights else 1
         g.double_taps &= g.double_weights or not g.fits_floats

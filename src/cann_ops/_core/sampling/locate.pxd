@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 
 from base.types cimport real
 from sampling.by_axis cimport locate_by_axis
-from sampling.edges cimport CLAMP, EVERYWHERE, OPEN, Axis, confined, folded
+from sampling.edges cimport CLAMP, EVERYWHERE, OPEN, Axis, confined, folded, nearest_as_scipy
 from sampling.filters cimport Curve, linear, nearest_pixel
 from sampling.geometry cimport Geometry
 from sampling.maps cimport row_origin
@@ -15,8 +15,8 @@ from sampling.rows cimport put, vectors_in
 from sampling.sources cimport Positions, apply_map, in_pixels, use_written
 from sampling.stencil cimport Derivatives, Stencil, begin_stencil, drop_points, end_stencil
 from simd.vectors cimport (
-    Mask, Strides, Vec, all_within, apart, bitmask, clamp, count_from, floor, lanes, load, prefetch,
-    select
+    Mask, Strides, Vec, all_within, apart, bitmask, clamp, count_from, floor, fma, lanes, load,
+    prefetch, select
 )
 
 
@@ -39,7 +39,8 @@ cdef inline void fold_positions(
         for i in range(vectors_in(precision, positions.count)):
             p = load(<const real*>positions.field[a] + i * lanes(precision))
             p = confined(&axis, in_pixels(&positions.scaling[a], p))
-            q = folded(&axis, p, &unused)
+            q = nearest_as_scipy(&axis, p) if g.as_scipy and g.filter.taps == 1 else p
+            q = folded(&axis, q, &unused)
             (<Vec[real]*>&positions.written[a])[i] = select(p == p, q, p) if axis.cuts else q
     use_written(positions, g.dims)
 
@@ -82,6 +83,7 @@ cdef inline void locate_fused(
     cdef Vec[real] zero = Vec[real](0), rounder = Vec[real](g.weight_rounder), p, inside, column
     cdef Vec[real] add[3]  # with a map, each axis's position at column 0
     cdef Vec[real] scale[3]  # and its growth by column
+    cdef Vec[real] fused[3]
     cdef Vec[real] shift[3]
     cdef Vec[real] last[3]
     cdef Vec[real] first[3]
@@ -98,6 +100,7 @@ cdef inline void locate_fused(
     for a in range(dims):
         field[a], upcoming[a] = <const real*>positions.field[a], positions.upcoming[a]
         add[a] = Vec[real](positions.scaling[a].add)
+        fused[a] = Vec[real](positions.scaling[a].fused)
         shift[a] = Vec[real](positions.scaling[a].shift)
         scale[a] = Vec[real](positions.map.term[a].slope[2] if has_map
                              else positions.scaling[a].scale)
@@ -116,7 +119,7 @@ cdef inline void locate_fused(
                 if has_map:
                     p = column * scale[a] + add[a] + load(field[a] + at)
                 else:
-                    p = (load(field[a] + at) + add[a]) * scale[a] - shift[a]
+                    p = fma(load(field[a] + at) + add[a], scale[a], fused[a]) - shift[a]
                 if taps == 1:
                     p = nearest_pixel(curve, p)
                     first[a] = clamp(p, zero, last[a])

@@ -10,6 +10,9 @@
 # Where float32 weights will do, the grid is 2^-FRACTION_BITS pixel, and lattice.pxd can add the
 # terms as integers. Positions then lie half a step off that grid, so that no later rounding of
 # them is a tie, and both ways agree to the bit.
+#
+# Under Rules.as_scipy there is no grid. The terms are added in the order of the matrix's columns,
+# and only whole pixels, if any, are snapped to.
 
 from libc.math cimport fabs, ilogb, ldexp
 from libc.stdint cimport int64_t
@@ -39,6 +42,7 @@ cdef struct Term:
 
 cdef struct Map:
     Term term[4]  # each axis's, and then any divisor's
+    int axis_of_column[3]  # of the points
     bint divides
     bint on_lattice
 
@@ -56,9 +60,10 @@ cdef inline double row_origin(const Term* term, const Box* box, int64_t row) noe
     return along(term, 0, box.start[0]) + along(term, 1, box.start[1] + row) + term.constant
 
 
-cdef inline Vec[real] snapped(Vec[real] p) noexcept nogil:
-    """For doubles."""
-    cdef Vec[real] rounder = Vec[real](3.0 * (<int64_t>1 << 50)), near = (p + rounder) - rounder
+cdef inline Vec[real] snapped(Vec[real] p, double step) noexcept nogil:
+    """For doubles. The step is a power of two, or 0 for none."""
+    cdef Vec[real] rounder = Vec[real](3 * step * (<int64_t>1 << 51))
+    cdef Vec[real] near = (p + rounder) - rounder
     return select(absolute(p - near) < Vec[real](SNAP), near, p)
 
 
@@ -71,8 +76,10 @@ cdef inline void set_map(
     cdef double reach[4]
     cdef Term* term
     map.divides = divides
-    map.on_lattice = (matrix != NULL and not divides and g.filter.taps <= 2
+    map.on_lattice = (matrix != NULL and not divides and g.filter.taps <= 2 and not g.as_scipy
                       and (g.filter.taps == 1 or not g.double_weights))
+    for j in range(dims):
+        map.axis_of_column[order[j]] = 3 - dims + j
     for a in range(dims + divides):
         term = &map.term[a]
         term.constant, term.slope[0] = 0 if matrix == NULL else matrix[a * (dims + 1) + dims], 0
@@ -91,6 +98,8 @@ cdef inline void set_map(
         term = &map.term[a]
         if map.on_lattice:
             term.rounder = 3 * LATTICE_REACH
+        elif g.as_scipy:
+            term.rounder = 0
         else:
             # A grid for far larger positions would be too coarse for the small ones among them.
             term.rounder = (ldexp(1.5, ilogb(reach[a]))

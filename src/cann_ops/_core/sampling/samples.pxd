@@ -14,13 +14,13 @@ from sampling.blend cimport blend_channels, blend_points, channel_pairing
 from sampling.gather cimport (
     ADJACENT_CHANNELS, Pairing, Reading, can_pair, channels_of, pairing_of, shifted
 )
-from sampling.geometry cimport Geometry
+from sampling.geometry cimport Geometry, is_narrow
 from sampling.labels cimport vote_points
 from sampling.nearest cimport pick_points
 from sampling.stencil cimport Stencil
-from sampling.wide cimport blend_wide_channels, blend_wide_points
+from sampling.wide cimport blend_in_doubles, blend_wide_channels, blend_wide_points
 from simd.tuning cimport QUADS_BELOW
-from simd.vectors cimport BYTES, apart, bfloat, boolean, half
+from simd.vectors cimport BYTES, Real, apart, bfloat, boolean, half
 
 cdef enum Ties:
     BLENDED, TO_SMALLEST, TO_NEAREST  # the last two are votes
@@ -46,6 +46,8 @@ cdef inline void sample_points(
     cdef stored* picked = <stored*>(<char*>reading.picked if converts else target)
     if g.filter.taps == 1:
         pick_points(reading, <const char*>x, <char*>picked, sizeof(stored), sizeof(stored))
+    elif sizeof(Real[stored]) == 4 and g.double_weights and sampler.ties == BLENDED:
+        apart(blend_in_doubles[stored])(reading, x, target)
     elif g.filter.taps > 2:
         apart(blend_wide_points[stored])(reading, x, target, pairing)
     elif sampler.ties != BLENDED and g.dims == 2:
@@ -150,6 +152,8 @@ cdef inline Sampler sampler_of(
     if g.filter.taps == 1:
         sampler.channel_lanes = x.kind == out.kind and (
             sampler.channel_lanes or (interleaved and not to_planes))
+    elif g.double_weights and is_narrow(x.kind, x.itemsize):
+        sampler.channel_lanes = False
     elif interleaved and g.filter.taps == 2 and can_pair(g, x.itemsize, -1):
         sampler.pairing = ADJACENT_CHANNELS
         # Quads give rows of points, which spares an output of planes a transposition.

@@ -4,7 +4,7 @@
 #     a map of the index       warp's matrix: see maps.pxd
 #     the map plus a field     warp's displacement; with a matrix too, the field goes through that
 #
-# A field is scaled with unfused operations in PyTorch's order, so that ties fall alike.
+# A field is scaled with PyTorch's own roundings, so that ties fall alike.
 
 cimport numpy as cnp
 from libc.math cimport NAN
@@ -20,11 +20,12 @@ from sampling.geometry cimport FLOAT_ROUNDER, Geometry
 from sampling.maps cimport Map, Term, row_origin, set_map, snapped
 from sampling.rows cimport Row, rows_plane
 from sampling.tiles cimport READ_DOUBLES, READ_FLOATS, Box, box_in, is_one_run, point_view, transfer
-from simd.vectors cimport BYTES, Vec, apart, count_from, lanes, load, select, store
+from simd.vectors cimport BYTES, Vec, apart, count_from, fma, lanes, load, select, store
 
 cdef struct Scaling:
-    double add  # position = (field + add) * scale - shift
+    double add  # position = fma(field + add, scale, fused) - shift
     double scale
+    double fused
     double shift
 
 cdef struct Source:
@@ -76,11 +77,15 @@ cdef inline int set_source(
     assert field is None or same_shape(&source.field, points, 2)
     for a in range(g.dims):
         if units == "centres":
-            source.scaling[a] = Scaling(1, (g.axis[a].length - 1) / 2.0, 0)
+            source.scaling[a] = Scaling(1, (g.axis[a].length - 1) / 2.0, 0, 0)
         elif units == "edges":
-            source.scaling[a] = Scaling(1, g.axis[a].length / 2.0, 0.5)
+            source.scaling[a] = Scaling(1, g.axis[a].length / 2.0, 0, 0.5)
+        elif units == "fused edges":
+            source.scaling[a] = Scaling(1, g.axis[a].length / 2.0, -0.5, 0)
         else:
-            source.scaling[a] = Scaling(0, 1, 0)
+            source.scaling[a] = Scaling(0, 1, 0, 0)
+    assert not (g.as_scipy and source.has_map) or (
+        field is None and source.matrices.shape[1] == g.dims)
     if matrices is not None:
         assert source.has_map and g.double_positions and source.matrices.kind == FLOAT64
         assert cnp.PyArray_ISCARRAY_RO(matrices) and source.matrices.shape[2] == g.dims + 1
@@ -98,7 +103,8 @@ cdef inline int set_source(
 
 
 cdef inline Vec[real] in_pixels(const Scaling* s, Vec[real] value) noexcept nogil:
-    return (value + Vec[real](s.add)) * Vec[real](s.scale) - Vec[real](s.shift)
+    value = fma(value + Vec[real](s.add), Vec[real](s.scale), Vec[real](s.fused))
+    return value - Vec[real](s.shift)
 
 
 cdef inline void use_written(Positions* positions, int dims) noexcept nogil:
@@ -107,7 +113,7 @@ cdef inline void use_written(Positions* positions, int dims) noexcept nogil:
     positions.map = NULL
     for a in range(dims):
         positions.field[a] = <const char*>&positions.written[a]
-        positions.scaling[a] = Scaling(0, 1, 0)
+        positions.scaling[a] = Scaling(0, 1, 0, 0)
 
 
 cdef inline void write_mapped(
@@ -136,9 +142,33 @@ cdef inline void write_mapped(
                 p = select(p > Vec[real](0), Vec[real](1) / p, Vec[real](NAN))
             elif divides:
                 p = p * load(<const real*>&positions.scale + at)
-            store(row + at, snapped(p) if snaps and a < dims else p)
+            store(row + at, snapped(p, 0.5) if snaps and a < dims else p)
             column, at = column + Vec[real](width), at + width
     store(row + positions.count, Vec[real](0))
+
+
+cdef inline void write_as_scipy(
+    const Geometry* g, const Positions* positions, int a, double* row
+) noexcept nogil:
+    """For a map alone, with no divisor."""
+    cdef const Term* term = &positions.map.term[a]
+    cdef const Box* box = &positions.box
+    cdef const int* axes = &positions.map.axis_of_column[0]
+    cdef Vec[double] products[3]
+    cdef Vec[double] column, p
+    cdef int64_t width = lanes(row), i, at
+    cdef int j
+    products[0] = Vec[double](term.slope[0] * box.start[0])
+    for i in range(box.rows):
+        products[1] = Vec[double](term.slope[1] * (box.start[1] + i))
+        column, at = count_from(Vec[double](box.start[2])), i * box.cols
+        while at < (i + 1) * box.cols:
+            products[2], p = column * Vec[double](term.slope[2]), Vec[double](term.constant)
+            for j in range(g.dims):
+                p = p + products[axes[j]]
+            store(row + at, snapped(p, g.snaps_to))
+            column, at = column + Vec[double](width), at + width
+    store(row + positions.count, Vec[double](0))
 
 
 cdef inline void apply_map(const Geometry* g, Positions* positions) noexcept nogil:
@@ -149,7 +179,9 @@ cdef inline void apply_map(const Geometry* g, Positions* positions) noexcept nog
     if positions.map.divides:
         apart(write_mapped[double])(positions, g.dims, g.dims, <double*>&positions.scale)
     for a in range(g.dims):
-        if g.double_positions:
+        if g.as_scipy:
+            apart(write_as_scipy)(g, positions, a, <double*>&positions.written[a])
+        elif g.double_positions:
             apart(write_mapped[double])(positions, g.dims, a, <double*>&positions.written[a])
         else:
             apart(write_mapped[float])(positions, g.dims, a, <float*>&positions.written[a])

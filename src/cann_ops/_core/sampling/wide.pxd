@@ -1,4 +1,5 @@
-# Samples from a stencil of more than two taps an axis, at either rank.
+# Samples from a stencil of more than two taps an axis, at either rank; and from any stencil whose
+# weights are doubles, for a type that is otherwise blended in floats.
 #
 # Such a window outgrows the registers, so it is summed as it is read: each tap of the last axis
 # over the other axes (a column), and then the columns. Where that axis is consecutive, one load
@@ -12,9 +13,11 @@ from sampling.filters cimport MAX_TAPS
 from sampling.gather cimport LAST_AXIS, Pairing, Reading, is_common, is_read, shifted
 from sampling.geometry cimport Geometry
 from sampling.rows cimport Row
+from sampling.stencil cimport Stencil
 from simd.vectors cimport (
-    Real, Vec, apart, bitmask, broadcast, can_be_nan, fma, gather, gather_quads, has_quads, keep,
-    lanes, load, load_real, prefetch, spread_in_quads, store_real, store_some_real, transpose_quads
+    BYTES, Real, Vec, apart, bitmask, broadcast, can_be_nan, fma, gather, gather_quads, has_quads,
+    keep, lanes, load, load_real, prefetch, spread_in_quads, store_real, store_reals, store_some,
+    store_some_real, transpose_quads
 )
 
 cdef enum Lanes:
@@ -141,3 +144,62 @@ cdef inline void blend_wide_channels(
             at = min(i * lanes(x), channels - lanes(x))  # the last vector overlaps the one before
             store_real(<Real[stored]*>(target + point * pitch) + at,
                        wide_sample(reading, x + at, point, CHANNELS))
+
+
+cdef inline void add_pair(
+    Vec[double]* totals, const Vec[double]* values, const Row* weights, int64_t at
+) noexcept nogil:
+    """Add two vectors of values times their weights. A weight of 0 reads nothing."""
+    cdef Vec[double] weight
+    cdef int half
+    for half in range(2):
+        weight = load(<const double*>weights + at + half * (BYTES >> 3))
+        totals[half] = fma(keep(weight != Vec[double](0), values[half]), weight, totals[half])
+
+
+cdef inline void widen_windows(
+    const Reading* reading, const stored* x, double* target, const int taps
+) noexcept nogil:
+    cdef const Geometry* g = reading.geometry
+    cdef const Stencil* stencil = reading.stencil
+    cdef const Row* weights = &stencil.weight[(g.dims - 2) * taps]
+    cdef const int64_t* step
+    cdef Vec[double] values[2]
+    cdef Vec[double] row[2]
+    cdef Vec[double] sheet[2]
+    cdef Vec[double] total[2]
+    cdef int64_t at = 0, width = BYTES >> 3
+    cdef int i, j, k
+    while at < stencil.count:
+        for k in range(width):
+            prefetch(reading.next_x + g.step[g.corners - 1],
+                     reading.next_stencil.offset[at + 2 * k])
+        step = &g.step[0]
+        total[0] = total[1] = Vec[double](0)
+        for i in range(taps if g.dims == 3 else 1):
+            sheet[0] = sheet[1] = Vec[double](0)
+            for j in range(taps):
+                row[0] = row[1] = Vec[double](0)
+                for k in range(taps):
+                    store_reals(values, True, gather(shifted(x, step[k]), stencil.offset + at))
+                    add_pair(row, values, &weights[taps + k], at)
+                add_pair(sheet, row, &weights[j], at)
+                step += taps
+            if g.dims == 3:
+                add_pair(total, sheet, &stencil.weight[i], at)
+        for k in range(2):
+            if at < stencil.count:
+                store_some(target + at, total[k] if g.dims == 3 else sheet[k], stencil.count - at)
+            at += width
+
+
+cdef inline void blend_in_doubles(
+    const Reading* reading, const stored* x, char* target
+) noexcept nogil:
+    """Write one channel's row of points. A vector of x's elements is two of doubles."""
+    if sizeof(Real[stored]) == 8:
+        return
+    if reading.geometry.filter.taps == 2:
+        widen_windows(reading, x, <double*>target, 2)
+    else:
+        widen_windows(reading, x, <double*>target, reading.geometry.filter.taps)
