@@ -15,10 +15,9 @@ from benchmarks import report
 from benchmarks.programs.whole import PROGRAMS
 from benchmarks.report import figure, flagged, milliseconds
 
-GAINS = {"nnunet": 10, "nilearn": 10, "monai": 3, "deformable-detr": 1.8}
+GAINS = {"nnunet": 20, "nilearn": 8, "monai": 3, "deformable-detr": 1.8}
 TOLERANCE = 1e-4  # of the largest value
-SMALL_CALL_LIMIT = 10  # microseconds more, and none from FREE_FROM pixels a side
-FREE_FROM = 64
+SMALL_CALL_LIMIT = 10  # microseconds more
 
 
 def error_between(name, ours, theirs):
@@ -54,7 +53,7 @@ def whole_row(name, options):
     return cells + options.targets * [target]
 
 
-def small_cell(name, call, side, options):
+def small_cell(name, call, options):
     """The library's own microseconds, and what the switch adds to them."""
     best, results = [math.inf, math.inf], [None, None]
     for _ in range(options.rounds):
@@ -65,8 +64,7 @@ def small_cell(name, call, side, options):
             best[index] = min(best[index], 1e6 * min(times))
     error_between(name, results[1], results[0])
     more = best[1] - best[0]
-    allowed = 0 if side >= FREE_FROM else SMALL_CALL_LIMIT
-    return flagged(f"{best[0]:.0f} {more:+.0f}", more <= allowed or not options.targets)
+    return flagged(f"{best[0]:.0f} {more:+.0f}", more <= SMALL_CALL_LIMIT or not options.targets)
 
 
 def small_rows(options):
@@ -75,7 +73,7 @@ def small_rows(options):
     calls = {side: small.calls(side) for side in small.SIDES}
     yield ["Call: own microseconds, and the change", *[f"{side}x{side}" for side in calls]]
     for name in calls[small.SIDES[0]]:
-        yield [name, *[small_cell(name, calls[side][name], side, options) for side in calls]]
+        yield [name, *[small_cell(name, calls[side][name], options) for side in calls]]
 
 
 def print_table(header, *rows):

@@ -2,16 +2,18 @@ import pytest
 import torch
 
 import cann_ops
-from cann_ops.torch import _overrides
+from cann_ops import ops
+from cann_ops._switch import _tally, _torch_calls
 
-ARRAY_FUNCTIONS = (
-    "im2col",
-    "col2im",
-    "grid_sample",
-    "grid_sample_backward",
-    "deform_conv2d",
-    "deform_conv2d_backward",
-)
+# What computes each operator, by the name of its array function.
+KERNELS = {
+    "im2col": (cann_ops, "im2col"),
+    "col2im": (cann_ops, "col2im"),
+    "grid_sample": (ops._grid_sample, "run"),
+    "grid_sample_backward": (ops._grid_sample_backward, "run"),
+    "deform_conv2d": (cann_ops, "deform_conv2d"),
+    "deform_conv2d_backward": (ops._deform_conv2d_backward, "run"),
+}
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -29,9 +31,9 @@ def _seed():
 @pytest.fixture(autouse=True)
 def _no_call_is_small(monkeypatch):
     """accelerate() would pass the tests' tensors on. `monkeypatch.undo()` lets it."""
-    for name in dir(_overrides):
+    for name in dir(_torch_calls):
         if name.startswith("SMALL_"):
-            monkeypatch.setattr(_overrides, name, 0)
+            monkeypatch.setattr(_torch_calls, name, 0)
 
 
 @pytest.fixture
@@ -39,17 +41,18 @@ def spy(monkeypatch):
     """``spy(record)`` calls ``record(name, args, kwargs)`` after each array function succeeds."""
 
     def watch(name, record):
-        function = getattr(cann_ops, name)
+        function = getattr(*KERNELS[name])
 
         def watched(*args, **kwargs):
             result = function(*args, **kwargs)
-            record(name, args, kwargs)
+            if not _tally._paused.get():  # as in a trial
+                record(name, args, kwargs)
             return result
 
-        monkeypatch.setattr(cann_ops, name, watched)
+        monkeypatch.setattr(*KERNELS[name], watched)
 
     def start(record):
-        for name in ARRAY_FUNCTIONS:
+        for name in KERNELS:
             watch(name, record)
 
     return start

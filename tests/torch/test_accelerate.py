@@ -19,7 +19,7 @@ from tests.torch.cases import (
     each_operator,
     step,
 )
-from tests.torch.test_operators import by_jvp, forward_modes
+from tests.torch.test_operators import by_jvp
 
 pytestmark = pytest.mark.torch
 
@@ -130,13 +130,6 @@ def test_higher_derivatives_of_windows(case):
         assert torch.autograd.gradgradcheck(case.theirs, case.tensors())
 
 
-@forward_modes
-def test_a_tangent_is_never_dropped(derive):
-    case = CASES["deform"]
-    with accelerate(), pytest.raises(NotImplementedError, match=r"forward[- ](mode|AD)"):
-        derive(case.theirs, case.tensors(requires_grad=False))
-
-
 def test_a_compiled_function_keeps_nothing_of_the_block(served):
     case = CASES["deform"]
     torch.compiler.reset()
@@ -193,6 +186,7 @@ UNUSUAL = {
     "wrong groups": lambda: deform_with_counts(2, 1),
     "wrong offset groups": lambda: deform_with_counts(1, 2),
     "sampling jvp": lambda: by_jvp(CASES["image"].theirs, (IMAGE, GRID)),
+    "deform jvp": lambda: by_jvp(torchvision.ops.deform_conv2d, (IMAGE, OFFSET, WEIGHT)),
     "image twice": lambda: second_derivative(CASES["image"]),
     "volume twice": lambda: second_derivative(CASES["volume"]),
     "deform twice": lambda: second_derivative(CASES["deform"]),

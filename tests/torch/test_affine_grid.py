@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch.autograd import gradcheck, gradgradcheck
 
 import cann_ops.torch
+from cann_ops._switch import _tally
 from cann_ops.ops import _affine_grid
 from tests.torch.cases import assert_same, step
 
@@ -26,7 +27,13 @@ def passes(monkeypatch):
 
     def watch(name):
         run = getattr(_affine_grid, name)
-        monkeypatch.setattr(_affine_grid, name, lambda *args: (run(*args), names.append(name)))
+
+        def watched(*args):
+            run(*args)
+            if not _tally._paused.get():  # as in a trial
+                names.append(name)
+
+        monkeypatch.setattr(_affine_grid, name, watched)
 
     watch("run")
     watch("run_backward")
@@ -62,14 +69,13 @@ def test_autocast_gives_pytorchs_type(dtype, lowered, passes):
     exact = F.affine_grid(theta.double(), IMAGE, False)
     with torch.autocast("cpu", lowered):
         expected = F.affine_grid(theta, IMAGE, False)
-        grids = [cann_ops.torch.affine_grid(theta, IMAGE, False)]
+        grid = cann_ops.torch.affine_grid(theta, IMAGE, False)
+        assert passes == ["run"]
         with cann_ops.torch.accelerate():
-            grids.append(F.affine_grid(theta, IMAGE, False))
-    assert passes == ["run", "run"]
-    for grid in grids:
-        assert grid.dtype is expected.dtype
-        assert (grid - exact).abs().max() <= torch.finfo(grid.dtype).eps * 4 * theta.abs().max()
-        assert torch.autograd.grad(grid.sum(), theta)[0].dtype is dtype
+            assert torch.equal(F.affine_grid(theta, IMAGE, False), expected)
+    assert grid.dtype is expected.dtype
+    assert (grid - exact).abs().max() <= torch.finfo(grid.dtype).eps * 4 * theta.abs().max()
+    assert torch.autograd.grad(grid.sum(), theta)[0].dtype is dtype
 
 
 @pytest.mark.parametrize("size", [(2, 1, 2, 3), (1, 1, 2, 3, 2)], ids=str)

@@ -79,7 +79,8 @@ def test_any_window_gives_pytorchs_result_or_an_error(data):
 @pytest.mark.parametrize("layout", [torch.Tensor.contiguous, channels_last])
 def test_tensors_cross_without_a_copy(case, dtype, layout, spy):
     calls = []
-    spy(lambda name, args, kwargs: calls.append((args[0], kwargs["out"])))
+    # grid_sample's run takes a plan, x, the grid and the result.
+    spy(lambda name, args, kwargs: calls.append((args[0], kwargs["out"]) if kwargs else args[1::2]))
     tensors = [layout(tensor) for tensor in case.tensors(dtype, requires_grad=False)]
     result = case.ours(*tensors)
     ((x, out),) = calls
@@ -124,14 +125,14 @@ def test_an_empty_batch_gives_an_empty_result(case):
 
 def test_only_the_wanted_gradients_are_computed(spy):
     case, asked = CASES["deform"], []
-    spy(lambda name, args, kwargs: asked.append(kwargs.get("wrt")))
+    spy(lambda name, args, kwargs: asked.extend(args[-1] if "backward" in name else ()))
     tensors = case.tensors(requires_grad=False)
     offset = tensors[1].requires_grad_()
     ours, theirs = (
         torch.autograd.grad(f(*tensors).sum(), offset) for f in (case.ours, case.theirs)
     )
     assert_same(ours, theirs)
-    assert asked == [None, ("offset",)]
+    assert asked == ["offset"]
 
 
 @each_operator

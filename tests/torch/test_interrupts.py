@@ -13,8 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch.library import Library
 
+from cann_ops._switch._torch_calls import ATEN, TORCHVISION
 from cann_ops.torch import accelerate
-from cann_ops.torch._overrides import ATEN, TORCHVISION
 
 pytestmark = pytest.mark.torch
 

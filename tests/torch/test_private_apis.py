@@ -16,7 +16,7 @@ import cann_ops.torch
 
 from tests.torch.cases import CASES, assert_same, step
 
-cann_ops.im2col = cann_ops.col2im = cann_ops.grid_sample = cann_ops.deform_conv2d = None
+cann_ops.im2col = cann_ops.col2im = cann_ops.ops._grid_sample.run = cann_ops.deform_conv2d = None
 for name in "image", "unfold", "fold", "deform":
     case = CASES[name]
     expected = step(case.theirs, case.tensors())
@@ -38,6 +38,7 @@ for name in "image", "unfold", "fold", "deform":
         "torch._C._dynamo.eval_frame.set_code_exec_strategy",
         "torch.autograd.forward_ad._current_level",
         "torch._C._are_functorch_transforms_active",
+        "torch._C._autograd._top_saved_tensors_default_hooks",
     ],
 )
 def test_without_one_pytorchs_kernels_run_with_a_warning(api):

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch.utils.data import DataLoader, Dataset
 
-import cann_ops
+from cann_ops.ops import _grid_sample
 from cann_ops.torch import accelerate, grid_sample
 
 pytestmark = pytest.mark.torch
@@ -26,7 +26,8 @@ class Warped(Dataset):
         generator = torch.Generator().manual_seed(index)
         volume = torch.rand(1, 2, 40, 40, 40, generator=generator)
         grid = torch.rand(1, 40, 40, 40, 3, generator=generator) * 2 - 1
-        with mock.patch("cann_ops.grid_sample", wraps=cann_ops.grid_sample) as spy:
+        F.grid_sample(volume, grid, align_corners=False)  # The first has a trial.
+        with mock.patch.object(_grid_sample, "run", wraps=_grid_sample.run) as spy:
             results = [f(volume, grid, align_corners=False) for f in (grid_sample, F.grid_sample)]
         assert spy.call_count == 2
         return results
@@ -55,8 +56,9 @@ def test_dataloader_workers(start, start_worker):
 
 
 def run(code):
-    prelude = "import sys, torch, cann_ops.torch._overrides\nfrom unittest import mock\n"
-    prelude += "cann_ops.torch._overrides.SMALL_WINDOWS = 0\n"
+    prelude = "import sys, torch, cann_ops._switch._torch_calls\nfrom unittest import mock\n"
+    prelude += "vars(cann_ops._switch._torch_calls).update(SMALL_WINDOWS=0, SMALL_ROWS=0, "
+    prelude += "SMALL_LAYERS=0)\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
     finished = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert (finished.returncode, finished.stderr) == (0, "")

@@ -8,13 +8,14 @@ import torch
 import torch.nn.functional as F
 
 import cann_ops
-from cann_ops.torch import _overrides, accelerate
+from cann_ops._switch import _torch_calls
+from cann_ops.torch import accelerate
 from tests.switch.commands import python, reported
 from tests.torch.cases import aten_operators, step
 
 pytestmark = pytest.mark.torch
 
-REAL_SIZES = {name: size for name, size in vars(_overrides).items() if name.startswith("SMALL_")}
+REAL_SIZES = {name: size for name, size in vars(_torch_calls).items() if name.startswith("SMALL_")}
 
 
 def warp(x, grid):
@@ -26,7 +27,7 @@ def real_sizes():
     """Whatever the conftest says, small calls are small."""
     with pytest.MonkeyPatch.context() as patch:
         for name, value in REAL_SIZES.items():
-            patch.setattr(_overrides, name, value)
+            patch.setattr(_torch_calls, name, value)
         yield
 
 
@@ -46,10 +47,10 @@ def test_a_small_call_is_passed_on_after_three_python_calls(served, real_sizes):
         sys.setprofile(None)
         return events.count("call")
 
-    own = count(63)
+    own = count(16)
     with accelerate():
-        assert count(63) - own == 3 and not served
-        count(64)
+        assert count(16) - own == 3 and not served
+        count(160)
     assert served == ["grid_sample"]
 
 
@@ -74,17 +75,19 @@ from unittest import mock
 
 def model(x, grid):
     y = F.grid_sample(x, grid, align_corners=False)
-    z = F.fold(F.unfold(y, 3, padding=1), 64, 3, padding=1)
+    z = F.fold(F.unfold(y, 3, padding=1), 160, 3, padding=1)
     return y, z, F.unfold(x, 2)
 
 def ours():
-    names = "grid_sample", "im2col", "col2im"
-    with mock.patch.multiple(cann_ops, **{n: mock.Mock(wraps=getattr(cann_ops, n)) for n in names}):
+    from cann_ops.torch import _kernels
+    names = "grid_sample", "unfold", "fold"
+    compiled(x, grid)
+    with mock.patch.multiple(_kernels, **{n: mock.Mock(wraps=getattr(_kernels, n)) for n in names}):
         torch.testing.assert_close(compiled(x, grid), expected, rtol=1e-4, atol=1e-4)
-        print(*[getattr(cann_ops, name).call_count for name in names])
+        print(*[getattr(_kernels, name).call_count for name in names])
 
-x = torch.rand(1, 3, 64, 64).contiguous(memory_format=torch.channels_last)
-grid = torch.rand(1, 64, 64, 2) * 2 - 1
+x = torch.rand(1, 3, 160, 160).contiguous(memory_format=torch.channels_last)
+grid = torch.rand(1, 160, 160, 2) * 2 - 1
 expected, compiled = model(x, grid), torch.compile(model, fullgraph=True)
 ours()  # Fills the caches, in memory and on disk.
 with cann_ops.accelerate():
@@ -105,19 +108,41 @@ def test_compiled_code_uses_our_kernels_whatever_was_cached(tmp_path):
     assert output.splitlines() == ["0 0 0", "1 2 1", "0 0 0", "0 0 0"]
 
 
-def test_one_warning_if_inductor_has_changed(monkeypatch):
+def test_an_inductor_that_has_changed_is_left_alone(monkeypatch, served):
     from torch._inductor import compile_fx, decomposition  # noqa: F401
 
-    from cann_ops._switch import _inductor
-
-    _inductor._warn_once.cache_clear()
+    before = dict(decomposition.decompositions)
     monkeypatch.delattr(decomposition, "fast_random_decomps")
-    with warnings.catch_warnings(record=True) as shown:
-        warnings.simplefilter("always")
+    with warnings.catch_warnings(action="error"), accelerate():
+        assert decomposition.decompositions == before
+        F.unfold(torch.ones(1, 1, 2, 2), 2)
+    assert served == ["im2col"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["del torch.library.get_kernel", "del torch.library.register_autocast", "torch.Tag = None"],
+)
+def test_a_pytorch_that_is_too_old_only_keeps_its_calls(damage, tmp_path):
+    source = f"""if True:
+        import torch, cann_ops
+        {damage}
         for _ in range(2):
-            with accelerate():
-                pass
-    assert ["call those of cann_ops.torch" in str(w.message) for w in shown] == [True]
+            with cann_ops.accelerate():
+                print(*torch.nn.Unfold(2)(torch.ones(1, 3, 64, 64)).shape)
+    """
+    assert python("-Werror", "-c", source, cwd=tmp_path) == (0, "1 12 3969\n" * 2, "")
+
+
+def test_transformers_without_pytorch(tmp_path):
+    source = """
+        import sys
+        sys.modules["torch"] = sys.modules["torchvision"] = None
+        from transformers import pipeline
+        import transformers.models.auto.modeling_auto
+        print("imported")
+    """
+    assert reported(tmp_path, source)[0] == "imported\n"
 
 
 LOADER = """
@@ -132,7 +157,7 @@ LOADER = """
         return F.unfold(x[..., :2, :2], 2)
 
     if __name__ == "__main__":
-        data = [torch.ones(3, 96, 96)]
+        data = [torch.ones(8, 256, 256)]
         augment(data)
         others = "scipy", "torchvision", "torch._dynamo", "transformers"
         print([name for name in others if name in sys.modules])
@@ -161,9 +186,10 @@ def test_the_command_when_pytorch_is_first_imported_by_another_module(first, tmp
         if hasattr(first, "MultiScaleDeformableAttention"):
             import torchvision
 
-            torchvision.ops.DeformConv2d(1, 1, 1)(torch.ones(1, 1, 2, 2), torch.zeros(1, 2, 2, 2))
-            value, weights = torch.ones(1, 4, 1, 8), torch.ones(1, 1, 1, 1, 1)
-            locations = torch.ones(1, 1, 1, 1, 1, 2)
+            layer = torchvision.ops.DeformConv2d(1, 1, 1)
+            layer(torch.ones(1, 1, 99, 99), torch.zeros(1, 2, 99, 99))
+            value, weights = torch.ones(1, 4, 1, 8), torch.ones(1, 20000, 1, 1, 1)
+            locations = torch.ones(1, 20000, 1, 1, 1, 2)
             attend = first.MultiScaleDeformableAttention()
             attend(value, None, [(2, 2)], None, locations, weights, 1)
     """

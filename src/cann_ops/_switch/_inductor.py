@@ -2,10 +2,9 @@
 
 Inductor would decompose them into loops of its own. Left whole, they reach the dispatcher, so
 compiled code runs our kernels while a block is open and PyTorch's afterwards. All of this is
-private API, imported late so that its absence is only a warning.
+private API, and without it Inductor's own loops run.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from math import prod
@@ -17,22 +16,24 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from ..torch import _overrides
 from ..torch._memory import FLOAT_TYPES
 from ..torch._private import MISSING
+from . import _torch_calls as calls
 from ._libraries import Undo
 
 aten = torch.ops.aten
+_SMALL_IMAGES = 3 * 128 * 128  # points times channels
 
-# Whether a call is so small that Inductor's loops are the faster. Its sizes may be symbols.
+# Whether a call is so small that Inductor's loops are the faster. Its sizes may be symbols. They
+# also keep nearest sampling, whose ties they round in a way of their own.
 _IS_SMALL: dict[Any, Callable[..., Any]] = {
-    aten.grid_sampler_2d.default: lambda input, grid, *_: (
-        grid.numel() * input.shape[1] < 2 * _overrides.SMALL_IMAGES
+    aten.grid_sampler_2d.default: lambda input, grid, mode=0, *_: (
+        mode == calls.NEAREST or grid.numel() * input.shape[1] < 2 * _SMALL_IMAGES
     ),
     aten.im2col.default: lambda input, kernel_size, *_: (
-        input.numel() * prod(kernel_size) < _overrides.SMALL_WINDOWS
+        input.numel() * prod(kernel_size) < calls.SMALL_WINDOWS
     ),
-    aten.col2im.default: lambda input, *_: input.numel() < _overrides.SMALL_WINDOWS,
+    aten.col2im.default: lambda input, *_: input.numel() < calls.SMALL_WINDOWS,
 }
 _NAMES = "grid_sampler_2d", "im2col", "col2im"
 _seen: WeakSet[ModuleType] = WeakSet()  # Compiled graphs that need no second look.
@@ -41,21 +42,8 @@ _seen: WeakSet[ModuleType] = WeakSet()  # Compiled graphs that need no second lo
 def serve(module: ModuleType, undo: Undo) -> None:
     if MISSING:
         return
-    try:
-        _keep_whole(undo)
-        _drop_earlier_graphs(undo)
-    except (AttributeError, ImportError, KeyError, TypeError):
-        _warn_once()
-
-
-@cache
-def _warn_once() -> None:
-    warnings.warn(
-        f"with PyTorch {torch.__version__}, torch.compile bypasses cann_ops for 2-D grid_sample, "
-        "unfold and fold; call those of cann_ops.torch in compiled code, or upgrade cann_ops",
-        RuntimeWarning,
-        stacklevel=1,
-    )
+    _keep_whole(undo)
+    _drop_earlier_graphs(undo)
 
 
 def _keep_whole(undo: Undo) -> None:
@@ -90,7 +78,7 @@ def _prepare() -> Any:
             pass
 
         def uuid(self) -> str:
-            return f"cann_ops {_NAMES} {_overrides.SMALL_IMAGES} {_overrides.SMALL_WINDOWS}"
+            return f"cann_ops {_NAMES} blends {_SMALL_IMAGES} {calls.SMALL_WINDOWS}"
 
     for operator in _IS_SMALL:
         make_fallback(operator, warn=False, override_decomp=True)

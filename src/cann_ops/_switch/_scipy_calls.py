@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special  # type: ignore[import-untyped]
 
 from .._core import Array, Shape, is_below
 from ..ndimage import _geometry as geometry
@@ -68,8 +68,9 @@ def affine_transform(
         lines = [geometry.diagonal(row[i], row[-1]) for i, row in enumerate(rows)]
         route = geometry.along_axes, lines
     else:
-        route = geometry.through_matrix, rows, geometry.sorted_axes(rows)
-    if matrix.ndim == 1 or not route[-1].mixed:
+        axes = geometry.sorted_axes(rows)
+        route = geometry.through_matrix, rows, axes
+    if matrix.ndim == 1 or not axes.mixed:
         check(TABLES, input, shape, rank, order, method)
     return _resampling(input, output, shape, method, cval, input.shape, *route)
 

@@ -27,7 +27,7 @@ def check_gain(kind: int, x: Array, shape: Shape, axes: int, order: int, method:
     taps, size = int(order) + 1, x.size
     points, corners = 0 if kind == FILTER else prod(shape), taps**axes
     prefilters = taps > 2 and method.prefilters
-    theirs = points * (3 + corners if kind == TABLES else 8 + 3 * axes * taps + corners)
+    theirs = points * (3 + 2 * corners if kind == TABLES else 8 + 3 * axes * taps + corners)
     theirs += 7 * size * axes * prefilters
     if theirs < _LEAST_GAIN * _SETUP[kind] or not (size and axes and all(shape)):
         raise NotServed("small call")

@@ -1,6 +1,6 @@
 """Count and time calls for ``--report``.
 
-Each process keeps its tally in its part of a mapped file, so a worker that is killed has still been counted.
+Each process keeps its tally in a mapped file, so a worker that is killed has still been counted.
 `startup/cann_ops_report.py` has the format.
 """
 

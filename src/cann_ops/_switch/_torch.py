@@ -15,11 +15,11 @@ import torch
 from torch.library import Library, get_kernel
 
 from ..torch import _kernels
-from ..torch._overrides import ATEN, Override
-from ..torch._private import MISSING, falls_back, uncompiled
+from ..torch._private import MISSING, uncompiled
 from . import _tally
 from ._dynamo import hide_with
-from ._libraries import PYTORCH, Undo
+from ._libraries import Undo
+from ._torch_calls import ATEN, Override
 
 if not MISSING:
     # The package may be only half imported, if it is what imported PyTorch.
@@ -48,8 +48,8 @@ hide_with(uncompiled)
 
 
 def serve(module: ModuleType, undo: Undo) -> None:
-    if not PYTORCH.count:  # That one has warned its caller.
-        falls_back()
+    if MISSING:
+        _tally.record("torch", f"not served at all, since this version lacks {MISSING}")
     override("aten", ATEN, undo)
     override("cann_ops", _OURS, undo)
 

@@ -4,9 +4,9 @@ from types import ModuleType
 
 import torch
 
-from ..torch._overrides import TORCHVISION
 from ._libraries import Undo
 from ._torch import override
+from ._torch_calls import TORCHVISION
 
 
 def serve(module: ModuleType, undo: Undo) -> None:

@@ -14,14 +14,20 @@ import torch
 from torch import Tensor
 
 from ..torch import _kernels, _onnx, deform_attention
+from ..torch._attention import check
 from ..torch._dispatch import served, transformed
-from ..torch._private import MISSING, is_exporting
-from ..torch._second_derivative import TwiceDifferentiable
+from ..torch._memory import all_below
+from ..torch._private import MISSING, is_exporting, saves_through_hooks
+from ..torch._threads import pytorch_threads
 from . import _prologue, _tally
-from ._libraries import Undo
+from . import _torch_calls as calls
+from ._attention_gradients import TwiceDifferentiable
+from ._libraries import Undo, is_on_for_good
 from ._torch import ATTENTION
+from .startup.cann_ops_imports import attempt
 
 _CHANGED = "this version of transformers computes something else"
+_FAR = 1e4  # widths of a level
 
 
 def _attend(value: Any, shapes: Any, locations: Any, weights: Any, points: Any = None) -> Any:
@@ -46,13 +52,30 @@ def _attend(value: Any, shapes: Any, locations: Any, weights: Any, points: Any =
         return _pass_on("unusual shapes")
     if value.numel() == 0 or locations.numel() == 0:
         return _pass_on("unusual shapes")
-    try:
-        if torch.compiler.is_compiling():
-            return deform_attention(value, shapes, locations, weights, points=points)
-        sizes = torch.as_tensor(shapes, device="cpu")
-        return TwiceDifferentiable.apply(value, locations, weights, sizes, points)
-    except (RuntimeError, TypeError, ValueError) as error:
-        return _pass_on(str(error))
+    if torch.compiler.is_compiling():
+        return deform_attention(value, shapes, locations, weights, points=points)
+    if weights.numel() * value.shape[3] < calls.SMALL_ATTENTION:
+        return _pass_on("small call")
+    if saves_through_hooks() and not is_on_for_good():
+        return _pass_on("checkpointed, and its second run might fall outside the block")
+    sizes = attempt(_checked_sizes, value, shapes, locations, weights, points)
+    if not isinstance(sizes, Tensor):
+        return _pass_on("unusual shapes")
+    has_gradients = torch.is_grad_enabled() and (locations.requires_grad or weights.requires_grad)
+    with pytorch_threads():
+        is_tame = all_below(_FAR, locations) and all_below(
+            calls.HUGE, weights, value if has_gradients else None
+        )
+    if not is_tame:
+        return _pass_on(calls.NOT_TAME)
+    return TwiceDifferentiable.apply(value, locations, weights, sizes, points)
+
+
+def _checked_sizes(value: Any, shapes: Any, locations: Any, weights: Any, points: Any) -> Any:
+    sizes = torch.as_tensor(shapes, device="cpu")
+    check(value, locations, weights, sizes, points)
+    has_memory = all(tensor.data_ptr() for tensor in (value, locations, weights))
+    return sizes if has_memory and all(map(all, sizes.tolist())) else None
 
 
 def _pass_on(reason: str) -> str:
@@ -120,42 +143,40 @@ def _refuse(reason: str, *args: object) -> str:
 
 
 def _passes_trial(function: FunctionType) -> bool:
+    if function.__code__ not in _passed and attempt(_agrees, function) is True:
+        _passed.add(function.__code__)
+    return function.__code__ in _passed
+
+
+def _agrees(function: FunctionType) -> bool:
     """Compare with our kernel on points inside and outside two levels, with weights of any sum."""
-    if function.__code__ in _passed:
-        return True
     shapes = [(3, 5), (4, 2)]
 
     def numbers(*shape: int) -> Tensor:
         count = torch.Size(shape).numel()
         return torch.arange(count, dtype=torch.float64, device="cpu").square().sin().view(shape)
 
-    try:
-        value, weights = numbers(2, 23, 2, 3), numbers(2, 5, 2, 2, 3)
-        locations = 0.5 + 0.7 * numbers(2, 5, 2, 2, 3, 2)
-        sizes, points = torch.tensor(shapes, device="cpu"), None
-        if "num_points_list" in _prologue.parameters(function):
-            locations, weights, points = locations.flatten(3, 4), weights.flatten(3, 4), [2, 4]
-        arguments = {
-            "self": None,  # A copy that has come to depend on its module fails.
-            "value": value,
-            "value_spatial_shapes": shapes,
-            "value_spatial_shapes_list": shapes,
-            "level_start_index": torch.tensor([0, 15], device="cpu"),
-            "sampling_locations": locations,
-            "attention_weights": weights,
-            "im2col_step": 64,
-            "num_points_list": points,
-            "method": "default",
-        }
-        with _tally.paused():
-            theirs = _prologue.for_trial(function)(
-                **{name: arguments[name] for name in _prologue.parameters(function)}
-            )
-        ours = _kernels.deform_attention(value, locations, weights, sizes, points)
-        same = (theirs.shape, theirs.stride()) == (ours.shape, ours.stride())
-        same = same and torch.allclose(theirs, ours, 0, 1e-10)
-    except Exception:
-        return False
-    if same:
-        _passed.add(function.__code__)
-    return bool(same)
+    value, weights = numbers(2, 23, 2, 3), numbers(2, 5, 2, 2, 3)
+    locations = 0.5 + 0.7 * numbers(2, 5, 2, 2, 3, 2)
+    sizes, points = torch.tensor(shapes, device="cpu"), None
+    if "num_points_list" in _prologue.parameters(function):
+        locations, weights, points = locations.flatten(3, 4), weights.flatten(3, 4), [2, 4]
+    arguments = {
+        "self": None,  # A copy that has come to depend on its module fails.
+        "value": value,
+        "value_spatial_shapes": shapes,
+        "value_spatial_shapes_list": shapes,
+        "level_start_index": torch.tensor([0, 15], device="cpu"),
+        "sampling_locations": locations,
+        "attention_weights": weights,
+        "im2col_step": 64,
+        "num_points_list": points,
+        "method": "default",
+    }
+    with _tally.paused():
+        theirs = _prologue.for_trial(function)(
+            **{name: arguments[name] for name in _prologue.parameters(function)}
+        )
+    ours = _kernels.deform_attention(value, locations, weights, sizes, points)
+    same = (theirs.shape, theirs.stride()) == (ours.shape, ours.stride())
+    return same and torch.allclose(theirs, ours, 0, 1e-10)

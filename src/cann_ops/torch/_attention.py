@@ -60,7 +60,7 @@ def deform_attention(
         if served(*tensors) and not transformed(*tensors):
             return cast(Tensor, _operators.deform_attention(*tensors, sizes.cpu(), points))
     if not (torch.compiler.is_compiling() or sizes.is_meta):
-        _check(*tensors, sizes, points)
+        check(*tensors, sizes, points)
     return _plain_attention.deform_attention(*tensors, sizes, points)
 
 
@@ -74,7 +74,7 @@ def _as_sizes(spatial_shapes: Tensor | Sequence[Sequence[int]]) -> Tensor:
     return torch.tensor(spatial_shapes, device="cpu")
 
 
-def _check(
+def check(
     value: Tensor, locations: Tensor, weights: Tensor, sizes: Tensor, points: Sequence[int] | None
 ) -> None:
     """Refuse what our operator would, where the plain ones might broadcast or read other pixels."""

@@ -11,6 +11,16 @@ from torch.library import Library, get_kernel
 from cann_ops.torch._memory import FLOAT_TYPES
 from cann_ops.torch._private import uncompiled
 
+_defining: list[Library] = []
+
+
+def new_library() -> Library:
+    """Our namespace, cleared of whatever an import that was cut short had defined."""
+    while _defining:
+        _defining.pop()._destroy()
+    _defining.append(Library("cann_ops", "DEF"))
+    return _defining[0]
+
 
 def intercept(library: Library, operator: str, key: str, first: Callable[..., Any]) -> object:
     """Offer each call to `first`; if that returns None, the former kernel gets it.

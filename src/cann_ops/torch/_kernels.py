@@ -5,28 +5,54 @@ that says whether that gradient is wanted, and then the forward kernel's argumen
 """
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor
 
 import cann_ops
-from cann_ops.ops import _affine_grid, _warp_backward
+from cann_ops._core import Array
+from cann_ops.ops import (
+    _affine_grid,
+    _attention_plan,
+    _deform_attention_backward,
+    _deform_conv2d_backward,
+    _deform_plan,
+    _grid_sample,
+    _grid_sample_backward,
+    _warp_backward,
+)
+from cann_ops.ops._arguments import check_shape
 from cann_ops.torch import _results, _warp_checks
 from cann_ops.torch._memory import as_array, as_optional_array, as_result, as_tensor
 from cann_ops.torch._results import Pair
 from cann_ops.torch._threads import pytorch_threads
 
 
+def _sampling(
+    x: Array, grid: Array, mode: str, padding_mode: str, align_corners: bool, fuses: bool
+) -> _grid_sample.Plan:
+    plan = _grid_sample.plan_call(x, grid, mode, padding_mode, align_corners, False)
+    return plan._replace(units="fused edges") if fuses and not align_corners else plan
+
+
+def _rooms(gradients: Sequence[Tensor], wanted: Sequence[bool]) -> list[Array | None]:
+    return [as_result(g) if want else None for g, want in zip(gradients, wanted, strict=True)]
+
+
 def grid_sample(
-    input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool
+    input: Tensor,
+    grid: Tensor,
+    mode: str,
+    padding_mode: str,
+    align_corners: bool,
+    fuses: bool = False,
 ) -> Tensor:
+    x, points = as_array(input), as_array(grid)
+    plan = _sampling(x, points, mode, padding_mode, align_corners, fuses)
     out = _results.grid_sample(input, grid)
     with pytorch_threads():
-        cann_ops.grid_sample(
-            as_array(input), as_array(grid), mode, padding_mode, align_corners, out=as_result(out)
-        )
+        _grid_sample.run(plan, x, points, as_result(out))
     return out
 
 
@@ -38,18 +64,16 @@ def grid_sample_backward(
     mode: str,
     padding_mode: str,
     align_corners: bool,
+    fuses: bool = False,
 ) -> tuple[Tensor, ...]:
+    incoming, x, points = as_array(grad_output), as_array(input), as_array(grid)
+    forward = _sampling(x, points, mode, padding_mode, align_corners, fuses)
+    plan = _grid_sample_backward.plan(forward, incoming.shape, *wanted)
+    gradients = _results.gradients(grad_output, wanted, input, grid)
+    grad_x, grad_grid = _rooms(gradients, wanted)
     with pytorch_threads():
-        gradients = cann_ops.grid_sample_backward(
-            as_array(grad_output),
-            as_array(input),
-            as_array(grid),
-            mode,
-            padding_mode,
-            align_corners,
-            wrt=tuple(compress(("x", "grid"), wanted)),
-        )
-    return _as_tensors(gradients, (input, grid), grad_output)
+        _grid_sample_backward.run(plan, incoming, x, points, grad_x, grad_grid)
+    return gradients
 
 
 def unfold(input: Tensor, kernel_size: Pair, dilation: Pair, padding: Pair, stride: Pair) -> Tensor:
@@ -121,20 +145,21 @@ def deform_conv2d_backward(
     padding: Pair,
     dilation: Pair,
 ) -> tuple[Tensor, ...]:
+    incoming, x, offsets, weights = map(as_array, (grad_output, input, offset, weight))
+    biases, masks = as_optional_array(bias), as_optional_array(mask)
+    plan = _deform_plan.plan_call(
+        x, offsets, weights, biases, masks, stride, padding, dilation, False
+    )
+    check_shape("grad_output", incoming.shape, plan.shape, " like the forward result")
+    inputs = input, offset, weight, bias, mask
+    wanted = [want and tensor is not None for want, tensor in zip(wanted, inputs, strict=True)]
+    gradients = _results.gradients(grad_output, wanted, *inputs)
+    names = _deform_conv2d_backward.DeformConv2dGradients._fields
+    rooms = zip(names, _rooms(gradients, wanted), strict=True)
+    results = {name: room for name, room in rooms if room is not None}
     with pytorch_threads():
-        gradients = cann_ops.deform_conv2d_backward(
-            as_array(grad_output),
-            as_array(input),
-            as_array(offset),
-            as_array(weight),
-            as_optional_array(bias),
-            stride,
-            padding,
-            dilation,
-            as_optional_array(mask),
-            wrt=tuple(compress(("x", "offset", "weight", "bias", "mask"), wanted)),
-        )
-    return _as_tensors(gradients, (input, offset, weight, bias, mask), grad_output)
+        _deform_conv2d_backward.run(plan, incoming, x, offsets, weights, masks, results)
+    return gradients
 
 
 def deform_attention(
@@ -166,25 +191,26 @@ def deform_attention_backward(
     spatial_shapes: Tensor,
     points: Sequence[int] | None,
 ) -> tuple[Tensor, ...]:
+    incoming, values, places, factors = map(as_array, (grad_output, value, locations, weights))
+    plan, levels = _attention_plan.plan_call(
+        values, spatial_shapes.tolist(), places, factors, points
+    )
+    check_shape("grad_output", incoming.shape, plan.shape, " like the forward result")
+    wanted = [*wanted[:3], False]
+    gradients = _results.gradients(grad_output, wanted, value, locations, weights, None)
+    rooms = _rooms(gradients, wanted)[:3]
     with pytorch_threads():
-        gradients = cann_ops.deform_attention_backward(
-            as_array(grad_output),
-            as_array(value),
-            spatial_shapes.tolist(),
-            as_array(locations),
-            as_array(weights),
-            points=points,
-            wrt=tuple(compress(("value", "locations", "weights"), wanted)),
-        )
-    return _as_tensors((*gradients, None), (value, locations, weights, None), grad_output)
+        _deform_attention_backward.run(plan, levels, incoming, values, places, factors, rooms)
+    return gradients
 
 
-def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool, *rounding: Any) -> Tensor:
+    """The rounding is that of `_affine_grid.run`."""
     matrices = as_array(theta)
     plan = _affine_grid.plan(matrices.shape, matrices.dtype, tuple(size), align_corners)
     out = _results.affine_grid(theta, size)
     with pytorch_threads():
-        _affine_grid.run(plan, matrices, as_result(out))
+        _affine_grid.run(plan, matrices, as_result(out), *rounding)
     return out
 
 

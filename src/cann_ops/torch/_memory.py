@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cann_ops._core import Array, bfloat16
+from cann_ops._core import Array, bfloat16, is_below
 from cann_ops._core.runtime.machine import ask_for_huge_pages
 
 _HUGE_PAGES_FROM = 4 << 20  # bytes
@@ -59,6 +59,11 @@ def as_result(tensor: Tensor) -> Array:
     if array.nbytes >= _HUGE_PAGES_FROM:
         ask_for_huge_pages(tensor.data_ptr(), array.nbytes)
     return array
+
+
+def all_below(limit: float, *tensors: Tensor | None) -> bool:
+    """Whether every magnitude is below the limit. NaN is not."""
+    return all(tensor is None or is_below(as_array(tensor), limit) for tensor in tensors)
 
 
 def as_optional_array(tensor: Tensor | None) -> Array | None:

@@ -5,12 +5,11 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.library import Library
 
 from cann_ops.torch import _derivatives, _kernels, _onnx, _plain_attention, _plain_warp, _results
-from cann_ops.torch._dispatch import intercept, refuse_tangents
+from cann_ops.torch._dispatch import intercept, new_library, refuse_tangents
 
-_LIBRARY = Library("cann_ops", "DEF")
+_LIBRARY = new_library()
 
 _WINDOW = "int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride"
 _GRID_SAMPLE = "Tensor input, Tensor grid, str mode, str padding_mode, bool align_corners"

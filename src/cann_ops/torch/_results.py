@@ -7,6 +7,7 @@ checked here. Nonsense gets some harmless shape, so that the array function can 
 from collections.abc import Iterable, Sequence
 from math import prod
 from operator import index
+from typing import Any
 
 from torch import Tensor
 
@@ -84,7 +85,7 @@ def no_gradient(grad_output: Tensor) -> Tensor:
     return _empty(grad_output, 0)
 
 
-def gradients(grad_output: Tensor, wanted: Sequence[bool], *args: Tensor) -> tuple[Tensor, ...]:
+def gradients(grad_output: Tensor, wanted: Sequence[bool], *args: Any) -> tuple[Tensor, ...]:
     """The results of a backward operator, whose `args` begin with one tensor for each flag."""
     return tuple(
         _empty(tensor, *tensor.shape) if want else no_gradient(grad_output)

@@ -1,0 +1,91 @@
+"""Under the switch, PyTorch's calls give what they give without it."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import settings
+
+from cann_ops import accelerate
+from cann_ops._switch import _torch_trials
+from tests.switch.promise import served_shares, switched
+from tests.torch import draws
+
+pytestmark = pytest.mark.torch
+
+EXAMPLES = settings().max_examples
+
+
+def test_the_promise_round_the_thresholds(monkeypatch):
+    monkeypatch.undo()
+    shares = served_shares([draws.draw(seed) for seed in range(5 * EXAMPLES)])
+    assert set(shares) > set(draws.KINDS) and min(shares.values()) > 0.15, shares
+
+
+def test_the_promise_on_small_tensors_which_are_mostly_edge():
+    shares = served_shares([draws.draw(seed, (100, 10_000)) for seed in range(15 * EXAMPLES)])
+    assert min(shares.values()) > 0.3, shares
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("lengths", [(45, 60), (24, 30, 30)])
+def test_labels_on_a_new_spacing(lengths, align_corners, dtype):
+    labels, dims = torch.randint(9, (1, 1, *lengths)).to(dtype), len(lengths)
+    size = (1, 1, *[n * 2 // 3 for n in lengths])
+    theta = torch.eye(dims, dims + 1, dtype=dtype)[None]
+
+    def resample():
+        grid = F.affine_grid(theta, size, align_corners)
+        return F.grid_sample(labels, grid, "nearest", "border", align_corners)
+
+    expected = resample()
+    with switched() as calls:
+        assert torch.equal(resample(), expected)
+    assert calls == [("torch.affine_grid", ""), ("torch.grid_sample", "")]
+
+
+def test_a_build_that_rounds_otherwise_keeps_its_calls(monkeypatch):
+    sample = _torch_trials._kernels.grid_sample
+    monkeypatch.setattr(_torch_trials, "_verdicts", {})
+    monkeypatch.setattr(
+        _torch_trials._kernels, "grid_sample", lambda x, grid, *rest: sample(x, grid + 2e-7, *rest)
+    )
+    with switched() as calls:
+        F.grid_sample(torch.rand(1, 1, 9, 9), torch.rand(1, 9, 9, 2), "nearest", "zeros", False)
+    assert calls == [("torch.grid_sample", _torch_trials.DIFFERS)]
+
+
+def test_a_trial_leaves_the_random_state_alone(monkeypatch):
+    monkeypatch.setattr(_torch_trials, "_verdicts", {})
+    x, state = torch.ones(1, 1, 9, 9), torch.get_rng_state()
+    with accelerate():
+        F.grid_sample(x, F.affine_grid(torch.eye(2, 3)[None], x.shape, False), align_corners=False)
+    assert len(_torch_trials._verdicts) == 2 and torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_grid_that_has_diverged_gives_nan():
+    with accelerate():
+        grid = torch.full((1, 9, 9, 2), torch.nan)
+        assert F.grid_sample(torch.ones(1, 1, 9, 9), grid, align_corners=False).isnan().all()
+
+
+@pytest.mark.parametrize("error", [RuntimeError, TypeError, ValueError])
+def test_an_exception_during_a_kernel_arrives(error, spy):
+    def interrupt(*call):
+        raise error("the program's own")
+
+    spy(interrupt)
+    with accelerate(), pytest.raises(error, match="the program's own"):
+        F.unfold(torch.ones(1, 1, 9, 9), 2)
+
+
+def test_checkpointed_attention_with_its_backward_pass_after_the_block():
+    tensors = [torch.rand(s, requires_grad=True) for s in [(1, 6, 1, 2), (1, 3, 1, 1, 2, 2)]]
+
+    def attend(value, locations):
+        return draws._attend(value, locations, torch.ones(1, 3, 1, 1, 2), [(2, 3)]).sum()
+
+    with accelerate():
+        loss = torch.utils.checkpoint.checkpoint(attend, *tensors, use_reentrant=False)
+    gradients = [torch.autograd.grad(total, tensors) for total in (loss, attend(*tensors))]
+    torch.testing.assert_close(*gradients)
