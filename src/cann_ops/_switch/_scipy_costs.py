@@ -17,7 +17,7 @@ from ._scipy_arguments import needs_scan
 FIELD, MATRIX, TABLES, FILTER = range(4)
 Check = Callable[[int, Array, Shape, int, int, Method], None]
 
-_SETUP = 50_000, 80_000, 90_000, 30_000  # our Python
+_SETUP = 50_000, 80_000, 70_000, 30_000  # our Python
 _LEAST_GAIN = 1.5
 _FEW_LINES = 8  # along an axis, which leave most lanes of the prefilter idle
 

@@ -76,6 +76,7 @@ struct Pool {
     Slot slots[MAX_THREADS - 1];
     Event finished;  // not the region's own, since a region is gone as soon as it is finished
     std::atomic<Clock::time_point> shuns_host_until{};
+    std::atomic<int> loans_to_forgive{0};  // after a late one, before lateness is taken for chance
 };
 
 // Never destroyed: workers may still be waiting while the process exits.
@@ -163,8 +164,9 @@ inline void run_on_pool(Region& region) {
 
 // PyTorch's workers spin between its operators, so ours would have to fight them for their cores.
 // Borrowing them is faster, until the machine is shared: then its barriers keep the caller waiting,
-// and the pool takes over for long enough to make that loss a small share of the time.
+// and the team is shunned for long enough to make that loss a small share of the time.
 constexpr auto LATE = 1ms;
+constexpr int LOANS_TO_FORGIVE = 4;
 constexpr int SHUNNED_PER_DELAY = 100;
 constexpr Clock::duration LONGEST_SHUNNED = 2s;
 
@@ -189,15 +191,19 @@ inline void run_borrowed(void* argument) {
     }
 }
 
+inline bool shuns_host() { return Clock::now() < pool->shuns_host_until.load(); }
+
 inline void run_region(void (*body)(void*), void* data, int size) {
     Region region{body, data, size, this_member().options};
     const Parallel host = region.options->host;
+    if (!host || shuns_host()) return run_on_pool(region);
     const auto start = Clock::now();
-    if (!host || start < pool->shuns_host_until.load()) return run_on_pool(region);
     Loan loan{region};
     host(run_borrowed, &loan, size, 0);
     const auto end = Clock::now();
-    if (const auto delay = end - start - loan.worked; delay > LATE)
+    const auto delay = end - start - loan.worked;
+    if (delay <= LATE) pool->loans_to_forgive = std::max(pool->loans_to_forgive - 1, 0);
+    else if (pool->loans_to_forgive.exchange(LOANS_TO_FORGIVE) > 0)
         pool->shuns_host_until = end + std::min(SHUNNED_PER_DELAY * delay, LONGEST_SHUNNED);
 }
 

@@ -52,6 +52,7 @@ cdef extern from "runtime/pool.h" namespace "runtime" nogil:
         void (*watch)(void*) noexcept nogil
         void* context
     bint enter(const Options* options, void (*function)(void*) noexcept nogil, void* data)
+    bint shuns_host()
     int start_runtime()
 
 cdef extern from "simd/denormals.h" namespace "simd" nogil:
@@ -83,6 +84,11 @@ host_parallel = ContextVar("host_parallel", default=0)
 
 cdef pthread_t main_thread
 cdef int cpus = os.cpu_count() or 1
+
+
+def host_is_late():
+    """Whether calls here would borrow a team, but it has been keeping them waiting."""
+    return host_parallel.get() != 0 and shuns_host()
 
 
 cdef int run_tasks(

@@ -14,6 +14,8 @@ from .team import THREAD_LIMIT
 
 # Waking a team costs more than it saves on calls shorter than this, in nanoseconds.
 SERIAL_BELOW = 40_000
+# Among spinning threads, a worker that loses its core is away for about this long.
+_TIME_SLICE = 8_000_000
 
 
 def _quota() -> int:
@@ -82,4 +84,6 @@ def using_threads(n: int) -> Iterator[None]:
 
 def threads_for(nanoseconds: float) -> int:
     """The threads for a call that would take roughly this long on one."""
-    return 1 if nanoseconds < SERIAL_BELOW else get_num_threads()
+    if nanoseconds < SERIAL_BELOW or (nanoseconds < _TIME_SLICE and team.host_is_late()):
+        return 1
+    return get_num_threads()
