@@ -95,14 +95,14 @@ def at_once(programs, threads, switched):
         return statistics.mean(times)
 
 
-def row(name, pair, other, options):
+def row(name, pair, lone, options):
     on_pytorch, switched = name.startswith("torch"), name.startswith(("torch", "scipy"))
     trials = [
         partial(at_once, pair, None, switched),
         partial(at_once, pair, 1, switched and not on_pytorch),
-        *[partial(at_once, [program], None, switched) for program in (pair[0], *other)],
+        *[partial(at_once, [program], None, switched) for program in lone],
     ]
-    for program in *pair, *other:
+    for program in *pair, *lone:
         program.ask("load_job", name)
     rounds = [[trial() for trial in trials] for _ in range(options.rounds)]
     shared, baseline, alone, *before = map(statistics.median, zip(*rounds, strict=True))
@@ -124,16 +124,17 @@ def main():
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     pair = [Build("This"), Build("This")]
-    other = [Build("Other", options.other)] if options.other else []
+    # One of the pair would remember for a while that it had to share.
+    lone = [Build("This"), *([Build("Other", options.other)] if options.other else [])]
     rows = []
     for name in select(JOBS, options.jobs):
-        rows.append(row(name, pair, other, options))
+        rows.append(row(name, pair, lone, options))
         report.progress(", ".join(rows[-1]))
-    for program in *pair, *other:
+    for program in *pair, *lone:
         program.close()
     print(f"{report.machine()}.\n")
     header = ["Job", "Two at once, ms", "Baseline, ms", "Ratio", "Alone, ms"]
-    report.print_table(header + ["Alone, over the other build"] * len(other), rows)
+    report.print_table(header + ["Alone, over the other build"] * (len(lone) - 1), rows)
 
 
 if __name__ == "__main__":
