@@ -9,6 +9,7 @@ import getopt
 import os
 import runpy
 import shutil
+import signal
 import sys
 import sysconfig
 import traceback
@@ -81,11 +82,18 @@ def _console_script(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=sysconfig.get_path("scripts"))
 
 
+def _is_python(script: str) -> bool:
+    with open(script, "rb") as file:
+        line = file.readline(4096)
+    return line.startswith(b"#!") and b"python" in line
+
+
 def _interpreter_options() -> list[str]:
     """The options that Python itself was given, less those that would hide ``PYTHONPATH``."""
     given = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
     pairs, _ = getopt.getopt(given, "bBdEiIm:OPqRsSuvW:xX:", ["check-hash-based-pycs="])
-    options = [word for pair in pairs if pair[0] not in ("-m", "-E", "-I") for word in pair if word]
+    kept = [pair for pair in pairs if pair[0] not in ("-m", "-E", "-I")]
+    options = [word for pair in kept for word in pair if word or pair[0] in ("-W", "-X")]
     return [*options, "-s", "-P"] if sys.flags.isolated else options
 
 
@@ -111,7 +119,11 @@ def _main() -> None:
     _refuse_another_runner()
     options, script = _interpreter_options(), _console_script(program[0])
     # A console script names its own Python, unless this one was given options for it.
-    python = [] if script and not options else [sys.executable, *options]
+    python = [sys.executable, *options]
+    if script and not (options and _is_python(script)):
+        python = []
+        for number in signal.SIGPIPE, signal.SIGXFSZ:  # A command would inherit Python's SIG_IGN.
+            signal.signal(number, signal.SIG_DFL)
     command = [*python, script or program[0], *program[1:]]
     try:
         os.execve(command[0], command, _environment(report))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cann_ops
-from cann_ops._core import copy_into
+from cann_ops._core import copy_into, is_below
 from tests.ops.test_properties import in_any_layout
 from tests.support import (
     BFLOAT16,
@@ -28,6 +28,22 @@ def check(source, target):
     copy_into(target, source)
     assert_same_bits(target.copy(), source.astype(target.dtype, order="C"))
     assert_nothing_written_around(target)
+
+
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "f8", "i2", "i4", "i8", "u8"])
+@pytest.mark.parametrize("shape", [(1,), (37,), (4096,), (3, 70, 41), (2, 90_000)])
+def test_a_scan_sees_each_element_and_nothing_else(dtype, shape, threads):
+    threads(3)
+    rng, dtype = np.random.default_rng(0), np.dtype(dtype)
+    wild = [100] + [-100] * (dtype.kind != "u") + [np.nan, -np.inf] * (dtype.kind not in "iu")
+    for steps in 1, -1, 2:
+        order = rng.permutation(len(shape)).tolist()
+        x = place(np.full(shape, 99, dtype), order, steps, shift=steps == -1)
+        assert is_below(x, 100) and is_below(np.broadcast_to(x, (5, *shape)), 100)
+        for at in 0, rng.integers(x.size), x.size - 1:
+            for x.flat[at] in wild:
+                assert not is_below(x, 100)
+            x.flat[at] = 99
 
 
 @pytest.mark.parametrize("dtype", WORDS)

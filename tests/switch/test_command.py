@@ -61,7 +61,7 @@ def test_a_program_sees_and_does_what_it_would_under_python(folder, program):
 
 
 def test_pythons_own_options_are_kept(folder):
-    options = ["-OB", "-Wignore", "-X", "utf8", "--check-hash-based-pycs", "never"]
+    options = ["-OB", "-Wignore", "-W", "", "-X", "utf8", "--check-hash-based-pycs", "never"]
     expected = python(*options, "-u", "look.py", cwd=folder)
     assert python(*options, "-umcann_ops", "look.py", cwd=folder) == expected
 
@@ -111,6 +111,11 @@ def test_a_file_comes_before_a_command(folder):
     env = with_tool(folder, "#!/bin/sh\nexit 3")
     (folder / "tool").write_text("exit(4)")
     assert python("-m", "cann_ops", "tool", cwd=folder, env=env)[0] == 4
+
+
+def test_a_wrapper_in_another_language(folder):
+    env = with_tool(folder, "#!/bin/sh\nyes | head -1")
+    assert python("-u", "-m", "cann_ops", "tool", cwd=folder, env=env) == (0, "y\n", "")
 
 
 def test_a_command_that_cannot_run(folder):

@@ -1,5 +1,6 @@
 """scipy.ndimage inside cann_ops.accelerate()."""
 
+import enum
 import functools
 import inspect
 import itertools
@@ -121,6 +122,14 @@ def test_numpys_error_settings_do_not_reach_our_arithmetic(served):
     with accelerate(), np.errstate(all="raise"):
         ndimage.spline_filter(IMAGE * 1e-42, output=np.float32)
     assert served == ["spline_filter"]
+
+
+def test_an_order_and_a_mode_from_enums(served):
+    order, mode = enum.IntEnum("Order", "LINEAR").LINEAR, enum.StrEnum("Mode", "MIRROR").MIRROR
+    with accelerate():
+        result = zoom(IMAGE, 2, order=order, mode=mode)
+    np.testing.assert_allclose(result, zoom(IMAGE, 2, order=1, mode="mirror"), rtol=1e-12)
+    assert served == ["zoom"]
 
 
 def test_a_function_stays_the_same_object_with_the_same_looks(served):

@@ -46,6 +46,8 @@ def _affine_grid(rng, size):
     dims, batch = pick(rng, 2, 3), pick(rng, 1, 1, 3)
     options = {"size": (batch, 1, *shape_of(rng, dims, size / batch / 8))}
     theta = _positions(rng, (batch, dims, dims + 1), 2, 0.1)
+    if rng.random() < 0.7:  # On some CPUs, only such a change of spacing can be served.
+        theta[..., :dims] = np.where(rng.permutation(np.eye(dims)), theta[..., :dims], 0)
     return partial(F.affine_grid, **options, align_corners=rng.random() < 0.5), [theta]
 
 

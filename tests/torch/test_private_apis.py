@@ -38,6 +38,7 @@ for name in "image", "unfold", "fold", "deform":
         "torch._C._dynamo.eval_frame.set_code_exec_strategy",
         "torch.autograd.forward_ad._current_level",
         "torch._C._are_functorch_transforms_active",
+        "torch._C._len_torch_dispatch_stack",
         "torch._C._autograd._top_saved_tensors_default_hooks",
     ],
 )

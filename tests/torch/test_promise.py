@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import settings
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from cann_ops import accelerate
 from cann_ops._switch import _torch_trials
@@ -18,7 +19,7 @@ EXAMPLES = settings().max_examples
 def test_the_promise_round_the_thresholds(monkeypatch):
     monkeypatch.undo()
     shares = served_shares([draws.draw(seed) for seed in range(5 * EXAMPLES)])
-    assert set(shares) > set(draws.KINDS) and min(shares.values()) > 0.15, shares
+    assert set(shares) > set(draws.KINDS) and min(shares.values()) > 0.1, shares
 
 
 def test_the_promise_on_small_tensors_which_are_mostly_edge():
@@ -89,3 +90,34 @@ def test_checkpointed_attention_with_its_backward_pass_after_the_block():
         loss = torch.utils.checkpoint.checkpoint(attend, *tensors, use_reentrant=False)
     gradients = [torch.autograd.grad(total, tensors) for total in (loss, attend(*tensors))]
     torch.testing.assert_close(*gradients)
+
+
+def attention_gradient(change):
+    value = torch.arange(12.0).view(1, 6, 1, 2).requires_grad_()
+    locations, weights = torch.full((1, 3, 1, 1, 2, 2), 0.4), torch.ones(1, 3, 1, 1, 2)
+    if change == "inference":
+        with torch.inference_mode():
+            locations = locations.clone()
+    result = draws._attend(value, locations, weights, [(2, 3)])
+    if change == "in place":
+        locations += 0.1
+    if change == "vmap":
+        return torch.vmap(lambda g: torch.autograd.grad(result, value, g))(torch.ones(2, 1, 3, 2))
+    return torch.autograd.grad(result.sum(), value)
+
+
+@pytest.mark.filterwarnings("error:.*cann_ops")
+@pytest.mark.parametrize("change", ["inference", "in place", "vmap"])
+def test_attention_asks_no_more_of_its_caller(change):
+    expected = attention_gradient(change)
+    with accelerate():
+        torch.testing.assert_close(attention_gradient(change), expected)
+
+
+def test_a_traced_graph_holds_nothing_of_ours():
+    def gradients(theta):
+        grid = F.affine_grid(theta, (1, 1, 9, 9), False)
+        return torch.autograd.grad(grid.square().sum(), theta), attention_gradient(None)
+
+    with accelerate():
+        assert "cann_ops" not in make_fx(gradients)(torch.rand(1, 2, 3, requires_grad=True)).code

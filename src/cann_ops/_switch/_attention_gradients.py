@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..torch import _derivatives, _plain_attention
+from ..torch._dispatch import transformed
 from ._torch_calls import is_wild
 
 
@@ -51,7 +52,7 @@ class TwiceDifferentiable(torch.autograd.Function):
     def backward(ctx: Any, grad_output: Tensor) -> Any:
         # Grad mode is on inside a backward pass only for create_graph=True.
         has_graph = torch.is_grad_enabled()
-        if not has_graph and not is_wild(grad_output):
+        if not (has_graph or transformed(grad_output) or is_wild(grad_output)):
             return _derivatives.deform_attention(ctx, grad_output)
         with torch.enable_grad():
             # Views, since one input may have been computed from another.

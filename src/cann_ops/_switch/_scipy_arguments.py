@@ -59,8 +59,8 @@ def flag(name: str, given: Any) -> bool:
 
 
 def method(order: Any, mode: Any, prefilter: Any = True) -> Method:
-    if type(order) in _INTEGERS and type(mode) is str:
-        found = _METHODS.get((order, mode, flag("prefilter", prefilter)))
+    if isinstance(order, int | np.integer) and isinstance(mode, str):  # or an enum, as in MONAI
+        found = _METHODS.get((int(order), str.__str__(mode), flag("prefilter", prefilter)))
         if found:
             return found
     raise _unusual("order or mode")

@@ -154,7 +154,7 @@ def zoom(
 
 
 def _filtering(check: Check, x: Array, axes: Shape, order: Any, output: Any, mode: Any) -> Work:
-    method = given.method(order, mode)
+    method, order = given.method(order, mode), int(order)
     lengths = tuple([x.shape[axis] for axis in axes])
     check(FILTER, x, lengths, len(axes), order, method)
     dtype = given.result_type(x, output, x.shape)

@@ -19,6 +19,7 @@ from ..ops._sampling import GRID_MODES, PADDINGS
 from ..torch import _kernels
 from ..torch._dispatch import transformed
 from ..torch._memory import FLOAT_TYPES, all_below
+from ..torch._private import is_observed
 from ..torch._results import Pair
 from ..torch._threads import pytorch_threads
 from . import _torch_trials as trials
@@ -48,6 +49,7 @@ _REFLECTION = PADDINGS.index("reflection")
 HUGE = 1e15  # Products of larger values may overflow, in an order of sums that is not PyTorch's.
 _HUGE_FACTOR = 1e9  # of a product of three or four
 NOT_TAME = "NaN, infinity or a huge value"
+OBSERVED = "being traced or counted"
 _SMALL = "small call"
 _SPARSE = "a few points of a large input"
 _REFUSED = "empty, mismatched or of mixed types"
@@ -179,7 +181,7 @@ def _make_grid(theta: Tensor, size: Sequence[int], align_corners: bool) -> Any:
         and _accepts(_affine_grid.plan, theta.shape, _ANY_FLOAT, tuple(size), align_corners)
     ):
         return _REFUSED
-    rounding = trials.affine_grid(len(size) - 2, theta.dtype)
+    rounding = trials.affine_grid(theta)
     if isinstance(rounding, str):
         return rounding
     return _kernels.affine_grid(theta, size, align_corners, *rounding)
@@ -196,6 +198,8 @@ def _make_grid_backward(grad_output: Tensor, size: Sequence[int], align_corners:
         return _SMALL
     if transformed(grad_output):
         return "torch.func or forward mode"
+    if is_observed():
+        return OBSERVED
     if grad_output.dtype in HALVES or torch.is_autocast_enabled("cpu"):
         return ROUNDS_HALVES
     is_grid = len(size) in (4, 5) and grad_output.shape == (size[0], *size[2:], len(size) - 2)

@@ -17,6 +17,7 @@ from torch import Tensor
 from .._core import Array
 from ..ops._sampling import GRID_MODES, PADDINGS
 from ..torch import _kernels
+from ..torch._memory import as_array
 from . import _tally
 from .startup.cann_ops_imports import attempt
 
@@ -82,11 +83,13 @@ def _try_sampling(
     )
 
 
-def affine_grid(dims: int, dtype: torch.dtype) -> Any:
+def affine_grid(theta: Tensor) -> Any:
     """The rounding of `_affine_grid.run`, or the reason to pass the call on."""
+    # Where each row has one product, as in a change of spacing, the order of sums hardly matters.
+    mixes = bool(((as_array(theta)[..., :-1] != 0).sum(-1) > 1).any())
     # With less than full precision, PyTorch may multiply matrices in bfloat16.
     precision = attempt(attrgetter("mkldnn.matmul.fp32_precision"), torch.backends)
-    return _verdict(_try_affine_grid, dims, dtype, str(precision))
+    return _verdict(_try_affine_grid, theta.shape[1], theta.dtype, mixes, str(precision))
 
 
 @cache
@@ -100,10 +103,15 @@ def _centres_in(dtype: torch.dtype) -> Callable[[int, bool], Array]:
     return centres
 
 
-def _try_affine_grid(dims: int, dtype: torch.dtype, precision: str) -> tuple[Any, bool] | None:
+def _try_affine_grid(
+    dims: int, dtype: torch.dtype, mixes: bool, precision: str
+) -> tuple[Any, bool] | None:
+    """A BLAS may sum small matrices, or the rows that its blocks leave over, in another way."""
+    sizes = [(1, 7, 37, 45), (3, 7, 37, 45), *[(6, 3, 3, width) for width in range(2, 48, 3)]]
+    kept = torch.from_numpy(np.eye(dims, dims + 1) + np.eye(dims + 1)[-1] + mixes != 0)
     calls = [
-        (_noise(dtype, batch, dims, dims + 1), [batch, 1, *(7, 37, 45)[-dims:]], align_corners)
-        for batch, align_corners in ((1, False), (3, True))
+        (_noise(dtype, batch, dims, dims + 1) * kept, [batch, 1, *lengths[-dims:]], batch == 1)
+        for batch, *lengths in sizes
     ]
     theirs = [torch.ops.aten.affine_grid_generator(*call) for call in calls]
     for rounding in (_centres_in(dtype), True), (_centres_in(dtype), False):

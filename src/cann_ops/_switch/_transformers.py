@@ -5,6 +5,7 @@ signature and passes a trial against our kernel.
 """
 
 import inspect
+import operator
 from collections.abc import Callable
 from functools import partial
 from types import CodeType, FunctionType, ModuleType
@@ -17,7 +18,7 @@ from ..torch import _kernels, _onnx, deform_attention
 from ..torch._attention import check
 from ..torch._dispatch import served, transformed
 from ..torch._memory import all_below
-from ..torch._private import MISSING, is_exporting, saves_through_hooks
+from ..torch._private import MISSING, is_exporting, is_observed, saves_through_hooks
 from ..torch._threads import pytorch_threads
 from . import _prologue, _tally
 from . import _torch_calls as calls
@@ -56,23 +57,31 @@ def _attend(value: Any, shapes: Any, locations: Any, weights: Any, points: Any =
         return deform_attention(value, shapes, locations, weights, points=points)
     if weights.numel() * value.shape[3] < calls.SMALL_ATTENTION:
         return _pass_on("small call")
+    if is_observed():
+        return _pass_on(calls.OBSERVED)
+    tensors = value, locations, weights
+    records = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    if records and any(tensor.is_inference() for tensor in tensors):
+        return _pass_on("inference tensors, which autograd cannot save")
     if saves_through_hooks() and not is_on_for_good():
         return _pass_on("checkpointed, and its second run might fall outside the block")
     sizes = attempt(_checked_sizes, value, shapes, locations, weights, points)
     if not isinstance(sizes, Tensor):
         return _pass_on("unusual shapes")
-    has_gradients = torch.is_grad_enabled() and (locations.requires_grad or weights.requires_grad)
+    has_gradients = records and (locations.requires_grad or weights.requires_grad)
     with pytorch_threads():
         is_tame = all_below(_FAR, locations) and all_below(
             calls.HUGE, weights, value if has_gradients else None
         )
     if not is_tame:
         return _pass_on(calls.NOT_TAME)
-    return TwiceDifferentiable.apply(value, locations, weights, sizes, points)
+    # Their code saves a grid made from the locations, so the caller is free to change those.
+    saved = locations.clone() if records else locations
+    return TwiceDifferentiable.apply(value, saved, weights, sizes, points)
 
 
 def _checked_sizes(value: Any, shapes: Any, locations: Any, weights: Any, points: Any) -> Any:
-    sizes = torch.as_tensor(shapes, device="cpu")
+    sizes = torch.tensor([[*map(operator.index, size)] for size in shapes], device="cpu")
     check(value, locations, weights, sizes, points)
     has_memory = all(tensor.data_ptr() for tensor in (value, locations, weights))
     return sizes if has_memory and all(map(all, sizes.tolist())) else None

@@ -13,6 +13,7 @@ _USED = {
     "torch._C._dynamo.eval_frame.set_code_exec_strategy": _FRAMES,
     "torch.autograd.forward_ad._current_level": torch.autograd.forward_ad,
     "torch._C._are_functorch_transforms_active": torch._C,
+    "torch._C._len_torch_dispatch_stack": torch._C,
     "torch._C._autograd._top_saved_tensors_default_hooks": getattr(torch._C, "_autograd", None),
 }
 MISSING = ", ".join(name for name, home in _USED.items() if not hasattr(home, name.split(".")[-1]))
@@ -33,6 +34,11 @@ def falls_back() -> bool:
 def is_exporting() -> bool:
     """PyTorch 2.9's function of this name is true under torch.compile too; its flag is not."""
     return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
+
+
+def is_observed() -> bool:
+    """Whether a dispatch mode, such as make_fx's or a counter of flops, sees each operator."""
+    return torch._C._len_torch_dispatch_stack() > 0
 
 
 def saves_through_hooks() -> bool:

@@ -8,6 +8,9 @@
 
 #include "runtime/pool.h"
 
+// Cython has the last member copy the loop's index out, which would need a barrier. None reads it.
+#define lastprivate(index)
+
 #pragma GCC visibility push(hidden)
 extern "C" {
 
