@@ -20,8 +20,6 @@ _RESULTS_PER_POSITION = 32  # since making a position's taps costs as much as sa
 # As in sampling/maps.pxd: the grid that a position's terms are rounded to, and how far it goes.
 _LATTICE_STEP, _LATTICE_REACH = 2.0**-31, 2.0**20
 _HALVES_REACH = 2.0**52  # from here a double has no half pixels, and folding a position rounds it
-# Each axis's prefilter magnifies the rounding of the coefficients, up to 7.5 times at order 5.
-_MOST_AXES_IN_FLOAT32 = 3
 
 
 def _are_whole(positions: Array, length: int, method: Method) -> bool:
@@ -79,7 +77,6 @@ def resample_aligned(
     ]
     prefilters = bool(blended) and method.is_spline and method.prefilters
     doubles = method.as_scipy or out.dtype == FLOAT64
-    doubles |= prefilters and len(blended) > _MOST_AXES_IN_FLOAT32
     real = FLOAT64 if doubles else _separable.computed_type(x.dtype, out.dtype)
     tables: list[AnyTable | None] = [None] * x.ndim
     for axis, along in enumerate(positions):
