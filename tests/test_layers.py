@@ -15,9 +15,9 @@ MAY_USE = {
     "tensor_util": {"_core", "tensor"},
     "ops": {"_core", "tensor"},
     "acl": {"_core", "tensor", "ops"},
-    "ndimage": {"_core", "ops"},
+    "ndimage": {"_core", "tensor", "ops"},
     "dask": {"_core", "tensor", "ops"},
-    "torch": {"_core", "ops", "_switch"},  # for accelerate(), which is the switch's
+    "torch": {"_core", "tensor", "ops", "_switch"},  # for accelerate(), which is the switch's
     "_switch": {"_core", "ops", "ndimage", "torch"},
     "__main__": {"_switch", "__version__"},
     "__init__": {"_core", "tensor", "ops", "_switch"},

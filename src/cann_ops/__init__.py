@@ -24,7 +24,7 @@ from .ops._resize import resize
 from .ops._warp import warp
 from .tensor import DataType, Format, Tensor, combine_categories, promote_types
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DataType",

@@ -290,6 +290,9 @@ class Warp(Call):
         super().__init__(x=x, mode=mode, **sources[source], **options)
         self.with_channels = ("x",) if len(shape) == k + 2 else ()
 
+    def run(self, **changes):
+        return self.invoke(cann_ops, {"channels_last": False} | self.arguments | changes)
+
     @property
     def result_type(self):
         return np.dtype(self.arguments.get("dtype", self["x"].dtype))

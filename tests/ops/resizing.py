@@ -13,9 +13,10 @@ OPTIONS = [
     *_WITH_POSITIONS,
     *ANTIALIASED,
     {"mode": "area"},
+    {"mode": "area", "antialias": True},
     *({**options, "align_corners": True} for options in _WITH_POSITIONS + ANTIALIASED),
 ]
-FAMILIES = OPTIONS[:7]
+FAMILIES = OPTIONS[:8]
 
 
 def label(options):

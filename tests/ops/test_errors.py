@@ -142,7 +142,6 @@ def test_a_bad_argument(name, argument, error, value):
         (lambda out: as_strided(out, strides=[out.itemsize] * out.ndim), ValueError),
         (as_type(np.float64), TypeError),
         (as_type(np.int32), TypeError),
-        (LAYOUTS["swapped"], TypeError),
         (np.ndarray.tolist, TypeError),
     ],
 )
@@ -151,6 +150,22 @@ def test_a_bad_out(name, spoil, error):
     with pytest.raises(error, match=r"\bout\b"):
         CALLS[name].run(out=out)
     assert (np.asarray(out) == 7).all()
+
+
+@pytest.mark.parametrize("name", FORWARD)
+def test_an_out_in_the_other_byte_order_is_served(name):
+    call = CALLS[name].map(LAYOUTS["swapped"])
+    expected = call.run()
+    out = LAYOUTS["swapped"](np.full_like(expected, 7))
+    assert call.run(out=out) is out and not out.dtype.isnative
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_columns_in_the_other_byte_order_are_served():
+    both = [np.zeros((2, 130, 6, 6), f"{order}f4") for order in "<>"]
+    for columns in both:
+        CALLS["deform"].run(columns_out=columns)
+    assert both[0].any() and np.array_equal(*both)
 
 
 @pytest.mark.parametrize(

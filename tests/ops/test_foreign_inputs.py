@@ -4,12 +4,15 @@ import re
 import warnings
 from pathlib import Path
 
+import dask.array as da
 import ml_dtypes
 import nibabel
 import numpy as np
+import pandas
 import PIL.Image
 import pytest
 import scipy.sparse
+import tifffile
 
 import cann_ops
 from cann_ops import DataType, Tensor, acl, tensor_util
@@ -40,12 +43,13 @@ def masked(array):
 
 
 @each_argument
-def test_a_masked_input_warns_at_the_callers_line(name, argument):
-    call = CALLS[name]
-    with pytest.warns(UserWarning, match=rf"{spelled(argument)} .*ignored.*\.filled\(\)") as shown:
-        result = call.map(masked, [argument]).run()
-    assert [warning.filename for warning in shown] == [calls.__file__]
-    assert_same_results(result, call.run())
+def test_masked_elements_are_refused(name, argument):
+    call = CALLS[name].map(masked, [argument])
+    if (call.name, argument) == ("warp", "x"):
+        assert np.ma.isMaskedArray(call.run())
+        return
+    with pytest.raises(ValueError, match=rf"{spelled(argument)} has masked.*\.filled\(\)"):
+        call.run()
 
 
 class Variable:
@@ -65,13 +69,48 @@ class Variable:
         ("buffer", lambda m: Tensor(m, (2,), DataType.DOUBLE)),
         ("value", lambda m: Tensor.full((2,), m[1], DataType.DOUBLE)),
         ("source", lambda m: Tensor.from_dlpack(m)),
-        ("data", lambda m: acl.aclCreateTensor([2], acl.ACL_DOUBLE, None, 0, 2, [2], m)),
+        ("arrays[0]", lambda m: cann_ops.pack([da.from_array(m)])),
+        ("fill", lambda m: cann_ops.warp(np.ones((2, 5, 5)), matrix=np.eye(2, 3), fill=m)),
     ],
 )
 def test_other_ways_in_for_a_mask(argument, use):
-    with pytest.warns(UserWarning, match=f"^{re.escape(argument)} has masked") as shown:
+    with pytest.raises(ValueError, match=f"^{re.escape(argument)} has masked"):
         use(masked(np.ones(2)))
-    assert [(w.filename, w.lineno) for w in shown] == [(__file__, use.__code__.co_firstlineno)]
+
+
+def test_acl_makes_no_tensor_of_masked_elements():
+    assert acl.aclCreateTensor([2], acl.ACL_DOUBLE, None, 0, 2, [2], masked(np.ones(2))) is None
+    assert ".filled()" in acl.aclGetRecentErrMsg()
+
+
+@pytest.mark.parametrize("dtype", [d for d in DataType if d.name.startswith(("FLOAT", "BF16"))])
+def test_any_true_byte_is_1(dtype):
+    truths = np.full(5000, 255, np.uint8).view(bool)
+    converted = Tensor.from_numpy(truths).cast(dtype).numpy()
+    assert (converted.astype(float) == 1).all()
+    assert (cann_ops.pack([truths, converted]).astype(float) == 1).all()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: cann_ops.warp(x, matrix=np.eye(2, 3)),
+        lambda x: cann_ops.resize(x, (2, 2)),
+        lambda x: cann_ops.dask.resize(x, (2, 2)),
+        lambda x: cann_ops.ndimage.zoom(x, 2),
+        lambda x: cann_ops.ndimage.spline_filter(x),
+    ],
+)
+def test_a_container_is_named_with_what_to_pass(use, tmp_path):
+    tifffile.imwrite(tmp_path / "stack.tif", np.ones((6, 8, 9), np.float32))
+    with tifffile.TiffFile(tmp_path / "stack.tif") as file:
+        for x, message in [
+            (file.series[0], r"TiffPageSeries.*asarray\(\)"),
+            (pandas.DataFrame({"a": [1, None], "b": [1, 2]}, dtype="Int64"), "DataFrame.*to_numpy"),
+            (nibabel.Nifti1Image(np.ones((5, 5, 5)), np.eye(4)), "Nifti1Image.*get_fdata"),
+        ]:
+            with pytest.raises((TypeError, RuntimeError), match=message):
+                use(x)
 
 
 @pytest.mark.parametrize("mask", [np.ma.nomask, False])

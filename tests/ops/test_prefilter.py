@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from cann_ops._core.layouts import LONGEST_LINE
-from cann_ops.ops._splines import coefficients, prefilter, tails
+from cann_ops.ops._splines import empty_coefficients, prefilter, tails
 from tests import support
 from tests.core.test_guard_pages import guarded
 from tests.reference import _prefilter as reference
@@ -24,6 +24,12 @@ def check(out, x, axes, order, edge, fill=0.0):
     exact = reference.prefilter(x, axes, order, edge, fill)
     scale = max(support.largest(exact), support.largest(x), abs(fill))
     support.assert_close(out, exact, 30 * support.epsilon(out.dtype) * scale * max(len(axes), 1))
+
+
+def coefficients(x, axes, order, edge, dtype, fill=0.0):
+    result = empty_coefficients(x, axes, dtype)
+    prefilter(x, result, axes, order, edge, fill)
+    return result
 
 
 @pytest.mark.parametrize("edge", EDGES)

@@ -214,11 +214,6 @@ def test_tensors(rng):
     assert_same_bits(out.numpy(), resize(x, (5, 7)))
 
 
-def test_a_mask_is_ignored_with_a_warning():
-    with pytest.warns(UserWarning, match="filled"):
-        resize(np.ma.masked_equal([1.0, -9999], -9999), (3,))
-
-
 @pytest.mark.parametrize("mode", ["bilinear", "area", "nearest", "spline", "vote"])
 def test_empty_results(mode):
     assert resize(np.ones((0, 3, 4)), (5, 6), mode).shape == (0, 5, 6)
@@ -247,8 +242,10 @@ def test_empty_results(mode):
         ({"mode": "area", "align_corners": True}, ValueError, "align_corners"),
         *[
             ({"mode": mode, "antialias": True}, ValueError, "antialias")
-            for mode in ("nearest", "area", "spline", "vote")
+            for mode in ("nearest", "spline")
         ],
+        ({"mode": "vote", "antialias": True, "align_corners": True}, ValueError, "align_corners"),
+        ({"skipna": "yes"}, TypeError, "skipna"),
         ({"antialias": "yes"}, TypeError, "antialias"),
         ({"align_corners": 2}, TypeError, "align_corners"),
         ({"dtype": "nothing"}, TypeError, "dtype"),

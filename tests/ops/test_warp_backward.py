@@ -83,12 +83,28 @@ def test_float32_agrees_and_ignores_the_thread_count(level, threads, source):
             assert all(np.array_equal(first, other) for other in others)
 
 
-def test_wild_points_and_a_nan_fill_add_nothing(level):
+@pytest.mark.parametrize("fill", [np.nan, np.inf])
+def test_a_blended_fill_that_is_not_finite_spoils_the_gradient_of_its_point(level, fill):
+    x, field = np.arange(40.0).reshape(2, 4, 5), np.full((2, 4, 5), 0.5)
+    incoming = np.ones(x.shape)
+    incoming[1, 3, :2] = 0
+    found = warp_backward(incoming, x, displacement=field, fill=[1, fill])
+    expected = warp_backward(incoming, x, displacement=field, fill=[1, 0])
+    expected.displacement[:, 3, 2:] = expected.displacement[:, :, 4] = np.nan
+    np.testing.assert_array_equal(found.displacement, expected.displacement)
+    np.testing.assert_array_equal(found.x, expected.x)
+    shift = np.array([[1, 0, 0.5], [0, 1, 0.5]])
+    assert np.isnan(warp_backward(incoming, x, matrix=shift, fill=fill).matrix).all()
+    incoming[:, 3] = incoming[..., 4] = 0
+    assert np.isfinite(warp_backward(incoming, x, matrix=shift, fill=fill).matrix).all()
+
+
+def test_wild_points_add_nothing(level):
     weights, given = arguments((6, 6), (4, 5), 1, "matrix, field")
     given["displacement"][:, 0, :3] = 1e6
     expected = warp_backward(weights, **given)
     given["displacement"][0, 0, :3] = np.nan, np.inf, -1e300
-    for found, right in zip(warp_backward(weights, fill=np.nan, **given), expected, strict=True):
+    for found, right in zip(warp_backward(weights, **given), expected, strict=True):
         np.testing.assert_array_equal(found, right)
 
 

@@ -92,12 +92,6 @@ def test_a_tie_that_the_nearest_pixel_has_lost_goes_to_the_smallest():
     assert cann_ops.warp(x, coordinates=[0.5, 0.5, 0.5], mode="vote") == 3
 
 
-def test_a_mask_is_not_ignored_silently():
-    x = np.ma.masked_equal([[1.0, -9999], [1, 1]], -9999)
-    with pytest.warns(UserWarning, match=r"\.filled\("):
-        cann_ops.warp(x, matrix=[[1, 0, 0], [0, 1, 0.5]])
-
-
 def test_two_maps_of_one_file_overlap(tmp_path):
     call = Warp((60, 70), (60, 70), "matrix")
     call["x"].tofile(tmp_path / "image")
@@ -202,15 +196,6 @@ def test_a_spline_at_whole_pixels_is_not_its_coefficients(padding_mode, rows):
     options = {"mode": "spline", "padding_mode": padding_mode}
     assert_array_equal(cann_ops.warp(x, matrix=np.eye(2, 3), **options), x)
     assert_allclose(cann_ops.warp(x, coordinates=np.indices(x.shape), **options), x, atol=1e-14)
-
-
-def test_nan_spreads_through_a_splines_prefilter():
-    x = np.ones((2, 20, 30))
-    x[0, 5, 5] = np.nan
-    result = cann_ops.warp(x, matrix=[[0.9, 0.1, 0], [0, 0.9, 0.5]], mode="spline", fill=1)
-    assert np.isnan(result[0]).all()
-    assert_allclose(result[1], 1)
-    assert_array_equal(cann_ops.warp(x, matrix=np.eye(2, 3), mode="spline"), x)
 
 
 @every_mode

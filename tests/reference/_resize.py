@@ -37,11 +37,20 @@ def keys(d, a):
     return np.where(d < 1, inner, np.where(d < 2, outer, 0))
 
 
+def overlaps(old, new):
+    """[new, old], in whole units of which a pixel has `new`."""
+    pixels, results = np.arange(old), np.arange(new)[:, None]
+    stops = np.minimum((pixels + 1) * new, (results + 1) * old)
+    return np.maximum(stops - np.maximum(pixels * new, results * old), 0)
+
+
 def weights(old, new, mode, align_corners=False, antialias=False):
     """[new, old]."""
     pixels, results = np.arange(old), np.arange(new)[:, None]
     if mode == "nearest":
         return (pixels == np.array(nearest_pixels(old, new, align_corners))[:, None]) * 1.0
+    if mode == "area" and antialias:
+        return overlaps(old, new) / old
     if mode == "area":
         touches = ((pixels + 1) * new > results * old) & (pixels * new < (results + 1) * old)
         return touches / touches.sum(axis=1, keepdims=True)
@@ -88,3 +97,17 @@ def vote(x, output_shape, align_corners=False):
         nearest = x[tuple(math.floor(p + HALF) for p in point)]
         labels.append(nearest if nearest in winners else min(winners))
     return np.array(labels, x.dtype).reshape(output_shape)
+
+
+def vote_by_area(x, output_shape, holes=False):
+    """For an x without channels. Holes have no votes."""
+    lengths = list(zip(x.shape, output_shape, strict=True))
+    labels, valid = np.unique(x), ~np.broadcast_to(holes, x.shape)
+    votes = (x == labels.reshape(-1, *[1] * x.ndim)) & valid
+    for axis, (old, new) in enumerate(lengths, 1):
+        votes = np.moveaxis(np.moveaxis(votes, axis, -1) @ overlaps(old, new).T, -1, axis)
+    wins = votes == votes.max(axis=0)
+    centres = np.ix_(*[nearest_pixels(old, new, False) for old, new in lengths])
+    nearest = np.searchsorted(labels, x[centres])
+    prevails = np.take_along_axis(wins, nearest[None], 0)[0] & valid[centres]
+    return labels[np.where(prevails, nearest, wins.argmax(axis=0))]

@@ -176,8 +176,13 @@ def converted(values, dtype):
 
 def _sample(x, positions, mode, padding_mode, fill, tie):
     """From x [*spatial, C] and positions [k, points] to [points, C], for the fill's type."""
-    if mode == "spline" and padding_mode == "zeros" and not np.isfinite(fill).all():
-        padding_mode = "hard"
+    wild = ~np.isfinite(fill)
+    if mode in ("spline", "bicubic") and padding_mode == "zeros" and wild.any():
+        result = _sample(x, positions, mode, "zeros", np.where(wild, 0, fill), tie)
+        hard = _sample(x, positions, mode, "hard", fill, tie)
+        for position, size in zip(positions, x.shape if mode == "bicubic" else (), strict=False):
+            hard[(position % 1 != 0) & ((position < 1) | (position > size - 2))] = fill
+        return np.where(wild, hard, result)
     rule = _tap_rule(padding_mode, mode)
     if mode == "nearest":
         [(result, _)] = _pixels_round(converted(x, fill.dtype), positions, mode, rule, fill)

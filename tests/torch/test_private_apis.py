@@ -34,7 +34,6 @@ for name in "image", "unfold", "fold", "deform":
     "api",
     [
         "torch.library.Library._destroy",
-        "torch._disable_dynamo",
         "torch._C._dynamo.eval_frame.set_code_exec_strategy",
         "torch.autograd.forward_ad._current_level",
         "torch._C._are_functorch_transforms_active",

@@ -74,10 +74,12 @@ def copy_into(destination: Array, source: Array) -> None:
         source = duplicate(source)
     if change is not None:
         kernels.strided.copy(destination, source, change, threads_for(size / 8))
-    elif destination.size <= _CONVERTED_AT_ONCE:
-        destination[...] = source  # NumPy knows every other conversion.
-    else:
+    elif destination.size > _CONVERTED_AT_ONCE:
         _convert_in_halves(destination, source)
+    elif source.dtype.kind == "b" and destination.dtype.kind != "b":
+        destination[...] = source.view(np.uint8) != 0  # ml_dtypes would convert the byte.
+    else:
+        destination[...] = source  # NumPy knows every other conversion.
 
 
 def is_below(array: Array, limit: float) -> bool:

@@ -20,6 +20,7 @@ class Rules(NamedTuple):
     exact: bool = False
     # If corners vote for their labels rather than being blended, the label that a tie goes to.
     ties: Literal["smallest", "nearest"] | None = None
+    abstainer: int | None = None  # the bits of a label that has no votes
     tails: Sequence[Array] = ()  # of a spline, for each axis; see sampling/slides.pxd
     double_weights: bool = False  # whether to blend in float64, however narrow the input's type
     # Whether a position is summed and folded in SciPy's order, so that a near tie falls as there.

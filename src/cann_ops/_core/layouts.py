@@ -8,6 +8,8 @@ LONGEST_LINE = 12288  # of the prefilter, in elements; a strip of them is held i
 MOST_TAPS = 64  # of a table that the separable kernel takes
 LONGEST_ROW = 2048  # elements that it holds, which must be enough for all the taps of one column
 TURNED_ROW = 1024  # the same where it transposes, as it does with several axes across
+# What the prefilter has seen among its coefficients. Tiny ones are below 2^-95, or 0.
+NOT_FINITE, NOT_TINY = 1, 2
 
 
 class Extent(NamedTuple):
@@ -45,6 +47,16 @@ class Route(NamedTuple):
     rows: Pass
     across: tuple[Pass, ...]  # the columns, and then up to two axes that lie densely within each
     channels: Extent
+
+
+class Scaling(NamedTuple):
+    """An axis of a vote by area. Its extent has out's length. See kernels/majority.pyx."""
+
+    old: int = 1  # only the ratio of these two matters
+    new: int = 1
+    first_result: int = 0  # where out starts in the whole result
+    first_pixel: int = 0  # and x in the whole input
+    extent: Extent = Extent()
 
 
 class Picking(NamedTuple):

@@ -1,10 +1,11 @@
 """Arrays that overlap although their addresses differ, since they are two maps of one file."""
 
 import os
+import sys
 from bisect import bisect
 from collections.abc import Hashable, Iterator
 from functools import cached_property
-from mmap import mmap
+from mmap import PAGESIZE, mmap
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -18,6 +19,14 @@ from .runtime.status import read_status
 Suspects: TypeAlias = list[tuple[Array, object]]
 
 _COPY_BELOW = 1 << 16  # bytes; a copy then costs less than finding out whether it is needed
+# Bits of a page's entry in /proc/self/pagemap.
+_PRESENT, _FILE_OR_SHARED = 1 << 63, 1 << 61
+
+
+class Anonymous:
+    """A lender of memory whose maker vouches that no result is another map of it."""
+
+    __slots__ = ()
 
 
 class _Mapping(NamedTuple):
@@ -32,6 +41,22 @@ _known: WeakKeyDictionary[mmap, _Mapping] = WeakKeyDictionary()
 def _address(array: Array) -> int:
     address: int = array.__array_interface__["data"][0]
     return address
+
+
+def is_anonymous(array: Array) -> bool:
+    """Whether its memory is surely no file's. This takes a hundredth of the time of the table."""
+    if not array.size:
+        return True
+    array[(0,) * array.ndim]  # Only a page that is present has its kind listed.
+    try:
+        pages = os.open("/proc/self/pagemap", os.O_RDONLY)
+        try:
+            entry = os.pread(pages, 8, _address(array) // PAGESIZE * 8)
+        finally:
+            os.close(pages)
+    except OSError:
+        return False
+    return int.from_bytes(entry, sys.byteorder) & (_PRESENT | _FILE_OR_SHARED) == _PRESENT
 
 
 class _Table:

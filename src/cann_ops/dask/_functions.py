@@ -12,6 +12,8 @@ from cann_ops.dask._inputs import Chunks, Operand
 from cann_ops.ops import _arguments as args
 from cann_ops.ops import _resize, _warp_plan
 from cann_ops.ops._arguments import DType, Input
+from cann_ops.ops._channels import stated_layout
+from cann_ops.ops._holes import Missing
 from cann_ops.ops._resize_tiles import Resizing
 from cann_ops.ops._warp_tiles import Warping
 
@@ -56,6 +58,7 @@ def warp(
     mode: str = "bilinear",
     padding_mode: str = "zeros",
     fill: Input = 0,
+    skipna: bool = False,
     channels_last: bool | None = None,
     dtype: Any = None,
     chunks: Any = None,
@@ -66,7 +69,7 @@ def warp(
     ----------
     x, displacement, coordinates : dask.array.Array or array_like
         Also Zarr and HDF5 arrays, nibabel's proxies, or whatever `dask.array.from_array` takes.
-    matrix, output_shape, mode, padding_mode, fill, channels_last, dtype
+    matrix, output_shape, mode, padding_mode, fill, skipna, channels_last, dtype
         As for `cann_ops.warp`.
     chunks : int, tuple, dict or str, optional
         The result's, in any form that Dask takes, or a tuple for the spatial axes alone. By default
@@ -84,15 +87,17 @@ def warp(
            [4.5, 5.5, 6.5, 7. ]])
     """
     name, given = _warp_plan.field_of(matrix, displacement, coordinates)
-    source, field = Operand("x", x), None if given is None else Operand(name, given)
+    source, field = (
+        Operand("x", x, keeps_mask=True),
+        None if given is None else Operand(name, given),
+    )
     if field is not None:
         args.check_real(name, field.dtype, "iuf")
-    last = args.is_channels_last(channels_last, x=x)
-    plan, matrices, elements = _warp_plan.checked(
-        source, matrix, field, name, output_shape, mode, padding_mode, fill, last, dtype
-    )
-    displaces = displacement is not None
-    job = Warping(plan, source.shape, source.dtype, source.chunk, matrices, displaces, elements)
+    last = stated_layout(x, None, channels_last, mode)
+    options = output_shape, mode, padding_mode, fill, last, source.is_fortran, dtype, skipna
+    plan, matrices, elements, missing = _warp_plan.checked(source, matrix, field, name, *options)
+    place = matrices, displacement is not None
+    job = Warping(plan, source.shape, source.dtype, source.chunk, *place, elements, missing)
     of_points = _sizes_like(source.chunks[job.axes.start : job.axes.stop])
     if field is not None and (field.chunk[1:] != plan.points or len(plan.points) != plan.dims):
         of_points = _sizes_like(field.chunks[1:])
@@ -108,6 +113,7 @@ def resize(
     *,
     align_corners: bool = False,
     antialias: bool = False,
+    skipna: bool = False,
     channels_last: bool | None = None,
     dtype: Any = None,
     chunks: Any = None,
@@ -118,7 +124,7 @@ def resize(
     ----------
     x : dask.array.Array or array_like
         Also Zarr and HDF5 arrays, nibabel's proxies, or whatever `dask.array.from_array` takes.
-    output_shape, mode, align_corners, antialias, channels_last, dtype
+    output_shape, mode, align_corners, antialias, skipna, channels_last, dtype
         As for `cann_ops.resize`.
     chunks : int, tuple, dict or str, optional
         The result's, in any form that Dask takes, or a tuple for the resized axes alone. By default
@@ -133,7 +139,7 @@ def resize(
     >>> resize(da.arange(8.0, chunks=3), (4,), "area").compute()
     array([0.5, 2.5, 4.5, 6.5])
     """
-    source = Operand("x", x)
+    source = Operand("x", x, keeps_mask=True)
     plan = _resize.plan(
         source.shape,
         source.dtype,
@@ -141,10 +147,11 @@ def resize(
         args.text("mode", mode),
         args.flag("align_corners", align_corners),
         args.flag("antialias", antialias),
-        args.is_channels_last(channels_last, x=x),
+        stated_layout(x, None, channels_last, mode),
         args.optional_type(dtype),
+        source.is_fortran,
     )
-    job = Resizing(plan, source.shape, source.dtype, source.chunk)
+    job = Resizing(plan, source.dtype, source.chunk, Missing(args.flag("skipna", skipna)))
     of_points = _sizes_like(source.chunks[plan.axes.start : plan.axes.stop])
     chunks = _result_chunks(chunks, plan.shape, plan.dtype, source, plan.axes, of_points)
     return lazy_result("resize", job, plan.dtype, chunks, source)

@@ -28,31 +28,46 @@ from cann_ops._core import Array, using_threads
 from cann_ops.dask._inputs import Chunks, Operand, edges_of, held, is_tied_to_cluster, on_demand
 from cann_ops.ops import _arguments as args
 from cann_ops.ops._arguments import DType
+from cann_ops.ops._masked import (
+    Masked,
+    Pixels,
+    as_numpy,
+    as_pixels,
+    empty_like,
+    with_mask,
+    written,
+)
 from cann_ops.ops._stores import Box, Reader, runs
 from cann_ops.ops._tiling import Job, within
 
 
-def _write(job: Job, dtype: DType, tile: Box, x: Reader, field: Any = None) -> Array:
-    out = np.empty([stop - start for start, stop in tile], dtype)
+def _empty(meta: Array, tile: Box) -> Pixels:
+    return empty_like(as_pixels("x", meta), tuple([stop - start for start, stop in tile]))
+
+
+def _write(job: Job, meta: Array, tile: Box, x: Reader, field: Any = None) -> Array:
+    """The meta has the result's type, and a mask if that is known to be needed."""
+    out = _empty(meta, tile)
     if out.size:
+        positions = None if field is None else args.as_array("the field", field)
         # Dask runs a task on each core already.
         with using_threads(1):
-            job.write(x, tile, out, None if field is None else args.as_array("the field", field))
-    return out
+            out = written(partial(job.write, x, tile, field=positions), out)
+    return as_numpy(out)
 
 
 def _write_held(
-    shared: tuple[Job, DType, list[list[int]]], tile: Box, indices: list[Any], *blocks: Any
+    shared: tuple[Job, Array, list[list[int]]], tile: Box, indices: list[Any], *blocks: Any
 ) -> Array:
-    job, dtype, edges = shared
-    return _write(job, dtype, tile, held(edges, indices, *blocks))
+    job, meta, edges = shared
+    return _write(job, meta, tile, held(edges, indices, *blocks))
 
 
 def _join(tile: Box, pieces: list[Box], *arrays: Array) -> Array:
-    out = np.empty([stop - start for start, stop in tile], arrays[0].dtype)
+    out = _empty(max(arrays, key=np.ma.isMaskedArray), tile)
     for piece, array in zip(pieces, arrays, strict=True):
-        out[within(piece, tile)] = array
-    return out
+        out[within(piece, tile)] = as_pixels("x", array)
+    return as_numpy(out)
 
 
 def _tiles(chunks: Chunks) -> Array:
@@ -79,7 +94,7 @@ def _blocks_under(edges: list[int], span: tuple[int, int]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(run.block for run in runs(*span, edges)))
 
 
-def _on_blocks(name: str, job: Job, dtype: DType, x: da.Array, chunks: Chunks) -> list[Any] | None:
+def _on_blocks(name: str, job: Job, meta: Array, x: da.Array, chunks: Chunks) -> list[Any] | None:
     """Tasks that depend on x's blocks, or None if they cannot keep to the budget."""
     tiles = _tiles(chunks)
     divided = job.divide(tiles, job.most_pieces(len(tiles))) if np.diff(tiles).all() else None
@@ -87,7 +102,7 @@ def _on_blocks(name: str, job: Job, dtype: DType, x: da.Array, chunks: Chunks) -
         return None
     edges, ref = edges_of(x.chunks), cache(TaskRef)
     under = [cache(partial(_blocks_under, each)) for each in edges]
-    shared, x_name = DataNode(f"job-{name}", (job, dtype, edges)), [x.name]
+    shared, x_name = DataNode(f"job-{name}", (job, meta, edges)), [x.name]
     shared_ref, pieces = shared.ref(), zip(*map(_boxes, divided[:2]), strict=True)
 
     def task(key: Any, piece: Box, window: Box) -> Task:
@@ -109,7 +124,7 @@ def _on_blocks(name: str, job: Job, dtype: DType, x: da.Array, chunks: Chunks) -
 
 
 def _on_reader(
-    name: str, job: Job, dtype: DType, reader: Task, chunks: Chunks, field: da.Array | None
+    name: str, job: Job, meta: Array, reader: Task, chunks: Chunks, field: da.Array | None
 ) -> list[Any]:
     shared = DataNode(f"job-{name}", job)
     tasks: list[Any] = [shared, reader]
@@ -118,7 +133,7 @@ def _on_reader(
         part = None
         if field is not None:
             part = TaskRef((field.name, 0, *key[first : first + field.ndim - 1]))
-        tasks.append(Task(key, _write, shared_ref, dtype, tile, reader_ref, part))
+        tasks.append(Task(key, _write, shared_ref, meta, tile, reader_ref, part))
     return tasks
 
 
@@ -134,12 +149,15 @@ def lazy_result(
     # Hashing an array that Dask has not named would read all of it.
     source = uuid.uuid4().hex if x.lazy is None else x.lazy.name
     name = f"{label}-{tokenize(source, vars(job), chunks, field)}"
+    meta, sample = np.empty((0,) * len(chunks), dtype), x.sample
+    if isinstance(sample, Masked) or job.missing.masks:
+        meta = as_numpy(with_mask(meta, getattr(sample, "fill_value", None)))
     inputs, tasks = [] if field is None else [field], None
     if x.store is not None:
         reader = Task(f"reader-{name}", on_demand, x.store)
     else:
         assert x.lazy is not None
-        if job.has_windows and (tasks := _on_blocks(name, job, dtype, x.lazy, chunks)):
+        if job.has_windows and (tasks := _on_blocks(name, job, meta, x.lazy, chunks)):
             inputs.append(x.lazy)
         elif is_tied_to_cluster(x.lazy):
             inputs.append(x.lazy)
@@ -148,7 +166,7 @@ def lazy_result(
             reader = Task(f"reader-{name}", held, edges_of(x.chunks), indices, *blocks)
         else:
             reader = Task(f"reader-{name}", partial(on_demand, x.lazy))
-    tasks = tasks or _on_reader(name, job, dtype, reader, chunks, field)
+    tasks = tasks or _on_reader(name, job, meta, reader, chunks, field)
     layer = {task.key: task for task in tasks}
     graph = HighLevelGraph.from_collections(name, layer, inputs)  # type: ignore[arg-type]
-    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+    return da.Array(graph, name, chunks, meta=meta)

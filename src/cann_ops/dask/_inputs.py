@@ -16,6 +16,7 @@ from dask.optimization import cull
 
 from cann_ops._core import Array, Shape
 from cann_ops.ops import _arguments as args
+from cann_ops.ops._masked import Pixels, as_numpy, as_pixels
 from cann_ops.ops._stores import Reader, Slices, Store, is_store
 
 Chunks = tuple[Shape, ...]
@@ -36,10 +37,14 @@ def _store_under(x: da.Array) -> Any:
     return store if not task.kwargs.get("lock") and is_store(store) else None
 
 
+def _unmasked(store: Store, box: Slices, **options: object) -> Array:
+    return args.as_array("the field", as_numpy(store[box]))
+
+
 class Operand:
     """An array's shape, type and chunks, with a store to slice or a Dask array or both."""
 
-    def __init__(self, name: str, value: Any) -> None:
+    def __init__(self, name: str, value: Any, keeps_mask: bool = False) -> None:
         if is_dask_collection(value) and isinstance(getattr(value, "data", None), da.Array):
             value = value.data  # of an xarray.DataArray
         self.lazy: da.Array | None = None
@@ -53,10 +58,25 @@ class Operand:
                 self.store = Store(store)
                 self.dtype = self.store.dtype
             return
-        self.store = Store(value if is_store(value) else args.as_array(name, value))
+        if not is_store(value):
+            value = as_pixels(name, value) if keeps_mask else args.as_array(name, value)
+        self.store = Store(value)
         self.shape, self.dtype = self.store.shape, args.number_type(name, self.store.dtype)
         chunk = self.store.chunks or ("auto" if math.prod(self.shape) else -1)
         self.chunks = normalize_chunks(chunk, self.shape, dtype=self.dtype)
+
+    @property
+    def is_fortran(self) -> bool:
+        return self.store is not None and self.store.is_fortran
+
+    @property
+    def sample(self) -> Pixels | None:
+        """With no elements, but with a mask if the array is known to have one."""
+        if self.store is not None and self.store.sample is not None:
+            return self.store.sample
+        if self.lazy is not None and isinstance(self.lazy._meta, np.ndarray):
+            return as_pixels("x", self.lazy._meta)
+        return None
 
     @property
     def chunk(self) -> Shape:
@@ -65,7 +85,7 @@ class Operand:
     def in_chunks(self, chunks: Chunks) -> da.Array:
         if self.store is not None:
             meta = np.empty((0,) * len(self.shape), self.dtype)
-            return da.from_array(self.store, chunks, name=False, meta=meta)  # type: ignore[no-any-return]
+            return da.from_array(self.store, chunks, name=False, meta=meta, getitem=_unmasked)  # type: ignore[no-any-return]
         assert self.lazy is not None
         return self.lazy.rechunk(chunks)  # type: ignore[no-any-return]
 
@@ -87,7 +107,8 @@ class _Slot:
     """A block that the first thread to need it loads, while the others wait."""
 
     def __init__(self, index: Shape) -> None:
-        self.lock, self.block = threading.Lock(), np.empty(0)
+        self.lock = threading.Lock()
+        self.block: Pixels = np.empty(0)
 
 
 class Blocks:
@@ -114,14 +135,14 @@ class Blocks:
         assert isinstance(self.source, da.Array)
         return dict(self.source.dask)
 
-    def _load(self, index: Shape) -> Array:
+    def _load(self, index: Shape) -> Pixels:
         if isinstance(self.source, Store):
             spans = zip(self.edges, index, strict=True)
             return self.source[tuple([slice(*edges[i : i + 2]) for edges, i in spans])]
         key = (self.source.name, *index)
-        return args.as_array("x", get_sync(cull(self._graph, [key])[0], key))
+        return as_pixels("x", get_sync(cull(self._graph, [key])[0], key))
 
-    def part(self, index: Shape, box: Slices) -> Array:
+    def part(self, index: Shape, box: Slices) -> Pixels:
         slot = self._slot(index)
         with slot.lock:
             if not slot.block.size:
@@ -129,8 +150,8 @@ class Blocks:
         return slot.block[box]
 
 
-def _part_of(blocks: Mapping[Shape, Any], index: Shape, box: Slices) -> Array:
-    return args.as_array("x", blocks[index][box])
+def _part_of(blocks: Mapping[Shape, Any], index: Shape, box: Slices) -> Pixels:
+    return as_pixels("x", blocks[index][box])
 
 
 def held(edges: list[list[int]], indices: list[Any], *blocks: Any) -> Reader:

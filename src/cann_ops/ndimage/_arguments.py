@@ -12,6 +12,7 @@ import numpy as np
 from .._core import Array, Shape, check_writable
 from ..ops._arguments import DType, native_type
 from ..ops._methods import Method
+from ..tensor._foreign import not_numbers
 
 _FILTERS = ("nearest", "linear", "spline2", "spline3", "spline4", "spline5")
 EDGES = {
@@ -46,6 +47,8 @@ def input_array(given: Any) -> Array:
     x = np.asarray(given)
     if x.dtype.char in _LONG:
         raise NotServed("longdouble data")
+    if x.dtype.kind == "O" and not isinstance(given, np.ndarray):
+        raise RuntimeError(*not_numbers("input", given, x).args)
     return x
 
 

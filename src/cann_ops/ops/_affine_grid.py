@@ -49,7 +49,6 @@ def _centres(length: int, align_corners: bool) -> Array:
     return np.arange(1 - length, length, 2) / max(length - align_corners, 1)
 
 
-@lru_cache(maxsize=8)
 def _axes(plan: Plan, centres: Centres = _centres) -> tuple[Array, Array, Array]:
     computed = args.computed_type(plan.dtype)
     z, y, x = (centres(n, plan.align_corners).astype(computed) for n in plan.volume[1:4])

@@ -10,6 +10,7 @@ from . import _separable
 from ._arguments import DType
 from ._memory import native
 from ._methods import FLOAT64, Method, computed_in, planes, prefiltered, tails_of
+from ._separable import Arithmetic
 from ._shortcuts import own_columns
 from ._spline_edges import PADDING
 from ._tables import MOST_ENTRIES, SNAP, AnyTable, snapped, table_of, taps_at, taps_of
@@ -92,7 +93,7 @@ def resample_aligned(
     if prefilters:
         held = FLOAT64 if doubles else computed_in(x.dtype)
         x = prefiltered(x, blended, method, held, fill, dense=False)
-    _separable.run(x, tables, fill, out, doubles)
+    _separable.run(x, tables, fill, out, Arithmetic(doubles, flushes=prefilters))
 
 
 def _positions(slope: float, constant: float, count: int, on_lattice: bool) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from .._core import Array, Shape, check_writable, is_float
+from .._core import Array, Shape, check_writable, copy_into, is_float
 from .._core import integer as integer
 from ..tensor import Format, Tensor
 from ..tensor._foreign import read_array
@@ -31,7 +31,7 @@ _CHANNELS_LAST = {
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def as_array(name: str, value: Input) -> Array:
+def as_array(name: str, value: Input, keeps_mask: bool = False) -> Array:
     """View the argument as a NumPy array, which may be in either byte order."""
     if type(value) is np.ndarray:
         return value
@@ -44,7 +44,7 @@ def as_array(name: str, value: Input) -> Array:
         return value.numpy()
     if value is None:
         raise TypeError(f"{name} must be an array, got None")
-    return read_array(name, value)
+    return read_array(name, value, keeps_mask)
 
 
 def as_real_array(name: str, value: Input, kinds: str = "biuf") -> Array:
@@ -117,7 +117,11 @@ def text(name: str, value: Any) -> str:
 
 
 def is_channels_last(channels_last: Any, **arguments: Input) -> bool:
-    """The layout that the argument and the formats of any Tensors agree on."""
+    return bool(stated_layout(channels_last, **arguments))
+
+
+def stated_layout(channels_last: Any, **arguments: Input) -> bool | None:
+    """Whether channels are last, as the argument and the formats of any Tensors agree."""
     last = None if channels_last is None else flag("channels_last", channels_last)
     for name, value in arguments.items():
         if not isinstance(value, Tensor) or value.view_format == Format.ND:
@@ -130,7 +134,7 @@ def is_channels_last(channels_last: Any, **arguments: Input) -> bool:
                 f"got {value.view_format.name}"
             )
         last = said
-    return bool(last)
+    return last
 
 
 def check_one_format(arguments: dict[str, Input]) -> None:
@@ -168,7 +172,10 @@ def check_size(shape: Shape, dtype: DType) -> None:
 
 
 def output(name: str, out: Output | None, shape: Shape, dtype: DType) -> Array:
-    """A new array, or the caller's once it is found fit."""
+    """A new array, or the caller's once it is found fit.
+
+    One in the other byte order gets a stand-in, which `result` delivers.
+    """
     if out is None:
         return np.empty(shape, dtype)
     if not isinstance(out, np.ndarray | Tensor):
@@ -176,10 +183,10 @@ def output(name: str, out: Output | None, shape: Shape, dtype: DType) -> Array:
         raise wrong_type(name, "a numpy.ndarray or a cann_ops.Tensor", out, advice)
     array = as_array(name, out)
     check_shape(name, array.shape, shape)
-    if array.dtype != dtype:
+    if native_type(array.dtype) != dtype:
         raise TypeError(f"{name} must have type {dtype}, got {array.dtype}")
     check_writable(name, array)
-    return array
+    return array if array.dtype.isnative else np.empty_like(array, dtype)
 
 
 def gradient_like(array: Array, fallback: DType) -> Array:
@@ -193,6 +200,8 @@ def gradient_like(array: Array, fallback: DType) -> Array:
 def result(array: Array, out: Output | None, first: Input, like: Input = None) -> Result:
     """What a function returns: `out`, or a Tensor if its first input is one, labelled as `like`."""
     if out is not None:
+        if isinstance(out, np.ndarray) and not out.dtype.isnative:
+            copy_into(np.asarray(out), array)
         return out
     if not isinstance(first, Tensor):
         return array

@@ -146,7 +146,11 @@ def deform_conv2d(
     columns = None
     if columns_out is not None:
         columns = args.output("columns_out", columns_out, planned.columns_shape, planned.dtype)
-        if overlap(result, columns):
+        if out is not None and overlap(
+            args.as_array("out", out), args.as_array("out", columns_out)
+        ):
             raise ValueError("columns_out must not overlap out, but they share memory")
     run(planned, array, offsets, weights, biases, masks, result, columns)
+    if columns is not None:
+        args.result(columns, columns_out, x)
     return args.result(result, out, x, like=x)

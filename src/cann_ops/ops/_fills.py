@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Array, Shape, is_float
-from ..tensor._masks import warn_if_masked
+from ..tensor._masks import refuse_masked
 from . import _arguments as args
 from ._arguments import DType
 
@@ -46,7 +46,7 @@ def fill_elements(fill: Any, dtype: DType, channels: Shape) -> Array | None:
         return None
     if fill is None or isinstance(fill, numbers.Number | str | bytes):
         return np.array(_element(fill, dtype), dtype)
-    warn_if_masked("fill", fill)
+    refuse_masked("fill", fill, len(channels))
     # As objects, integers of any size stay exact.
     given = np.array(
         fill if isinstance(fill, list | tuple) else args.as_array("fill", fill), object

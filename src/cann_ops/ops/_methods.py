@@ -7,12 +7,17 @@ import numpy as np
 
 from .._core import Array, Index
 from .._core.contracts import Rules
+from .._core.layouts import NOT_FINITE, NOT_TINY
 from . import _splines
 from ._arguments import DType
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-DROPPING_EDGES = ("zeros", "hard", "extent", "extent-mirror")  # those that have a fill
+DROPPING_EDGES = ("zeros", "hard", "extent", "extent-mirror", "interior")  # those with a fill
 _SNAPS_TO = {"warp": 0.5, "ndimage": 1.0, "scipy": 0.0}
+
+
+class UnfitForPrefilter(Exception):
+    """The data is not finite, or so large or small that the prefilter has spoiled it."""
 
 
 class Method(NamedTuple):
@@ -23,6 +28,7 @@ class Method(NamedTuple):
     # "ndimage" computes in float64, and rounds positions as SciPy does. "scipy" also has its flaws:
     # a position that rounding puts outside is outside, and a spline's edge is finite padding.
     dialect: Literal["warp", "ndimage", "scipy"] = "warp"
+    abstainer: int | None = None  # as in Rules
 
     @property
     def as_scipy(self) -> bool:
@@ -46,6 +52,7 @@ class Method(NamedTuple):
             double_positions,
             exact=True,
             ties=self.ties,
+            abstainer=self.abstainer,
             tails=tails,
             double_weights=double_weights,
             as_scipy=self.as_scipy,
@@ -61,12 +68,22 @@ class Method(NamedTuple):
         """Whether a whole position gives its pixel."""
         return self.prefilters or not self.is_spline
 
+    @property
+    def is_cubic(self) -> bool:
+        return self.filter == "keys" or (self.is_spline and self.prefilters)
+
+    @property
+    def picks(self) -> bool:
+        return self.filter == "nearest" or self.ties is not None
+
     def with_fill(self, fill: Array | None) -> "Method":
-        """A fill that is not finite must stay out of a prefilter, which would spread it."""
-        if fill is None:
+        """A cubic does not blend a fill that is not finite: the position alone decides.
+
+        A prefilter would spread it everywhere, and weights of both signs would cancel by chance.
+        """
+        if fill is None or self.edge != "zeros" or not self.is_cubic or np.isfinite(fill).any():
             return self
-        enters = self.is_spline and self.prefilters and self.edge == "zeros"
-        return self._replace(edge="hard") if enters and not np.isfinite(fill).all() else self
+        return self._replace(edge="hard" if self.is_spline else "interior")
 
 
 def computed_in(dtype: DType) -> DType:
@@ -83,24 +100,24 @@ def prefiltered(
 ) -> Array:
     """A spline's coefficients: in C order if `dense`, or else laid out as suits x.
 
-    The fill broadcasts to x along the other axes.
+    The fill broadcasts to x along the other axes. Under warp's rules, may raise UnfitForPrefilter.
     """
     order, edge = int(method.filter[-1]), method.prefilter_edge
+    result = np.empty(x.shape, dtype) if dense else _splines.empty_coefficients(x, axes, dtype)
     if fill is None or method.edge != "zeros":
-        value = 0.0
+        seen = _splines.prefilter(x, result, axes, order, edge)
     elif fill.min() == fill.max():
-        value = float(fill.min())
+        seen = _splines.prefilter(x, result, axes, order, edge, float(fill.min()))
     else:
-        result = np.empty_like(x, dtype, "C" if dense else "K")
+        seen = 0
         for index, each in np.ndenumerate(fill):
             spans = zip(index, fill.shape, strict=True)
             part: Index = (..., *[slice(i, i + 1) if n > 1 else slice(None) for i, n in spans])
-            _splines.prefilter(x[part], result[part], axes, order, edge, float(each))
-        return result
-    if not dense:
-        return _splines.coefficients(x, axes, order, edge, dtype, value)
-    result = np.empty(x.shape, dtype)
-    _splines.prefilter(x, result, axes, order, edge, value)
+            seen |= _splines.prefilter(x[part], result[part], axes, order, edge, float(each))
+    if not method.as_scipy and (
+        seen & NOT_FINITE or (not seen & NOT_TINY and dtype == FLOAT32 and x.any())
+    ):
+        raise UnfitForPrefilter
     return result
 
 

@@ -38,7 +38,15 @@ def resample(
     """
     if not out.size:
         return
-    leading = x.ndim - dims
+    leading, method = x.ndim - dims, method.with_fill(fill)
+    if fill is not None and fill.ndim and method.is_cubic and method.edge == "zeros":
+        finite = np.isfinite(fill)
+        if not finite.all():  # The two kinds of channel have different edge rules.
+            others, place = np.empty_like(out), (dims, method, matrices, field, displaces)
+            resample(x, others, *place, np.where(finite, fill.dtype.type(np.nan), fill))
+            resample(x, out, *place, np.where(finite, fill, fill.dtype.type(0)))
+            np.copyto(out, others, where=~finite[..., *[None] * (out.ndim - leading)])
+            return
     many_axes = out.ndim - leading > 3
     written = target = stand_in(out, x, field, usable=not many_axes or out.flags.c_contiguous)
     x = native(x)
@@ -67,7 +75,7 @@ def _picks_across_signs(given: DType, wanted: DType, method: Method, fill: Array
     return (
         given.itemsize == wanted.itemsize == 8
         and given.kind + wanted.kind in ("iu", "ui")
-        and (method.filter == "nearest" or method.ties is not None)
+        and method.picks
         and (fill is None or all(0 <= value <= _BOTH_SIGNS_HOLD for value in fill.flat))
     )
 
@@ -85,7 +93,8 @@ def _resample_affine(
         # Copying gives the same result, and keeps every bit.
         if _shortcuts.copy_aligned(x, out, whole, method.edge, fill):  # type: ignore[arg-type]
             return
-        method, matrices = Method("nearest", method.edge), np.array([whole], np.float64)
+        method = Method("nearest", "hard" if method.edge == "interior" else method.edge)
+        matrices = np.array([whole], np.float64)
         rows = matrices[0].tolist()
         if fill is not None and not all(holds(out.dtype, value) for value in fill.flat):
             fill = _shortcuts.rounded(fill, out.dtype)
@@ -142,7 +151,7 @@ def _resample_anywhere(
     displaces: bool,
     fill: Array | None,
 ) -> None:
-    picks = method.filter == "nearest" or method.ties is not None
+    picks = method.picks
     if picks:
         widens = not _can_pick(x, out, method, fill)
     else:
@@ -150,7 +159,6 @@ def _resample_anywhere(
     real = FLOAT64 if widens else computed_in(x.dtype)
     tails: tuple[Array, ...] = ()
     if method.is_spline and method.prefilters:
-        method = method.with_fill(fill)
         x, tails = _prefiltered(x, dims, method, real, fill)
     elif widens and method.ties:  # The fill of a vote has the input's type.
         given, x = x, np.empty_like(x, real)

@@ -1,19 +1,26 @@
 """resize."""
 
+import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core import Array, Shape
+from .._core.layouts import Scaling
 from . import _arguments as args
-from . import _resize_tables, _separable
+from . import _holes, _majority, _resize_tables, _separable
 from . import _sampling as sampling
 from ._arguments import DType, Input, Output, Result
+from ._channels import check_one_reading, is_in_fortran_order, stated_layout
+from ._holes import Missing, Resampler
+from ._masked import as_pixels, produce
 from ._memory import native
 from ._methods import FLOAT32, FLOAT64, Method, computed_in, planes, prefiltered
 from ._resampling import resample
+from ._separable import Arithmetic
+from ._stores import Box
 from ._tables import AnyTable
 from ._warp_plan import result_type
 
@@ -36,6 +43,16 @@ class Plan(NamedTuple):
     axes: range  # those that output_shape names
     align_corners: bool
     antialias: bool
+    x_shape: Shape
+    changed: tuple[int, ...]  # the axes that get another length
+
+
+class Part(NamedTuple):
+    """Where the arrays lie, if they are boxes of the whole result and input."""
+
+    out: Box
+    x: Box
+    counted: Box  # the pixels of x that are summed
 
 
 @lru_cache(maxsize=256)
@@ -46,22 +63,33 @@ def plan(
     mode: str,
     align_corners: bool,
     antialias: bool,
-    channels_last: bool,
+    channels_last: bool | None,
     dtype: DType | None,
+    is_fortran: bool = False,
 ) -> Plan:
     dtype, dims = result_type(x_dtype, dtype), len(output_shape)
     sampling.check_choice("mode", mode, MODES)
     method = MODES[mode]
     if method.ties and dtype.kind == "c":
         raise TypeError(f"x must hold real labels for mode {mode!r}, got {x_dtype}")
-    if antialias and (method.ties or method.filter not in ("linear", "keys")):
-        raise ValueError(f"antialias needs a linear mode or 'bicubic', got mode {mode!r}")
-    if align_corners and mode == "area":
-        raise ValueError("align_corners must be False for mode 'area', which has no positions")
+    if antialias and mode in ("nearest", "spline"):
+        raise ValueError(
+            f"antialias needs a linear mode, 'bicubic', 'area' or 'vote', got mode {mode!r}"
+        )
+    if antialias and method.ties:
+        method = method._replace(filter="area")
+    if align_corners and method.filter == "area":
+        raise ValueError(
+            f"align_corners must be False for mode {mode!r}{' with antialias' * antialias}, "
+            "which has no positions"
+        )
     if not 1 <= dims <= 3:
         raise ValueError(f"output_shape must have one, two or three sizes, got {output_shape}")
     if min(output_shape) < 0:
         raise ValueError(f"output_shape must not be negative, got {output_shape}")
+    if channels_last is None:
+        check_one_reading(x_shape, dims, is_fortran)
+    channels_last = bool(channels_last)
     first = len(x_shape) - channels_last - dims
     if first < 0:
         raise ValueError(
@@ -73,44 +101,69 @@ def plan(
     args.check_size(shape, dtype)
     if align_corners and method.is_spline:
         method = method._replace(edge="mirror")
-    return Plan(shape, dtype, method, range(first, first + dims), align_corners, antialias)
+    axes = range(first, first + dims)
+    changed = tuple([axis for axis in axes if shape[axis] != x_shape[axis]])
+    for axis in changed if antialias and method.ties else ():
+        _majority.check_lengths(x_shape[axis], shape[axis])
+    return Plan(shape, dtype, method, axes, align_corners, antialias, x_shape, changed)
 
 
-def _vote(plan: Plan, x: Array, out: Array) -> None:
+def _starts(part: Part | None, axis: int) -> tuple[int, int]:
+    return (0, 0) if part is None else (part.out[axis][0], part.x[axis][0])
+
+
+def _vote_by_area(plan: Plan, part: Part | None, method: Method, x: Array, out: Array) -> None:
+    scalings = {}
+    for axis in plan.changed:
+        old, new = plan.x_shape[axis], plan.shape[axis]
+        unit = math.gcd(old, new)
+        scalings[axis] = Scaling(old // unit, new // unit, *_starts(part, axis))
+    _majority.vote(x, out, scalings, method.abstainer)
+
+
+def _vote(plan: Plan, part: Part | None, method: Method, x: Array, out: Array) -> None:
     """A vote is not separable, so the general sampler holds it."""
-    dims = max(len(plan.axes), 2)
-    if plan.axes.stop < x.ndim:
-        x, out = np.moveaxis(x, -1, 0), np.moveaxis(out, -1, 0)
+    dims, last = max(len(plan.axes), 2), range(-len(plan.axes), 0)
+    x, out = np.moveaxis(x, plan.axes, last), np.moveaxis(out, plan.axes, last)
     if len(plan.axes) == 1:
         x, out = x[..., None, :], out[..., None, :]
     matrices = np.zeros((1, dims, dims + 1))
-    for axis, (old, new) in enumerate(zip(x.shape[-dims:], out.shape[-dims:], strict=True)):
-        step, offset, divisor = _resize_tables.position_terms(old, new, plan.align_corners)
-        matrices[0, axis, axis], matrices[0, axis, dims] = step / divisor, offset / divisor
-    resample(x, out, dims, plan.method, matrices)
+    for row, axis in zip(last, plan.axes, strict=True):
+        lengths, (first, origin) = (plan.x_shape[axis], plan.shape[axis]), _starts(part, axis)
+        step, offset, divisor = _resize_tables.position_terms(*lengths, plan.align_corners)
+        offset += step * first - divisor * origin
+        matrices[0, row, row - 1], matrices[0, row, dims] = step / divisor, offset / divisor
+    resample(x, out, dims, method, matrices)
 
 
-def run(plan: Plan, x: Array, out: Array) -> None:
-    method = plan.method
-    if not out.size:
-        return
+def _apply(
+    plan: Plan, part: Part | None, method: Method, x: Array, fill: Array | None, out: Array
+) -> None:
     if method.ties:
-        _vote(plan, x, out)
+        (_vote_by_area if plan.antialias else _vote)(plan, part, method, x, out)
         return
     if x.dtype.kind == "c":
         x, out = planes(native(x), x.ndim), planes(out, out.ndim)
     real = _separable.computed_type(x.dtype, out.dtype)
     options = method.filter, method.edge, plan.align_corners, plan.antialias, real is FLOAT32
-    changed = [axis for axis in plan.axes if x.shape[axis] != out.shape[axis]]
-    if changed and method.is_spline:
+    if plan.changed and method.is_spline:
         held = FLOAT64 if out.dtype == FLOAT64 else computed_in(x.dtype)
-        x = prefiltered(x, changed, method, held, None, dense=False)
+        x = prefiltered(x, plan.changed, method, held, None, dense=False)
     tables: list[AnyTable | None] = [None] * x.ndim
-    for axis in changed:
-        *earlier, tables[axis] = _resize_tables.tables(x.shape[axis], out.shape[axis], *options)
+    for axis in plan.changed:
+        chain: Sequence[AnyTable]
+        chain = _resize_tables.tables(plan.x_shape[axis], plan.shape[axis], *options)
+        if part is not None:
+            spans = part.out[axis], part.counted[axis], part.x[axis][0]
+            chain = _resize_tables.for_part(chain, *spans)
+        *earlier, tables[axis] = chain
         for table in earlier:
             x = _separable.along(x, axis, table, real)
-    _separable.run(x, tables, None, out)
+    _separable.run(x, tables, None, out, Arithmetic(flushes=method.is_spline))
+
+
+def resampler(plan: Plan, part: Part | None = None) -> Resampler:
+    return Resampler(partial(_apply, plan, part), plan.method, plan.changed)
 
 
 def resize(
@@ -120,6 +173,7 @@ def resize(
     *,
     align_corners: bool = False,
     antialias: bool = False,
+    skipna: bool = False,
     channels_last: bool | None = None,
     dtype: Any = None,
     out: Output | None = None,
@@ -129,7 +183,8 @@ def resize(
     Parameters
     ----------
     x : array_like or Tensor
-        Floats, integers, bools or complex numbers.
+        Floats, integers, bools or complex numbers. The masked pixels of a masked array enter no
+        result.
     output_shape : sequence of int
         The new lengths of the last one, two or three axes. Any others are channels.
     mode : {"bilinear", "bicubic", "area", "nearest", "spline", "vote"}
@@ -138,12 +193,16 @@ def resize(
         ``zoom``. "vote" gives the label with the largest summed linear weight, as in `warp`.
     align_corners : bool
         Whether the centres of the outermost pixels stay in place, rather than their outer edges.
-        Not for "area".
+        Not for "area", nor for "vote" with `antialias`.
     antialias : bool
-        Whether to widen the filter when shrinking. Only for the linear modes and "bicubic".
+        Whether to widen the linear or bicubic filter when shrinking. "area" then weighs pixels by
+        their overlap with a result, and "vote" gives the label that covers most of it.
+    skipna : bool
+        Whether NaN enters no result either. A result is then NaN only if over half its weight is.
     channels_last : bool, optional
-        Whether the last axis of `x` and of the result holds channels. By default a Tensor's format
-        decides.
+        Whether the last axis of `x` and of the result holds channels. It is needed where `x` has
+        two readings, as a colour image or a NIfTI series has. A Tensor's format or a Pillow
+        image decides by itself.
     dtype : data-type, optional
         The result's type, by default that of `x`. Integers are rounded and saturate.
     out : ndarray or Tensor, optional
@@ -152,6 +211,7 @@ def resize(
     Returns
     -------
     ndarray or Tensor
+        Masked if `x` is.
 
     Examples
     --------
@@ -159,8 +219,10 @@ def resize(
     array([0., 1., 3., 4.])
     >>> resize([[1, 3, 5, 7], [1, 3, 5, 7]], (1, 2), "area")
     array([[2, 6]])
+    >>> resize([0, 90, 0], (2,), "area", antialias=True)
+    array([30, 30])
     """
-    array = args.as_array("x", x)
+    array = as_pixels("x", x)
     planned = plan(
         array.shape,
         array.dtype,
@@ -168,12 +230,12 @@ def resize(
         args.text("mode", mode),
         args.flag("align_corners", align_corners),
         args.flag("antialias", antialias),
-        args.is_channels_last(channels_last, x=x, out=out),
+        stated_layout(x, out, channels_last, mode),
         args.optional_type(dtype),
+        is_in_fortran_order(array) or hasattr(x, "is_proxy"),
     )
-    resized = args.output("out", out, planned.shape, planned.dtype)
-    run(planned, array, resized)
-    return args.result(resized, out, x, like=x)
+    run = partial(_holes.run, resampler(planned), array, None, Missing(args.flag("skipna", skipna)))
+    return produce(run, planned.shape, planned.dtype, x, out)
 
 
 def output_sizes(output_shape: Sequence[int]) -> Shape:

@@ -1,7 +1,7 @@
 """What each mode of resize reads along one axis, from `old` pixels to `new`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
 import numpy as np
@@ -10,7 +10,7 @@ from .._core import Array
 from .._core.contracts import Table
 from .._core.layouts import MOST_TAPS
 from ._methods import Method
-from ._tables import MOST_ENTRIES, AnyTable, table_of, taps_at, taps_of
+from ._tables import MOST_ENTRIES, AnyTable, LongTable, table_of, taps_at, taps_of
 
 
 def _divided(start: int, stop: int, step: int, offset: int, divisor: int) -> tuple[Array, Array]:
@@ -109,7 +109,7 @@ def _averaged(
     return table_of(new * parts, size, piece), *rest
 
 
-def _area(old: int, new: int, single: bool) -> tuple[AnyTable, ...]:
+def _area(old: int, new: int, single: bool, weigh: Weigh = _flat) -> tuple[AnyTable, ...]:
     """The mean of every pixel that a result touches, as in adaptive average pooling."""
 
     def spans(start: int, stop: int) -> tuple[Array, Array]:
@@ -118,7 +118,23 @@ def _area(old: int, new: int, single: bool) -> tuple[AnyTable, ...]:
 
     # A window starts at most 1 - gcd / new into its first pixel.
     taps = -(-(old + new - math.gcd(old, new)) // new)
-    return _averaged(new, taps, spans, _flat, single)
+    return _averaged(new, taps, spans, weigh, single)
+
+
+def _by_overlap(old: int, new: int, single: bool) -> tuple[AnyTable, ...]:
+    """The mean weighted by overlap. In whole units, a pixel is `new` long and a result `old`."""
+
+    def weigh(results: Array, pixels: Array) -> Array:
+        low = int(results[0, 0])
+        edges, rests = _divided(low, int(results[-1, 0]) + 2, old, 0, new)
+        start, stop = (
+            (edges[at] - pixels).clip(-1, 1) * new + rests[at]
+            for at in (results - low, results - low + 1)
+        )
+        overlaps: Array = stop.clip(0, new) - start.clip(0, new)
+        return overlaps / new
+
+    return _area(old, new, single, weigh)
 
 
 def _antialiased(
@@ -152,7 +168,28 @@ def tables(
 ) -> tuple[AnyTable, ...]:
     """To be applied in turn. `single` says that the sums will be in float32."""
     if filter == "area":
-        return _area(old, new, single)
+        return _by_overlap(old, new, single) if antialias else _area(old, new, single)
     if antialias:
         return _antialiased(old, new, filter, align_corners, single)
     return (_sampled(old, new, filter, edge, align_corners, single),)
+
+
+def for_part(
+    whole: Sequence[AnyTable], results: Sequence[int], counted: Sequence[int], origin: int
+) -> list[Table]:
+    """Of tables that are applied in turn, what leads to a span of the results from a span of pixels.
+
+    Other pixels are dropped, and the input that they will be applied to starts at `origin`.
+    """
+    chain: list[Table] = []
+    start, stop = results
+    for number, table in reversed(list(enumerate(whole))):
+        if isinstance(table, LongTable):
+            rows = table.piece(start, stop)
+        else:
+            rows = Table(*[column[start:stop] for column in table])
+        start, stop = (int(rows.index.min()), int(rows.index.max()) + 1) if number else counted
+        index = rows.index.clip(start, stop - 1)
+        weights = np.where(index == rows.index, rows.weights, -0.0)
+        chain.insert(0, Table(index - (start if number else origin), weights, rows.missing))
+    return chain

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,15 @@ from ._shortcuts import rounded
 from ._tables import MOST_ENTRIES, AnyTable, LongTable
 
 _WORTH_A_COPY = 1 << 14  # elements
+
+
+class Arithmetic(NamedTuple):
+    doubles: bool = False  # whether sums are in float64 whatever the types
+    # A spline's float32 coefficients decay towards the slow denormals wherever the data is 0.
+    flushes: bool = False
+
+
+_PLAIN = Arithmetic()
 
 
 @lru_cache
@@ -56,7 +66,7 @@ def _cropped(x: Array, tables: Sequence[Table | None]) -> tuple[Array, list[Tabl
 
 
 def _sum(
-    x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array, real: DType
+    x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array, how: Arithmetic
 ) -> None:
     """Take as many runs of the kernel as the tables need."""
     fill_strides = (0,) * out.ndim
@@ -66,20 +76,20 @@ def _sum(
     route = plans.route(x.shape, x.strides, x.itemsize, out.shape, out.strides, fill_strides, taps)
     if isinstance(route, Route):
         threads = threads_for(out.size * sum(taps) / 8 + min(x.size, out.size * 64) / 16)
-        kernels.separable.resample(x, tables, fill, out, route, real is FLOAT64, threads)
+        kernels.separable.resample(x, tables, fill, out, route, *how, threads)
         return
     x, tables = _cropped(x, tables)
     shape = [(out if axis in route else x).shape[axis] for axis in range(x.ndim)]
-    between = np.empty_like(x, real, shape=shape)
-    _sum(x, [t if axis in route else None for axis, t in enumerate(tables)], fill, between, real)
-    _sum(between, [None if axis in route else t for axis, t in enumerate(tables)], fill, out, real)
+    between = np.empty_like(x, FLOAT64 if how.doubles else FLOAT32, shape=shape)
+    _sum(x, [t if axis in route else None for axis, t in enumerate(tables)], fill, between, how)
+    _sum(between, [None if axis in route else t for axis, t in enumerate(tables)], fill, out, how)
 
 
 def _blend(
-    x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array, real: DType
+    x: Array, tables: Sequence[Table | None], fill: Array | None, out: Array, how: Arithmetic
 ) -> None:
     x, written = _in_one_order(x, out)
-    _sum(x, tables, None if fill is None else fill.astype(np.float64), written, real)
+    _sum(x, tables, None if fill is None else fill.astype(np.float64), written, how)
     deliver(out, written)
     if fill is None:
         return
@@ -123,7 +133,7 @@ def _in_pieces(
     axis: int,
     fill: Array | None,
     out: Array,
-    doubles: bool,
+    how: Arithmetic,
 ) -> None:
     """Make a long table piece by piece, and give each only the part of x that it reads."""
     table, before, written = tables[axis], (slice(None),) * axis, stand_in(out, x)
@@ -134,7 +144,7 @@ def _in_pieces(
         low, high = piece.index.min(), piece.index.max()
         tables[axis] = piece._replace(index=piece.index - low)
         part = written[*before, start : start + step]
-        run(x[*before, low : high + 1], tables, fill, part, doubles)
+        run(x[*before, low : high + 1], tables, fill, part, how)
     deliver(out, written)
 
 
@@ -143,25 +153,25 @@ def run(
     tables: Sequence[AnyTable | None],
     fill: Array | None,
     out: Array,
-    doubles: bool = False,
+    how: Arithmetic = _PLAIN,
 ) -> None:
     """Resample x by a table for each axis, or None to leave one as it is.
 
     Both arrays are of any real type and may overlap; neither is empty. A table of one tap only
-    picks. The fill broadcasts to out along the untouched axes alone; None is 0. With `doubles`,
-    sums are in float64 whatever the types.
+    picks. The fill broadcasts to out along the untouched axes alone; None is 0.
     """
     x, whole, picks = readable(x), [], True
     for axis, table in enumerate(tables):
         if isinstance(table, LongTable):
-            _in_pieces(x, list(tables), axis, fill, out, doubles)
+            _in_pieces(x, list(tables), axis, fill, out, how)
             return
         whole.append(table)
         picks = picks and (table is None or table.index.shape[1] == 1)
     if picks and x.dtype == out.dtype:
         _pick(x, whole, fill, out)
     else:
-        _blend(x, whole, fill, out, FLOAT64 if doubles else computed_type(x.dtype, out.dtype))
+        doubles = how.doubles or computed_type(x.dtype, out.dtype) is FLOAT64
+        _blend(x, whole, fill, out, Arithmetic(doubles, how.flushes and not doubles))
 
 
 def along(x: Array, axis: int, table: AnyTable, dtype: DType) -> Array:

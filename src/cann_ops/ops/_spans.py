@@ -35,7 +35,7 @@ def reach_outside(method: Method, margin: int) -> float:
         return 0.0
     if method.edge != "zeros" or method.filter == "nearest":
         return 0.5
-    return float(np.nextafter(margin + 1, 0))
+    return float(np.nextafter(2 if method.filter == "keys" else margin + 1, 0))
 
 
 def ties_by_period(method: Method) -> bool:

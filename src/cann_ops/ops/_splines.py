@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._core import Array, Shape, copy_into, kernels, threads_for
-from .._core.layouts import LONGEST_LINE, Extent, Sweep
+from .._core import Array, Shape, copy_into, is_below, kernels, threads_for
+from .._core.layouts import LONGEST_LINE, NOT_FINITE, NOT_TINY, Extent, Sweep
 from ._arguments import DType
 from ._extents import continues, memory_order, merged
 from ._memory import Scratch, readable
@@ -81,15 +81,15 @@ def _can_join(call: _Call, slices: list[Extent], size: int) -> bool:
     )
 
 
-def _filter_in_pieces(array: Array, order: int, edge: str, fill: float) -> None:
+def _filter_in_pieces(array: Array, order: int, edge: str, fill: float) -> int:
     """Filter a very long last axis in place, as many short lines that overlap."""
     *others, length = array.shape
     lines = math.prod(others)
     if lines > _PIECES_AT_ONCE:
         slowest = max(range(len(others)), key=lambda a: abs(array.strides[a]) * (others[a] > 1))
-        for half in np.array_split(array, 2, slowest):
-            _filter_in_pieces(half, order, edge, fill)
-        return
+        first, second = np.array_split(array, 2, slowest)
+        seen = _filter_in_pieces(first, order, edge, fill)
+        return seen | _filter_in_pieces(second, order, edge, fill)
     outside = extended(np.r_[-REACH:0, length : length + REACH], length, edge)
     margins = np.where(outside < length, array[..., outside % length], array.dtype.type(fill))
     pieces = min(_PIECES_AT_ONCE // lines, -(-length // _PIECE))
@@ -98,7 +98,7 @@ def _filter_in_pieces(array: Array, order: int, edge: str, fill: float) -> None:
     windows = sliding_window_view(samples, _PIECE + 2 * REACH, -1)[..., ::_PIECE, :]
     filtered = np.empty_like(windows)
     samples[..., span : span + REACH] = margins[..., :REACH]
-    finite = np.ones(others, bool)
+    finite, seen = np.ones(others, bool), 0
     for start in range(0, length, span):
         # The samples before this span have been overwritten, except in the last round's copy.
         samples[..., :REACH] = samples[..., span : span + REACH]
@@ -106,11 +106,12 @@ def _filter_in_pieces(array: Array, order: int, edge: str, fill: float) -> None:
         copy_into(samples[..., REACH : REACH + ahead.shape[-1]], ahead)
         beyond = samples[..., REACH + ahead.shape[-1] :][..., :REACH]
         beyond[...] = margins[..., REACH : REACH + beyond.shape[-1]]
-        prefilter(windows, filtered, [filtered.ndim - 1], order, "border")
+        seen |= prefilter(windows, filtered, [filtered.ndim - 1], order, "border")
         finite &= np.isfinite(filtered[..., 0]).all(axis=-1)
         target = array[..., start : start + span]
         copy_into(target, filtered[..., REACH:-REACH].reshape(*others, span)[..., : length - start])
     array[~finite] = np.nan
+    return seen
 
 
 def _can_read(x: Array, out: Array) -> bool:
@@ -123,14 +124,15 @@ def _can_read(x: Array, out: Array) -> bool:
 
 def prefilter(
     x: Array, out: Array, axes: Iterable[int], order: int, edge: str, fill: float = 0.0
-) -> None:
+) -> int:
     """Filter x along distinct axes into out, of float32 or float64, which may overlap it.
 
     The order is 2 to 5. The signal goes on for ever by the edge rule: "mirror", "reflection",
     "wrap", "border", or "zeros" with a finite fill; `_spline_edges` has two more.
+    Return what was seen: NOT_FINITE, NOT_TINY, both or neither.
     """
     if not out.size:
-        return
+        return NOT_TINY
     shape = out.shape
     # Repeating one element gives a constant, which is its own coefficient.
     moving = [axis % out.ndim for axis in axes if shape[axis] > 1 or edge.endswith("zeros")]
@@ -141,18 +143,18 @@ def prefilter(
         x = out
     fill = fill if edge.endswith("zeros") else 0.0
     threads = threads_for(out.size * len(short) / 4)
+    seen = 0 if moving else NOT_TINY if is_below(out, np.inf) else NOT_FINITE
     for call in _plan(shape, x.strides, out.strides, short, order, edge, out.dtype):
-        kernels.prefilter.sweep(x, out, call.slices, call.sweeps, POLES[order], fill, threads)
+        seen |= kernels.prefilter.sweep(x, out, *call, POLES[order], fill, threads)
         x = out
     for axis in moving:
         if axis not in short:
-            _filter_in_pieces(np.moveaxis(out, axis, -1), order, edge, fill)
+            seen |= _filter_in_pieces(np.moveaxis(out, axis, -1), order, edge, fill)
+    return seen
 
 
-def coefficients(
-    x: Array, axes: Iterable[int], order: int, edge: str, dtype: DType, fill: float = 0.0
-) -> Array:
-    """The prefiltered x as a new array in its memory order, with pitches that suit the cache."""
+def empty_coefficients(x: Array, axes: Iterable[int], dtype: DType) -> Array:
+    """A new array in x's memory order, with pitches that suit the cache."""
     axes, dtype = [axis % x.ndim for axis in axes], np.dtype(dtype)
     strides, size = [0] * x.ndim, dtype.itemsize
     for axis in reversed(memory_order(x.shape, x.strides)):
@@ -161,6 +163,4 @@ def coefficients(
         strides[axis] = size
         size *= x.shape[axis]
     memory = Scratch().take((size // dtype.itemsize,), dtype)
-    out: Array = np.ndarray(x.shape, dtype, memory, 0, strides)
-    prefilter(x, out, axes, order, edge, fill)
-    return out
+    return np.ndarray(x.shape, dtype, memory, 0, strides)

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._core import Array, Shape
-from ..tensor._foreign import read_array
+from ..tensor._messages import comes_from
 from ._arguments import DType
+from ._channels import is_in_fortran_order
+from ._holes import check_mask
+from ._masked import Masked, Pixels, as_pixels, data_of, empty_like
 
 # A start and a stop for each axis. A window of an input may run past its end, and then wraps.
 Box: TypeAlias = Sequence[Sequence[int]]
@@ -25,6 +28,7 @@ def is_store(x: Any) -> bool:
         and isinstance(getattr(x, "dtype", None), np.dtype)
         and isinstance(getattr(x, "shape", None), tuple)
         and all(isinstance(length, int | np.integer) for length in x.shape)
+        and not comes_from(x, "tifffile.")  # whose series are indexed by page
     )
 
 
@@ -55,14 +59,14 @@ class Reader(NamedTuple):
     """An array in blocks, of which any window can be read."""
 
     edges: Sequence[Sequence[int]]  # of each axis, as `runs` takes them
-    part: Callable[[Shape, Slices], Array]  # gives a box of the block at an index
+    part: Callable[[Shape, Slices], Pixels]  # gives a box of the block at an index
 
-    def read(self, window: Box) -> Array:
+    def read(self, window: Box) -> Pixels:
         axes = [
             list(runs(start, stop, edges))
             for (start, stop), edges in zip(window, self.edges, strict=True)
         ]
-        box = None
+        box: Pixels | None = None
         for meeting in itertools.product(*axes):
             index, source, target = zip(*meeting, strict=True)
             part = self.part(index, source)
@@ -70,7 +74,9 @@ class Reader(NamedTuple):
                 shape = tuple([stop - start for start, stop in window])
                 if part.shape == shape:
                     return part
-                box = np.empty_like(part, shape=shape)
+                box = empty_like(part, shape)
+            elif isinstance(part, Masked) and not isinstance(box, Masked):
+                box = Masked(box, np.zeros_like(box, bool), part.fill_value)
             box[target] = part
         assert box is not None
         return box
@@ -83,21 +89,35 @@ class Store:
         self.array, self.shape = array, tuple(map(int, array.shape))
         self.ndim = len(self.shape)
         self.dtype: DType = array.dtype
-        if hasattr(array, "is_proxy") or hasattr(array, "scale_factor"):
-            # nibabel and netCDF name the type in the file, and scale what they read.
-            self.dtype = self[(slice(0, 0),) * self.ndim].dtype
-        self.is_fortran = getattr(array, "order", None) == "F"
+        in_memory = isinstance(array, np.ndarray | Masked)
+        self.memory: Array | None = data_of(array) if in_memory else None
+        self.sample: Pixels | None = None  # with no elements
+        if any(hasattr(array, name) for name in ("is_proxy", "scale_factor", "mask")):
+            # nibabel and netCDF name the type in the file, and scale and mask what they read.
+            self.sample = self[(slice(0, 0),) * self.ndim]
+            self.dtype = self.sample.dtype
+        self.is_fortran = (
+            is_in_fortran_order(array)
+            if in_memory
+            else getattr(array, "order", None) == "F" or hasattr(array, "is_proxy")
+        )
         chunks = getattr(array, "chunks", None)
         self.chunks: Shape | None = None
         if isinstance(chunks, tuple | list) and len(chunks) == self.ndim:
             self.chunks = tuple(max(int(np.max(lengths)), 1) for lengths in chunks)
 
-    def __getitem__(self, box: Slices) -> Array:
-        return read_array("x", self.array[box])
+    def __getitem__(self, box: Slices) -> Pixels:
+        part = self.array[box]
+        return part if isinstance(part, Masked) else as_pixels("x", part)
+
+    def check_mask(self, out: Pixels) -> None:
+        """Raise MaskNeeded before anything is read, if that can be told."""
+        if self.sample is not None:
+            check_mask(self.sample, out)
 
     def reader(self) -> Reader:
         """Asks for each window as it is, whatever the chunks."""
         return Reader([(0, length) for length in self.shape], self._part)
 
-    def _part(self, index: Shape, box: Slices) -> Array:
+    def _part(self, index: Shape, box: Slices) -> Pixels:
         return self[box]

@@ -11,9 +11,10 @@ import numpy as np
 
 from .._core import Array, Shape
 from ._arguments import DType
+from ._holes import RIM, Missing
+from ._masked import Pixels
 from ._methods import FLOAT32, Method, computed_in
 from ._stores import Box, Reader, Slices
-from ._tables import taps_of
 
 _LARGEST_WINDOW = 128 << 20  # bytes, in the type of the computation
 _CHUNKS_IN_A_WINDOW = 8  # a chunk that is turned any way spans at most 5.2
@@ -25,12 +26,13 @@ _HALO_SINGLE, _HALO_DOUBLE, _FORGETTING = 12, 22, 3.7
 def margin_of(method: Method, x_dtype: DType, dtype: DType, fill: Array | None = None) -> int:
     """How many pixels count towards a sample, beyond the two that its position lies between."""
     if not method.is_spline:
-        return 0 if method.filter == "area" else (taps_of(method.filter) - 1) // 2
+        return 1 + RIM if method.is_cubic else 0
     single = all(kind == np.complex64 or computed_in(kind) is FLOAT32 for kind in (x_dtype, dtype))
     # The prefilter takes the fill to lie beyond a window's every side, and must forget that too.
     largest = 1.0
     if fill is not None and method.edge == "zeros":
-        largest = np.abs(fill.astype(np.complex128)).max(initial=1)
+        sizes = np.abs(fill.astype(np.complex128))
+        largest = sizes.max(initial=1, where=np.isfinite(sizes))
     return (
         1 + (_HALO_SINGLE if single else _HALO_DOUBLE) + math.ceil(math.log(largest, _FORGETTING))
     )
@@ -56,6 +58,7 @@ def halves(boxes: Array, axes: Array | int) -> Array:
 class Job(ABC):
     """An operator with all its arguments but the data."""
 
+    missing: Missing
     has_windows = True  # or else only the positions themselves tell them, and `windows` cannot
     stack_axis: int | None = None  # an axis whose every index has a transform of its own
 
@@ -80,7 +83,7 @@ class Job(ABC):
         """A tile that reads nothing has an empty window."""
 
     @abstractmethod
-    def write(self, x: Reader, tile: Box, out: Array, field: Array | None = None) -> None:
+    def write(self, x: Reader, tile: Box, out: Pixels, field: Array | None = None) -> None:
         """Fill out with a tile that is not empty. A field is that tile's part of it."""
 
     def cost(self, windows: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,46 +10,46 @@ import numpy as np
 from .._core import Array
 from . import _arguments as args
 from ._arguments import Input, Output, Result
+from ._channels import is_in_fortran_order, stated_layout
+from ._holes import Missing
+from ._masked import Masked, Pixels, as_pixels, data_of, produce
 from ._memory import deliver, stand_in
-from ._resampling import resample
 from ._stores import Store, is_store
 from ._warp_plan import Plan, channels_first, checked, field_of
-from ._warp_tiles import MOST_POINTS, Warping
+from ._warp_tiles import MOST_POINTS, Warping, sample
+
+# Holes cost a copy of the input. From this many elements, it pays to find the box that is read.
+_WORTH_CROPPING = 1 << 18
 
 
-def run(
+def _run(
     plan: Plan,
-    x: Array,
+    x: Pixels | Store,
     matrices: Array | None,
     field: Array | None,
     displaces: bool,
     fill: Array | None,
-    out: Array,
+    missing: Missing,
+    out: Pixels,
 ) -> None:
     """The field holds displacements or coordinates."""
-    x, out = channels_first(plan, x), channels_first(plan, out)
-    resample(x, out, plan.dims, plan.method, matrices, field, displaces, fill)
-
-
-def _run_on_store(
-    plan: Plan,
-    x: Store,
-    matrices: Array | None,
-    field: Array | None,
-    displaces: bool,
-    fill: Array | None,
-    out: Array,
-) -> None:
-    """As `run`, but reads only what the positions reach."""
-    size = math.prod(x.shape) * x.dtype.itemsize
-    if field is not None and math.prod(plan.points) > MOST_POINTS and size <= field.nbytes:
-        # Finding the box would cost more than reading everything.
-        run(plan, x[(slice(None),) * x.ndim], matrices, field, displaces, fill, out)
+    if isinstance(x, Store):
+        size = math.prod(x.shape) * x.dtype.itemsize
+        if field is not None and math.prod(plan.points) > MOST_POINTS and size <= field.nbytes:
+            x = x[(slice(None),) * x.ndim]  # Finding the box would cost more.
+    elif (missing.skipna or isinstance(x, Masked)) and x.size > max(_WORTH_CROPPING, 4 * out.size):
+        x = Store(x)
+    if not isinstance(x, Store):
+        x, out = channels_first(plan, x), channels_first(plan, out)
+        sample(plan.dims, plan.method, x, matrices, field, displaces, fill, missing, out)
         return
-    job = Warping(plan, x.shape, x.dtype, x.chunks or (1,) * x.ndim, matrices, displaces, fill)
-    written = stand_in(out, field)
-    job.write_all(x.reader(), written, field)
-    deliver(out, written)
+    chunk, data = x.chunks or (1,) * x.ndim, data_of(out)
+    job = Warping(plan, x.shape, x.dtype, chunk, matrices, displaces, fill, missing)
+    x.check_mask(out)
+    apart = stand_in(data, field, x.memory)
+    target = Masked(apart, out.mask, out.fill_value) if isinstance(out, Masked) else apart
+    job.write_all(x.reader(), target, field)
+    deliver(data, apart)
 
 
 def warp(
@@ -61,6 +62,7 @@ def warp(
     mode: str = "bilinear",
     padding_mode: str = "zeros",
     fill: Input = 0,
+    skipna: bool = False,
     channels_last: bool | None = None,
     dtype: Any = None,
     out: Output | None = None,
@@ -76,7 +78,7 @@ def warp(
     x : array_like or Tensor
         Floats, integers, bools or complex numbers. The last k axes are spatial; any others are
         channels. A Zarr, HDF5 or Dask array, or a nibabel proxy, is asked only for the box that
-        the positions reach.
+        the positions reach. The masked pixels of a masked array enter no result.
     matrix : array_like, optional
         ``(k, k + 1)``, or ``(k + 1, k + 1)`` whose last row gives a divisor for perspective. A
         stack of them has one for each index of the first axis of `x` that is not spatial.
@@ -94,10 +96,14 @@ def warp(
         SciPy's "grid-constant", "nearest", "reflect", "mirror", "grid-wrap" and "constant", and
         ITK's rule.
     fill : number or array_like
-        What lies outside the input under "zeros", "hard" and "extent". It may be one a channel.
+        What lies outside the input under "zeros", "hard" and "extent". It may be one a channel,
+        or ``numpy.ma.masked``.
+    skipna : bool
+        Whether NaN enters no result either. A result is then NaN only if over half its weight is.
     channels_last : bool, optional
-        Whether the last axis of `x` and of the result holds channels. By default a Tensor's format
-        decides.
+        Whether the last axis of `x` and of the result holds channels. It is needed where `x` has
+        two readings, as a colour image or a NIfTI series has. A Tensor's format or a Pillow
+        image decides by itself.
     dtype : data-type, optional
         The result's type, by default that of `x`. Integers are rounded and saturate.
     out : ndarray or Tensor, optional
@@ -106,7 +112,7 @@ def warp(
     Returns
     -------
     ndarray or Tensor
-        In Fortran order if `x` is.
+        In Fortran order if `x` is, and masked if `x` is.
 
     Examples
     --------
@@ -114,19 +120,12 @@ def warp(
     array([[ 5, 15, 20]])
     """
     name, given = field_of(matrix, displacement, coordinates)
-    array = Store(x) if type(x) is not np.ndarray and is_store(x) else args.as_array("x", x)
+    array = Store(x) if type(x) is not np.ndarray and is_store(x) else as_pixels("x", x)
     field = None if given is None else args.as_real_array(name, given, kinds="iuf")
-    last = args.is_channels_last(channels_last, x=x, out=out)
-    plan, matrices, elements = checked(
-        array, matrix, field, name, output_shape, mode, padding_mode, fill, last, dtype
-    )
-    fortran = array.is_fortran if isinstance(array, Store) else array.flags.fnc
-    if out is None and fortran:
-        warped = np.empty(plan.shape, plan.dtype, order="F")
-    else:
-        warped = args.output("out", out, plan.shape, plan.dtype)
-    if isinstance(array, Store):
-        _run_on_store(plan, array, matrices, field, displacement is not None, elements, warped)
-    else:
-        run(plan, array, matrices, field, displacement is not None, elements, warped)
-    return args.result(warped, out, x, like=x)
+    last = stated_layout(x, out, channels_last, mode)
+    is_fortran = array.is_fortran if isinstance(array, Store) else is_in_fortran_order(array)
+    options = output_shape, mode, padding_mode, fill, last, is_fortran, dtype, skipna
+    plan, matrices, elements, missing = checked(array, matrix, field, name, *options)
+    run = partial(_run, plan, array, matrices, field, displacement is not None, elements, missing)
+    fortran = is_fortran and (isinstance(array, Store) or data_of(array).flags.f_contiguous)
+    return produce(run, plan.shape, plan.dtype, x, out, fortran)

@@ -12,6 +12,8 @@ from . import _sampling as sampling
 from ._arguments import Input
 from ._fills import fill_elements
 from ._memory import native, readable
+from ._methods import Method
+from ._resampling import resample
 from ._warp_plan import plan
 
 
@@ -30,6 +32,18 @@ def _less_fill(x: Array, fill: Array | None, dims: int) -> Array:
             x, fill[..., *[None] * dims], dtype=args.computed_type(x.dtype)
         )
     return lowered
+
+
+def _spoiled(incoming: Array, x: Array, source: Source, fill: Array | None) -> Array:
+    """The incoming gradient, with NaN wherever it is not 0 and a fill that is not finite counts."""
+    if fill is None or (finite := np.isfinite(fill)).all():
+        return incoming
+    dims, reached = x.ndim - 2, np.empty((len(x), 1, *incoming.shape[2:]), x.dtype)
+    field = None if source.field is None else source.field[0]
+    zeros, nan = np.broadcast_to(x.dtype.type(0), (len(x), 1, *x.shape[2:])), np.array(np.nan)
+    resample(zeros, reached, dims, Method("linear"), source.matrices, field, True, nan)
+    spoils = np.isnan(reached) & ~finite[..., *[None] * dims] & (incoming != 0)
+    return np.where(spoils, np.array(np.nan, args.computed_type(incoming.dtype)), incoming)
 
 
 def _input_gradient(grad_output: Array, x: Array, source: Source, rules: Rules) -> Array:
@@ -118,9 +132,12 @@ def warp_backward(
         if wanted[0]:
             grad_x = _input_gradient(incoming, x.reshape(*items, *forward.spatial), source, rules)
         if wants_matrix or wants_field:
-            lowered = _less_fill(x, elements if padding_mode == "zeros" else None, dims)
+            outside = None
+            if elements is not None and padding_mode == "zeros":
+                outside = np.broadcast_to(elements, forward.channels).reshape(items)
+            lowered = _less_fill(x.reshape(*items, *forward.spatial), outside, dims)
             grad_matrix, grad_field = _position_gradients(
-                incoming, lowered.reshape(*items, *forward.spatial), source, rules, wants_field
+                _spoiled(incoming, lowered, source, outside), lowered, source, rules, wants_field
             )
 
     def finished(is_wanted: bool, array: Array | None, gradient: Array | None) -> Array | None:

@@ -7,11 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import Array, Shape, is_float
+from ..tensor._masks import mask_of
+from ..tensor._messages import comes_from, type_name
 from . import _arguments as args
 from . import _sampling as sampling
 from ._arguments import DType, Input
+from ._channels import check_one_reading
 from ._fills import fill_elements
-from ._resampling import Method
+from ._holes import Missing
+from ._masked import Pixels
+from ._methods import Method
 
 MODES = {
     "bilinear": Method("linear"),
@@ -24,6 +29,7 @@ MODES = {
     "label": Method("linear", ties="smallest"),
 }
 PADDINGS = (*sampling.PADDINGS, "mirror", "wrap", "hard", "extent")
+_IN_XY_ORDER = "skimage.", "matplotlib.", "affine."  # packages whose transforms read as arrays
 
 
 class Plan(NamedTuple):
@@ -63,9 +69,10 @@ def _count_dims(
         return field[0]
     if matrix == (3, 3) and spatial_axes != 2 and (output is None or len(output) != 2):
         raise ValueError(
-            "matrix of shape (3, 3) is ambiguous here. For a 2-D transform of the last two "
-            "spatial axes, pass its first two rows, shape (2, 3), or give output_shape. For a 3-D "
-            "one, append the translation as a column, shape (3, 4)"
+            "matrix of shape (3, 3) is ambiguous here. For a colour image whose last axis holds "
+            "the channels, pass channels_last=True. For a 2-D transform of the last two spatial "
+            "axes, pass its first two rows, shape (2, 3), or give output_shape. For a 3-D one, "
+            "append the translation as a column, shape (3, 4)"
         )
     if matrix and len(matrix) <= 3 and matrix[-2:] in ((2, 3), (3, 3), (3, 4), (4, 4)):
         return matrix[-1] - 1
@@ -98,8 +105,9 @@ def plan(
     output_shape: Shape | None,
     mode: str,
     padding_mode: str,
-    channels_last: bool,
+    channels_last: bool | None,
     dtype: DType | None,
+    is_fortran: bool = False,
 ) -> Plan:
     """The field is the displacement or the coordinates, as its name says."""
     dtype = result_type(x_dtype, dtype)
@@ -107,7 +115,10 @@ def plan(
     sampling.check_choice("padding_mode", padding_mode, PADDINGS)
     if MODES[mode].ties and dtype.kind == "c":
         raise TypeError(f"x must hold real labels for mode {mode!r}, got {x_dtype}")
-    dims = _count_dims(len(x_shape) - channels_last, matrix, field, field_name, output_shape)
+    dims = _count_dims(len(x_shape) - bool(channels_last), matrix, field, field_name, output_shape)
+    if channels_last is None:
+        check_one_reading(x_shape, dims, is_fortran)
+    channels_last = bool(channels_last)
     leading = len(x_shape) - channels_last - dims
     if leading < 0:
         raise ValueError(
@@ -157,6 +168,26 @@ def _sizes(output_shape: Sequence[int]) -> Shape:
     return tuple(args.integer("each size in output_shape", size) for size in output_shape)
 
 
+def refuse_transforms(matrix: Input) -> None:
+    """Refuse an object that would be read with its axes exchanged."""
+    for each in matrix if isinstance(matrix, list | tuple) else [matrix]:
+        if type(each) not in (list, np.ndarray) and comes_from(each, _IN_XY_ORDER):
+            raise TypeError(
+                f"matrix must be an array in the order of x's axes, got {type_name(each)}, which "
+                "is in (x, y) order; for the 3x3 array m that maps the output to the input, pass "
+                "m[[1, 0, 2]][:, [1, 0, 2]]"
+            )
+
+
+def _fill_and_missing(fill: Input, plan: Plan, skipna: bool) -> tuple[Array | None, Missing]:
+    if mask_of(fill) is not None and fill is np.ma.masked:
+        return np.zeros((), plan.dtype), Missing(skipna, np.ones((), bool), masks=True)
+    elements = fill_elements(fill, plan.dtype, plan.channels)
+    if not skipna or elements is None or not (outside := np.isnan(elements)).any():
+        return elements, Missing(skipna)
+    return np.where(outside, np.zeros((), plan.dtype), elements), Missing(True, np.asarray(outside))
+
+
 def checked(
     x: Any,
     matrix: Input,
@@ -166,10 +197,13 @@ def checked(
     mode: str,
     padding_mode: str,
     fill: Input,
-    channels_last: bool,
+    channels_last: bool | None,
+    is_fortran: bool,
     dtype: Any,
-) -> tuple[Plan, Array | None, Array | None]:
-    """The plan, matrices and fill of a call. Of x and the field, no element is read."""
+    skipna: Any,
+) -> tuple[Plan, Array | None, Array | None, Missing]:
+    """The plan, matrices, fill and missing values. Of x and the field, no element is read."""
+    refuse_transforms(matrix)
     given = None if matrix is None else args.as_real_array("matrix", matrix, kinds="iuf")
     planned = plan(
         x.shape,
@@ -182,12 +216,13 @@ def checked(
         args.text("padding_mode", padding_mode),
         channels_last,
         args.optional_type(dtype),
+        is_fortran,
     )
     matrices = None if given is None else matrix_stack(given, planned)
-    return planned, matrices, fill_elements(fill, planned.dtype, planned.channels)
+    return planned, matrices, *_fill_and_missing(fill, planned, args.flag("skipna", skipna))
 
 
-def channels_first(plan: Plan, array: Array) -> Array:
+def channels_first(plan: Plan, array: Pixels) -> Pixels:
     """View x or the result with every channel axis before the others."""
     if len(plan.channels) == plan.leading:
         return array

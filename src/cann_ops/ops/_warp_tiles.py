@@ -11,8 +11,11 @@ import math
 import numpy as np
 
 from .._core import Array, Shape
+from . import _holes
 from ._arguments import DType
-from ._methods import DROPPING_EDGES
+from ._holes import Missing, Resampler
+from ._masked import Masked, Pixels, data_of, empty_like
+from ._methods import DROPPING_EDGES, Method
 from ._resampling import resample
 from ._spans import Spans, bring_near, spans, ties_by_period
 from ._stores import Box, Reader, slices
@@ -24,6 +27,25 @@ MOST_POINTS = 1 << 21  # whose positions are written out at once
 _TAME = 2.0**30  # positions up to which the corners' rounding is far within the slack
 _SLACK = 1e-3  # pixels
 _SURELY_SNAPPED = 5e-11  # from a whole pixel; see Note [Exact positions] in sampling/maps.pxd
+
+
+def sample(
+    dims: int,
+    method: Method,
+    x: Pixels,
+    matrices: Array | None,
+    field: Array | None,
+    displaces: bool,
+    fill: Array | None,
+    missing: Missing,
+    out: Pixels,
+) -> None:
+    """As `_resampling.resample`, but x may have holes."""
+
+    def apply(method: Method, x: Array, fill: Array | None, out: Array) -> None:
+        resample(x, out, dims, method, matrices, field, displaces, fill)
+
+    _holes.run(Resampler(apply, method, range(x.ndim - dims, x.ndim)), x, fill, missing, out)
 
 
 def _applied(matrices: Array, points: Array) -> Array:
@@ -72,10 +94,12 @@ class Warping(Job):
         matrices: Array | None,
         displaces: bool,
         fill: Array | None,
+        missing: Missing,
     ) -> None:
         """The matrices and the fill are as `resample` takes them."""
         self.plan, self.matrices, self.displaces, self.fill = plan, matrices, displaces, fill
         self.method, self.lengths = plan.method.with_fill(fill), np.array(plan.spatial)
+        self.missing = missing
         margin = margin_of(self.method, x_dtype, plan.dtype, fill)
         axes = range(plan.leading, plan.leading + plan.dims)
         super().__init__(x_shape, x_dtype, chunk, axes, margin)
@@ -107,7 +131,7 @@ class Warping(Job):
         windows[:, self.axes] = np.stack(self._spans(tiles)[:2], -1)
         return windows
 
-    def write(self, x: Reader, tile: Box, out: Array, field: Array | None = None) -> None:
+    def write(self, x: Reader, tile: Box, out: Pixels, field: Array | None = None) -> None:
         box = np.array(tile, np.int64).reshape(-1, 2)
         divided = self.has_windows and self.divide(box[None], self.most_pieces(1))
         if not divided or self.cost(divided[1]).max() > self.budget:
@@ -136,31 +160,37 @@ class Warping(Job):
         self,
         x: Reader,
         window: Array,
-        out: Array,
+        out: Pixels,
         matrices: Array | None = None,
         positions: Array | None = None,
     ) -> None:
         """Out has its channels first."""
-        fill = self.fill
-        if fill is not None and fill.ndim:
-            channels = slices(np.delete(window, self.axes, 0).tolist())
-            fill = np.broadcast_to(fill, self.plan.channels)[channels]
+        channels = slices(np.delete(window, self.axes, 0).tolist())
+        fill, outside = (
+            np.broadcast_to(a, self.plan.channels)[channels] if a is not None and a.ndim else a
+            for a in (self.fill, self.missing.outside)
+        )
+        missing = self.missing._replace(outside=outside)
         if self.cost(window):
             box = channels_first(self.plan, x.read(window.tolist()))
-            resample(box, out, self.plan.dims, self.method, matrices, positions, False, fill)
-        elif fill is None:
-            out[...] = 0
-        else:
-            out[...] = fill.reshape(fill.shape + (1,) * (out.ndim - fill.ndim))
+            sample(self.plan.dims, self.method, box, matrices, positions, False, fill, missing, out)
+            return
+        missing.check_mask(out)
+        data, points = data_of(out), (..., *[None] * (out.ndim - len(channels)))
+        data[...] = 0 if fill is None else fill[points]
+        if outside is not None:
+            np.copyto(data, _holes.blank_for(out, missing.skipna), where=outside[points])
+        if isinstance(out, Masked):
+            out.mask[...] = False if outside is None else outside[points]
 
-    def _write_mapped(self, x: Reader, tile: Array, span: Spans, out: Array) -> None:
+    def _write_mapped(self, x: Reader, tile: Array, span: Spans, out: Pixels) -> None:
         dims, matrices = self.plan.dims, self._matrices_of(tile)
         matrices[..., dims] = _applied(matrices, tile[self.axes, 0])
         divisor = matrices[:, dims:] if matrices.shape[1] > dims else np.eye(dims + 1)[dims]
         matrices[:, :dims] = span.sign[:, None] * matrices[:, :dims] + span.shift[:, None] * divisor
         self._sample(x, self._window_of(tile, span), channels_first(self.plan, out), matrices)
 
-    def _write_points(self, x: Reader, tile: Array, out: Array, field: Array | None) -> None:
+    def _write_points(self, x: Reader, tile: Array, out: Pixels, field: Array | None) -> None:
         points = self.point_axes
         shape = out.shape[points]
         if self.stack_axis is not None and out.shape[self.stack_axis] > 1:
@@ -202,7 +232,7 @@ class Warping(Job):
             result[...] = snapped(along * scale)
         return moved
 
-    def _write_grouped(self, x: Reader, tile: Array, positions: Array, out: Array) -> None:
+    def _write_grouped(self, x: Reader, tile: Array, positions: Array, out: Pixels) -> None:
         """Halve the points by position until each group's window is within the budget.
 
         The positions, [axis, point], are as `bring_near` leaves them, and are used up.
@@ -222,15 +252,16 @@ class Warping(Job):
             return
         axis = spread.argmax()
         below = positions[axis] < (low[axis] + high[axis]) / 2
-        flat = np.empty((*channels, len(below)), out.dtype)
+        flat = empty_like(out, (*channels, len(below)))
         for chosen in np.flatnonzero(below), np.flatnonzero(~below):
-            group = np.empty((*channels, len(chosen)), out.dtype)
+            group = empty_like(out, (*channels, len(chosen)))
             self._write_grouped(x, tile, positions.take(chosen, 1), group)
             flat[..., chosen] = group
         out[...] = flat.reshape(out.shape)
 
-    def write_all(self, x: Reader, out: Array, field: Array | None) -> None:
+    def write_all(self, x: Reader, out: Pixels, field: Array | None) -> None:
         """With the whole result in memory anyway, ask for as few boxes as memory allows."""
         self.budget = max(self.budget, 2.0 * self.largest)
+        self.missing.check_mask(out)
         if out.size:
             self.write(x, whole(out.shape), out, field)

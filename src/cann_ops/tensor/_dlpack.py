@@ -73,6 +73,8 @@ class _Offer:
 
 def from_producer(source: Any) -> Array:
     """View the memory of an object that has ``__dlpack__``."""
+    if getattr(source, "is_neg", bool)():
+        raise BufferError("PyTorch has yet to negate its memory; pass tensor.resolve_neg()")
     try:
         capsule = source.__dlpack__(max_version=(1, 0))
     except TypeError:  # A producer from before DLPack 1.0.
@@ -82,6 +84,8 @@ def from_producer(source: Any) -> Array:
         raise BufferError(
             f"its memory is on DLPack device type {description.device_type}; copy it to the CPU"
         )
+    if not description.data and getattr(source, "numel", int)():
+        raise BufferError("it has elements but no memory; pass a plain tensor, or its clone()")
     code = description.code
     member = _BY_LABEL.get((code, description.bits))
     if member is None:

@@ -8,14 +8,14 @@ import numpy as np
 from cann_ops._core import Array
 
 from ._dlpack import from_producer
-from ._masks import warn_if_masked
-from ._messages import conversion, type_name, wrong_type
+from ._masks import holds_masked, refuse_masked, stacked
+from ._messages import conversion, is_known, type_name, wrong_type
 
 _EXPECTED = "an array of numbers"
 
 
-def read_array(name: str, value: Any) -> Array:
-    """View or convert whatever NumPy or DLPack can read."""
+def read_array(name: str, value: Any, keeps_mask: bool = False) -> Array:
+    """View or convert whatever NumPy or DLPack can read. Masked elements are kept or refused."""
     if type(value) is np.ndarray:
         return value
     try:
@@ -30,16 +30,23 @@ def read_array(name: str, value: Any) -> Array:
             f"({error}); {conversion(value)}"
         ) from error
     if array.dtype.kind in "OSU" and not isinstance(value, np.ndarray):
-        raise _not_numbers(name, value, array)
+        raise not_numbers(name, value, array)
     if isinstance(value, list | tuple):
         # The numbers are not looked at one by one: NumPy itself warns of a masked one.
-        warn_if_masked(name, value, array.ndim - 1)
-    elif type(array) is not np.ndarray:
-        warn_if_masked(name, array)
+        if holds_masked(value, array.ndim - 1):
+            if keeps_mask:
+                return stacked(value, array.ndim - 1)
+            refuse_masked(name, value, array.ndim - 1)
+    elif holds_masked(array, 0):
+        if keeps_mask:
+            return array
+        refuse_masked(name, array)
     return array.view(np.ndarray)
 
 
-def _read(value: object) -> Array:
+def _read(value: Any) -> Array:
+    if hasattr(value, "__dask_graph__") and hasattr(value, "_meta"):
+        value = value.compute()  # Its own conversion would drop a mask.
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         try:
             return np.asanyarray(value)
@@ -53,9 +60,9 @@ def _read(value: object) -> Array:
     return np.asanyarray(value)
 
 
-def _not_numbers(name: str, value: object, array: Array) -> TypeError:
+def not_numbers(name: str, value: object, array: Array) -> TypeError:
     """The error for an object that NumPy could only read as text, or as Python objects."""
-    if not array.ndim or not array.size:
+    if not array.ndim or not array.size or is_known(value):
         return wrong_type(name, _EXPECTED, value, conversion(value))
     members = np.asarray(value, object).ravel()
     member = next((item for item in members if not isinstance(item, Number)), members[0])

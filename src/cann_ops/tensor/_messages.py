@@ -11,6 +11,8 @@ _CONVERSIONS = {
     "nibabel.": "pass its voxels, image.get_fdata() or numpy.asarray(image.dataobj)",
     "SimpleITK.": "pass its pixels, SimpleITK.GetArrayFromImage(image)",
     "PIL.": "pass its pixels, numpy.array(image)",
+    "tifffile.": "pass its pixels, series.asarray(), or zarr.open(series.aszarr()) to read lazily",
+    "pandas.": "pass frame.to_numpy(float, na_value=numpy.nan)",
     "scipy.sparse.": "pass a dense array, matrix.toarray()",
     "torch.": "pass a dense CPU tensor that needs no gradient, as from tensor.detach().cpu()",
 }
@@ -22,12 +24,21 @@ def type_name(value: object) -> str:
     return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
 
 
+def comes_from(value: object, packages: str | tuple[str, ...]) -> bool:
+    """Whether its class or a base does. Each package ends with a dot."""
+    return any(f"{kind.__module__}.".startswith(packages) for kind in type(value).__mro__)
+
+
+def is_known(value: object) -> bool:
+    """Whether it comes from a package for whose objects there is advice."""
+    return comes_from(value, tuple(_CONVERSIONS))
+
+
 def conversion(value: object) -> str:
     """Say how to get an array from this object."""
-    for kind in type(value).__mro__:
-        for package, advice in _CONVERSIONS.items():
-            if f"{kind.__module__}.".startswith(package):
-                return advice
+    for package, advice in _CONVERSIONS.items():
+        if comes_from(value, package):
+            return advice
     if isinstance(value, str | os.PathLike):
         return "pass the numbers themselves as a numpy.ndarray, not text or a file's name"
     if isinstance(value, bytes):

@@ -16,7 +16,7 @@ from ._dlpack import from_producer, to_capsule
 from ._foreign import read_array
 from ._formats import BLOCKED, Format, check_rank
 from ._header import Header, blocked_header, borrow, header_of
-from ._masks import warn_if_masked
+from ._masks import refuse_masked
 from ._messages import conversion, not_a_tensor, type_name, wrong_type
 from ._types import DataType, data_type, numpy_dtype
 from ._views import axes, integers, sizes, strides_for
@@ -100,7 +100,7 @@ class Tensor:
         """
         if not hasattr(source, "__dlpack__"):
             raise wrong_type("source", "an object with __dlpack__", source, conversion(source))
-        warn_if_masked("source", source)
+        refuse_masked("source", source)
         try:
             array = from_producer(source)
         except BufferError as error:

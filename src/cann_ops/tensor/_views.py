@@ -10,7 +10,7 @@ import numpy as np
 
 from cann_ops._core import Array, Shape
 
-from ._masks import warn_if_masked
+from ._masks import refuse_masked
 from ._messages import conversion, wrong_type
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def as_bytes(name: str, buffer: Any) -> NDArray[np.uint8]:
     if not array.flags.c_contiguous:
         raise ValueError(f"{name} must be C-contiguous, got byte strides {array.strides}")
     if array is not buffer:
-        warn_if_masked(name, buffer)
+        refuse_masked(name, buffer)
     return array.reshape(-1).view(np.uint8)
 
 

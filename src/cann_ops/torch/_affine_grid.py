@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cann_ops.torch import _onnx, _private
-from cann_ops.torch._dispatch import served, transformed
+from cann_ops.torch._dispatch import is_traced, record, served, transformed
 from cann_ops.torch._memory import as_autocast
 
 if not _private.MISSING:
@@ -39,6 +39,8 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     tensor([[[[-0.5000,  0.0000],
               [ 0.5000,  0.0000]]]])
     """
+    if is_traced(theta, size):
+        return record(affine_grid, theta, size, align_corners)
     if _private.falls_back():
         return functional.affine_grid(theta, list(size), align_corners)
     if _onnx.exporting():

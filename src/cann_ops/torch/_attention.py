@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cann_ops.ops import _attention_plan
 from cann_ops.torch import _onnx, _plain_attention, _private
-from cann_ops.torch._dispatch import as_list, served, transformed
+from cann_ops.torch._dispatch import as_list, is_traced, record, served, transformed
 
 if not _private.MISSING:
     from cann_ops.torch import _operators
@@ -49,6 +49,8 @@ def deform_attention(
     >>> deform_attention(value, [(1, 2)], centre, torch.ones(1, 1, 1, 1, 1))
     tensor([[[3.]]])
     """
+    if is_traced(value, spatial_shapes, locations, weights, points):
+        return record(deform_attention, value, spatial_shapes, locations, weights, points=points)
     tensors = value, locations, weights
     sizes = _as_sizes(spatial_shapes)
     # PyTorch 2.9 cannot compile a union of types.

@@ -1,16 +1,18 @@
 """Put a Python kernel in front of one of PyTorch's, and tell which calls are ours to take."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
+from torch.fx import Proxy
 from torch.library import Library, get_kernel
 
 from cann_ops.torch._memory import FLOAT_TYPES
 from cann_ops.torch._private import uncompiled
 
+_PLAIN = {Tensor, int, str, bool, type(None)}
 _defining: list[Library] = []
 
 
@@ -51,6 +53,27 @@ def refuse_tangents(*args: object) -> None:
         raise NotImplementedError(
             "this operator has no forward-mode derivative; use backward() or torch.autograd.grad"
         )
+
+
+def is_traced(*args: Any) -> bool:
+    """Whether torch.fx.symbolic_trace stands in for one of these, or for a number within one."""
+    return not torch.compiler.is_compiling() and _find_proxy(args) is not None
+
+
+def record(function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    """Make a traced call one node of the graph, as PyTorch's own functions are."""
+    proxy: Any = _find_proxy((*args, *kwargs.values()))
+    return cast(Tensor, proxy.tracer.create_proxy("call_function", function, args, kwargs))
+
+
+def _find_proxy(values: Iterable[Any]) -> Proxy | None:
+    for value in values:
+        kind = type(value)
+        if kind is tuple or kind is list:
+            value = _find_proxy(value)
+        if kind not in _PLAIN and isinstance(value, Proxy):
+            return value
+    return None
 
 
 def served(*tensors: Tensor | None) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cann_ops.torch import _onnx, _private
-from cann_ops.torch._dispatch import refuse_tangents, served, transformed
+from cann_ops.torch._dispatch import is_traced, record, refuse_tangents, served, transformed
 from cann_ops.torch._results import Pair, as_pair
 
 # Defining the operators takes the private APIs too.
@@ -47,6 +47,8 @@ def grid_sample(
     >>> grid_sample(image, torch.zeros(1, 1, 1, 2), align_corners=False)
     tensor([[[[1.5000]]]])
     """
+    if is_traced(input, grid):
+        return record(grid_sample, input, grid, mode, padding_mode, align_corners)
     if _private.falls_back():
         return functional.grid_sample(input, grid, mode, padding_mode, align_corners)
     if _onnx.exporting():
@@ -86,6 +88,8 @@ def unfold(
     >>> unfold(torch.ones(1, 3, 4, 4), 2).shape
     torch.Size([1, 12, 9])
     """
+    if is_traced(input, kernel_size, dilation, padding, stride):
+        return record(unfold, input, kernel_size, dilation, padding, stride)
     run: Any = functional.unfold
     if not _private.falls_back():
         if _onnx.exporting():
@@ -123,13 +127,15 @@ def fold(
     >>> fold(torch.ones(2, 2), (1, 3), (1, 2))
     tensor([[[1., 2., 1.]]])
     """
+    geometry = (output_size, kernel_size, dilation, padding, stride)
+    if is_traced(input, *geometry):
+        return record(fold, input, *geometry)
     run: Any = functional.fold
     if not _private.falls_back():
         if _onnx.exporting():
             run = _onnx.fold
         elif served(input) and not transformed(input):
             run = _operators.fold
-    geometry = (output_size, kernel_size, dilation, padding, stride)
     return cast(Tensor, run(input, *map(as_pair, geometry)))
 
 
@@ -169,6 +175,8 @@ def deform_conv2d(
     >>> deform_conv2d(torch.ones(1, 1, 3, 3), torch.zeros(1, 18, 1, 1), torch.ones(1, 1, 3, 3))
     tensor([[[[9.]]]])
     """
+    if is_traced(input, offset, weight, bias, mask):
+        return record(deform_conv2d, input, offset, weight, bias, stride, padding, dilation, mask)
     tensors = (input, offset, weight, bias, mask)
     geometry = (as_pair(stride), as_pair(padding), as_pair(dilation))
     if not _private.falls_back():

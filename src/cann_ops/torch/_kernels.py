@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 import cann_ops
-from cann_ops._core import Array
+from cann_ops._core import Array, copy_into
 from cann_ops.ops import (
     _affine_grid,
     _attention_plan,
@@ -24,7 +24,7 @@ from cann_ops.ops import (
 )
 from cann_ops.ops._arguments import check_shape
 from cann_ops.torch import _results, _warp_checks
-from cann_ops.torch._memory import as_array, as_optional_array, as_result, as_tensor
+from cann_ops.torch._memory import as_array, as_optional_array, as_result
 from cann_ops.torch._results import Pair
 from cann_ops.torch._threads import pytorch_threads
 
@@ -241,6 +241,7 @@ def warp(
             output_shape=output_shape,
             padding_mode=padding_mode,
             fill=0 if fill is None else fill.tolist(),
+            channels_last=False,
             out=as_result(out),
         )
     return out
@@ -267,21 +268,11 @@ def warp_backward(
             fill=0 if fill is None else fill.tolist(),
             wanted=(wanted[0], wanted[1], wanted[2]),
         )
-    gradients = list(
-        _as_tensors((by_x, None, by_displacement, None), (x, None, displacement, None), grad_output)
-    )
-    if by_rows is not None and matrix is not None:
-        gradients[1] = matrix.new_zeros(matrix.shape)
-        gradients[1][..., : plan.dims, :] = torch.from_numpy(by_rows)
-    return tuple(gradient.contiguous() for gradient in gradients)
-
-
-def _as_tensors(
-    gradients: Sequence[Any], inputs: Sequence[Tensor | None], grad_output: Tensor
-) -> tuple[Tensor, ...]:
-    return tuple(
-        _results.no_gradient(grad_output)
-        if gradient is None or tensor is None
-        else as_tensor(gradient, tensor.dtype)
-        for gradient, tensor in zip(gradients, inputs, strict=True)
-    )
+    gradients = _results.gradients(grad_output, [*wanted[:3], False], x, matrix, displacement, None)
+    with pytorch_threads():
+        for gradient, computed in (gradients[0], by_x), (gradients[2], by_displacement):
+            if computed is not None:
+                copy_into(as_result(gradient), computed)
+    if by_rows is not None:
+        gradients[1].zero_()[..., : plan.dims, :] = torch.from_numpy(by_rows)
+    return gradients

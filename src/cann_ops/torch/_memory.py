@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from cann_ops._core import Array, bfloat16, is_below
+from cann_ops._core.mappings import Anonymous
 from cann_ops._core.runtime.machine import ask_for_huge_pages
 
 _HUGE_PAGES_FROM = 4 << 20  # bytes
@@ -17,11 +18,11 @@ FLOAT_TYPES = {
 }
 
 
-class _Loan:
+class _Loan(Anonymous):
     """Describes a tensor's memory, and keeps it alive as the base of the array.
 
     ``Tensor.numpy()`` would forbid the caller ever to resize that tensor again, and DLPack gives
-    read-only arrays in the older NumPy releases that we support.
+    read-only arrays in the older NumPy releases that we support. Kernels write only new tensors.
     """
 
     __slots__ = ("__array_interface__", "tensor")
@@ -68,13 +69,6 @@ def all_below(limit: float, *tensors: Tensor | None) -> bool:
 
 def as_optional_array(tensor: Tensor | None) -> Array | None:
     return None if tensor is None else as_array(tensor)
-
-
-def as_tensor(array: Array, dtype: torch.dtype) -> Tensor:
-    """View an array, whose elements PyTorch calls `dtype`, as a tensor."""
-    if dtype is torch.bfloat16:
-        return torch.from_numpy(array.view(np.int16)).view(dtype)
-    return torch.from_numpy(array)
 
 
 def as_autocast(tensor: Tensor) -> Tensor:

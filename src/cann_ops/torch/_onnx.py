@@ -4,6 +4,7 @@ The arguments are those of the operators in ``torch.ops.cann_ops``. The default 
 graph with torch.export; the one behind ``dynamo=False`` traces with TorchScript.
 """
 
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -25,9 +26,30 @@ def exporting() -> bool:
     return capturing and torch.onnx.is_in_onnx_export()
 
 
+def _requested_opset() -> int | None:
+    """The default exporter tells a model nothing of this, so look at its caller's argument."""
+    export, frame = inspect.unwrap(torch.onnx.export).__code__, inspect.currentframe()
+    while frame is not None and frame.f_code is not export:
+        frame = frame.f_back
+    return None if frame is None else cast(int | None, frame.f_locals.get("opset_version"))
+
+
+def _check_opset(node: str, lowest: int) -> None:
+    """The default exporter would write the node anyway, into a model that is not valid."""
+    opset = _requested_opset()
+    if opset is not None and opset < lowest:
+        raise ValueError(f"opset_version must be at least {lowest} for {node}, got {opset}")
+
+
+def check_sampling(input: Tensor) -> None:
+    if input.dim() == 5:
+        _check_opset("GridSample of volumes", 20)
+
+
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool | None
 ) -> Tensor:
+    check_sampling(input)
     if input.dtype is grid.dtype or torch.is_autocast_enabled(input.device.type):
         return functional.grid_sample(input, grid, mode, padding_mode, align_corners)
     dtype = _common_type(input, grid)
@@ -90,6 +112,7 @@ def deform_conv2d(
     if is_tracing():
         result = cast(Tensor, DeformConv.apply(*tensors, attributes))
     else:
+        _check_opset("DeformConv", DeformConv.OPSET)
         shape = input.shape[0], weight.shape[0], *offset.shape[2:]
         result = torch.onnx.ops.symbolic(
             "DeformConv", tensors, attributes, dtype=dtype, shape=shape, version=DeformConv.OPSET

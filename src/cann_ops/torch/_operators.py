@@ -8,6 +8,7 @@ import torch
 
 from cann_ops.torch import _derivatives, _kernels, _onnx, _plain_attention, _plain_warp, _results
 from cann_ops.torch._dispatch import intercept, new_library, refuse_tangents
+from cann_ops.torch._private import uncompiled
 
 _LIBRARY = new_library()
 
@@ -44,7 +45,8 @@ def _define(
     """Define an operator that has the name of its kernel, and return it."""
     name = f"cann_ops::{kernel.__name__}"
     torch.library.define(name, schema, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
-    torch.library.register_kernel(name, "cpu", kernel, lib=_LIBRARY)
+    # register_kernel would import Dynamo in the first call, which a Ctrl-C then leaves broken.
+    _LIBRARY.impl(name, uncompiled(kernel), "CPU")
     torch.library.register_fake(name, result, lib=_LIBRARY)
     torch.library.register_autograd(name, backward, setup_context=save, lib=_LIBRARY)
     intercept(_LIBRARY, name, "AutogradCPU", partial(_before_autograd, standard))

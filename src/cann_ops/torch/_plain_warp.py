@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cann_ops.torch import _onnx
 from cann_ops.torch._results import warp_points
 
 _FAR = 2.0**30  # pixels; runtimes turn a position into an int32
@@ -30,6 +31,8 @@ def warp(
 
     stacked = matrix is not None and matrix.dim() == 3
     images = (real[:, None] if stacked else real[None, None]).flatten(1, -dims - 1)
+    if _onnx.exporting():
+        _onnx.check_sampling(images)
     result = functional.grid_sample(images, grid, "bilinear", padding_mode, align_corners=False)
     if fill is not None and padding_mode == "zeros":
         parts = [torch.minimum(p + 1, size - p) for p, size in zip(positions, sizes, strict=True)]

@@ -9,7 +9,6 @@ import torch
 _FRAMES: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
 _USED = {
     "torch.library.Library._destroy": torch.library.Library,
-    "torch._disable_dynamo": torch,  # through torch.library.register_kernel
     "torch._C._dynamo.eval_frame.set_code_exec_strategy": _FRAMES,
     "torch.autograd.forward_ad._current_level": torch.autograd.forward_ad,
     "torch._C._are_functorch_transforms_active": torch._C,

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from cann_ops.ops._fills import fill_elements
+from cann_ops.ops._warp_plan import refuse_transforms
+from cann_ops.tensor._masks import refuse_masked
 from cann_ops.torch import _onnx, _plain_warp, _private, _warp_checks
-from cann_ops.torch._dispatch import as_list, served, transformed
+from cann_ops.torch._dispatch import as_list, is_traced, record, served, transformed
 from cann_ops.torch._memory import FLOAT_TYPES
 
 if not _private.MISSING:
@@ -58,6 +60,13 @@ def warp(
     >>> moved.tolist(), shift.grad[1, 2]
     ([[5.0, 15.0, 20.0]], tensor(20.))
     """
+    arrays = {"matrix": matrix, "displacement": displacement, "fill": fill}
+    if is_traced(x, output_shape, matrix, displacement, fill):
+        # A graph keeps tensors as constants, but not arrays.
+        arrays = {
+            k: _as_floats(k, a) if isinstance(a, np.ndarray) else a for k, a in arrays.items()
+        }
+        return record(warp, x, output_shape=output_shape, padding_mode=padding_mode, **arrays)
     if not isinstance(x, Tensor) or x.dtype not in FLOAT_TYPES:
         got = x.dtype if isinstance(x, Tensor) else type(x)
         raise TypeError(
@@ -89,6 +98,10 @@ def warp(
 def _as_floats(name: str, value: Any) -> Tensor | None:
     if value is None:
         return None
+    if not (isinstance(value, Tensor) or torch.compiler.is_compiling()):
+        refuse_masked(name, value, 1)
+        if name == "matrix":
+            refuse_transforms(value)
     if isinstance(value, np.ndarray):
         # PyTorch takes neither negative strides nor the other byte order.
         value = torch.as_tensor(value.astype(np.float64, order="C", casting="same_kind"))

@@ -12,6 +12,8 @@ take a slice along two axes, the second while it is still in the cache.
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
+from libc.string cimport memset
+from libcpp.atomic cimport atomic
 
 from base.casts cimport read_block
 from base.copies cimport Plane, copy_plane, plane
@@ -25,11 +27,16 @@ from passes.extents cimport (
 )
 from simd.tuning cimport PREFILTER_TASK, STRIP_VECTORS, STRIPS_AHEAD
 from simd.vectors cimport (
-    BYTES, LINE, Vec, flush_denormals, fma, lanes, load, prefetch, set_float_modes, store
+    BYTES, LINE, Vec, absolute, bitmask, flush_denormals, fma, lanes, load, or_bits, prefetch,
+    set_float_modes, store
 )
 
 cdef enum:
     STRIP = STRIP_VECTORS * BYTES
+
+cdef enum:  # what has been seen among the coefficients; as in layouts.py
+    NOT_FINITE = 1
+    NOT_TINY = 2
 
 cdef struct Sweep:
     View source
@@ -53,6 +60,7 @@ cdef struct Job:
     int64_t width  # lines in a strip
     int64_t units  # strips, or with two sweeps slices
     int64_t units_per_task
+    atomic[int]* seen
 
 cdef struct Strip:  # a row has one element of each line
     Plane source
@@ -79,17 +87,17 @@ cdef inline void find_states(
                     states[p * STRIP_VECTORS + v])
 
 
-cdef inline void recurse(
+cdef inline int recurse(
     const real* weights, const Job* job, const Sweep* sweep, Strip strip, const int poles
 ) noexcept nogil:
     cdef Vec[real] before[2 * STRIP_VECTORS]
     cdef Vec[real] after[2 * STRIP_VECTORS]
     cdef Vec[real] z[2]
-    cdef Vec[real] value, gain = Vec[real](job.gain)
+    cdef Vec[real] value, gain = Vec[real](job.gain), exponents = Vec[real](0)
     cdef int64_t i, terms = sweep.terms, length = sweep.along.length // sweep.ways
     cdef const real* source
     cdef real* target
-    cdef int p, v
+    cdef int p, v, seen = 0
     for p in range(poles):
         z[p] = Vec[real](job.pole[p])
     find_states(after, weights + (terms + 1) * poles, sweep.index + terms, terms, strip.source,
@@ -115,17 +123,27 @@ cdef inline void recurse(
                 value = fma(z[p], after[p * STRIP_VECTORS + v], value)
                 after[p * STRIP_VECTORS + v] = value
             store(target + v * lanes(source), value)
+            exponents = or_bits(exponents, value)
+    # A NaN or an infinity anywhere in a line reaches its last state.
+    for v in range(STRIP_VECTORS):
+        value = after[(poles - 1) * STRIP_VECTORS + v]
+        seen |= NOT_FINITE * (bitmask(value - value != Vec[real](0)) != 0)
+    # A float below 2^-95 has none of its exponent's three top bits.
+    return seen | NOT_TINY * (bitmask(~(absolute(exponents) < Vec[real](2.0 ** -95))) != 0)
 
 
 cdef void filter_strip(const Job* job, const Sweep* sweep, Strip strip) noexcept nogil:
+    cdef int seen
     if job.out.kind == FLOAT32 and job.poles == 1:
-        recurse(<const float*>sweep.weights, job, sweep, strip, 1)
+        seen = recurse(<const float*>sweep.weights, job, sweep, strip, 1)
     elif job.out.kind == FLOAT32:
-        recurse(<const float*>sweep.weights, job, sweep, strip, 2)
+        seen = recurse(<const float*>sweep.weights, job, sweep, strip, 2)
     elif job.poles == 1:
-        recurse(<const double*>sweep.weights, job, sweep, strip, 1)
+        seen = recurse(<const double*>sweep.weights, job, sweep, strip, 1)
     else:
-        recurse(<const double*>sweep.weights, job, sweep, strip, 2)
+        seen = recurse(<const double*>sweep.weights, job, sweep, strip, 2)
+    if seen & ~job.seen.load():
+        job.seen.fetch_or(seen)
 
 
 cdef inline Plane one_way(Plane p, int64_t way, int64_t ways) noexcept nogil:
@@ -143,6 +161,8 @@ cdef void sweep_strip(
     cdef Plane held = plane(scratch, STRIP, itemsize), source = x, target = out
     if count < job.width or x.col != itemsize or sweep.source.kind != job.out.kind:
         source = held
+        if count < job.width:
+            memset(scratch, 0, sweep.along.length * STRIP)  # or idle lanes would be seen too
         read_block(held, itemsize == 8, x, &sweep.source, sweep.along.length, count)
     if count < job.width or out.col != itemsize:
         target = held
@@ -204,8 +224,12 @@ def sweep(
     cnp.ndarray x not None, cnp.ndarray out not None, tuple slices, tuple sweeps, tuple poles,
     double fill, int threads
 ):
-    """Filter each slice of x into out, which is x or does not meet it. A second sweep reads out."""
+    """Filter each slice of x into out, which is x or does not meet it. A second sweep reads out.
+
+    Return what was seen.
+    """
     cdef Job job
+    cdef atomic[int] seen
     cdef Reach reach = no_reach()
     cdef int64_t longest = 0, elements
     cdef int k
@@ -215,6 +239,8 @@ def sweep(
     for k in range(job.poles):
         job.pole[k] = poles[k]
         job.gain *= (1 - job.pole[k]) * (1 - job.pole[k])
+    seen.store(0)
+    job.seen = &seen
     read_loops(&job.slices, slices, &reach)
     for k in range(job.sweeps):
         read_sweep(&job.sweep[k], &job, sweeps[k], out if k else x, out, reach)
@@ -227,3 +253,4 @@ def sweep(
         elements *= job.sweep[0].strips
     job.units_per_task = per_task(job.units, PREFILTER_TASK // elements, threads)
     run_tasks(sweep_task, &job, ceil_div(job.units, job.units_per_task), threads, longest * STRIP)
+    return seen.load()

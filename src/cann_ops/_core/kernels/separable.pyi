@@ -10,5 +10,6 @@ def resample(
     out: Array,
     route: Route,
     doubles: bool,
+    flushes: bool,
     threads: int,
 ) -> None: ...

@@ -149,9 +149,7 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
     cdef Run items = run_of(task // job.tile_count // parts, job.items_per_task,
                             job.loops.count * planes)
     cdef Place at
-    # A spline's float coefficients decay through the denormals wherever the data is 0.
-    cdef bint is_wide = max(job.planes.taps, job.rows.taps, job.across[0].taps) > 2
-    cdef size_t modes = flush_denormals(is_wide and not job.doubles)
+    cdef size_t modes = flush_denormals(job.flushes)
     lay_out(job, room)
     start_tile(job, room, tile)
     for item in range(items.start, items.stop):
@@ -239,14 +237,18 @@ cdef int64_t cut_tasks(Job* job, int threads) noexcept:
 
 def resample(
     cnp.ndarray x not None, tables, cnp.ndarray fill, cnp.ndarray out not None, route, bint doubles,
-    int threads
+    bint flushes, int threads
 ):
-    """The arrays do not meet and are not empty. The tables' arrays are dense."""
+    """The arrays do not meet and are not empty. The tables' arrays are dense.
+
+    `flushes` takes denormals as 0.
+    """
     cdef Job job
     cdef Room measured
     job.x, job.out = elements_of(x), elements_of(out)
     job.fill = <char*>NULL if fill is None else cnp.PyArray_BYTES(fill)
     job.doubles, job.kind, job.size = doubles, FLOAT64 if doubles else FLOAT32, 8 if doubles else 4
+    job.flushes = flushes
     job.lanes, job.group = BYTES // job.size, TURNED // job.size
     read_route(&job, route, tables, x, fill, out)
     job.turns = job.passes > 1 or (

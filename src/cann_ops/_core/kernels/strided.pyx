@@ -23,7 +23,7 @@ from mmap import mmap
 
 from numpy.lib.stride_tricks import as_strided
 
-from cann_ops._core.mappings import may_share_file_bytes
+from cann_ops._core.mappings import Anonymous, is_anonymous, may_share_file_bytes
 
 cdef object STRIDED_BASE = type(as_strided([0]).base)
 
@@ -268,14 +268,13 @@ cdef object lender_of(object holder):
         elif type(holder) is STRIDED_BASE:
             holder = holder.base
         else:
-            return None if isinstance(holder, (bytes, bytearray)) else holder
+            return None if isinstance(holder, (bytes, bytearray, Anonymous)) else holder
 
 
 cpdef list map_suspects(cnp.ndarray out, tuple arrays):
     """(array, lender) for out and for those arrays that may be its file's through another map.
 
-    None if there are none such. One of the two lenders must be seen to be a map: asking the system
-    about every pair of PyTorch's tensors would cost more than most calls.
+    None if there are none such.
     """
     cdef list suspects = None
     lender = lender_of(out)
@@ -283,12 +282,12 @@ cpdef list map_suspects(cnp.ndarray out, tuple arrays):
         return None
     for array in arrays:
         other = lender_of(array)
-        if other is None or other is lender:
-            continue
-        if isinstance(lender, mmap) or isinstance(other, mmap):
+        if other is not None and other is not lender:
             suspects = suspects or [(out, lender)]
             suspects.append((array, other))
-    return suspects
+    if suspects is None or isinstance(lender, mmap):
+        return suspects
+    return None if is_anonymous(out) else suspects
 
 
 def meets_any(cnp.ndarray out, tuple arrays):

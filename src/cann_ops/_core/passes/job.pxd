@@ -21,6 +21,7 @@ cdef struct Job:
     const char* fill  # doubles, or NULL for 0
     Kind kind  # of the computation
     bint doubles
+    bint flushes  # denormals
     int64_t size  # of one of its elements
     int64_t lanes
     Loops loops

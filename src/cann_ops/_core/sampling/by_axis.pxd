@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from base.types cimport real
 from sampling.edges cimport REFLECT, WRAP, Axis, confined, folded, reflect, tamed
-from sampling.filters cimport MAX_TAPS, Curve, weigh_taps
+from sampling.filters cimport KEYS, LINEAR, MAX_TAPS, Curve, weigh_taps
 from sampling.geometry cimport Geometry
 from sampling.rows cimport put, vectors_in
 from sampling.slides cimport bring_inside
@@ -43,7 +43,7 @@ cdef inline void split_positions(
     cdef Scaling scaling = positions.scaling[a]
     cdef const real* field = <const real*>positions.field[a]
     cdef int taps = g.filter.taps, i, at
-    cdef Vec[real] rounder = Vec[real](g.weight_rounder if taps == 2 else 0)
+    cdef Vec[real] rounder = Vec[real](g.weight_rounder if g.filter.curve in (LINEAR, KEYS) else 0)
     cdef Vec[real] period = Vec[real](axis.period)
     cdef Vec[real] lead = Vec[real]((taps - 1) // 2), middle = Vec[real](taps % 2 * 0.5)
     cdef Vec[real] starts = Vec[real](axis.length - taps + 1), p, t, start, gain

@@ -8,6 +8,7 @@
 #
 #     CENTRES      beyond the outermost pixels' centres, the point is dropped
 #     PIXELS       the same, beyond their outer edges
+#     INTERIOR     the same, if a tap of a cubic that has any weight lies outside
 #     LOOP         the first centre and the last are one place
 
 from libc.math cimport NAN
@@ -16,11 +17,17 @@ from libc.stdint cimport int64_t
 from base.types cimport real
 from simd.vectors cimport Mask, Vec, absolute, clamp, floor, keep, select
 
+cdef extern from *:
+    """
+    constexpr double SNAP = 1.25e-9;
+    """
+    const double SNAP  # pixels; see Note [Exact positions] in maps.pxd
+
 cdef enum Fold:
     OPEN, CLAMP, REFLECT, WRAP
 
 cdef enum Domain:
-    EVERYWHERE, CENTRES, PIXELS, LOOP
+    EVERYWHERE, CENTRES, PIXELS, INTERIOR, LOOP
 
 cdef struct Edge:
     Fold fold
@@ -60,6 +67,8 @@ cdef inline Edge edge_named(str name) except *:
         return Edge(CLAMP, 0, PIXELS)
     if name == "extent-mirror":
         return Edge(REFLECT, 0, PIXELS)
+    if name == "interior":
+        return Edge(CLAMP, 0, INTERIOR)
     if name == "loop":
         return Edge(REFLECT, 0, LOOP)
     raise ValueError(f"no edge rule is named {name!r}")
@@ -67,7 +76,8 @@ cdef inline Edge edge_named(str name) except *:
 
 cdef inline Axis axis_of(int64_t length, int64_t stride, Edge edge, int taps) noexcept nogil:
     cdef double span = length - 1 + 2 * edge.margin
-    cdef bint cuts = edge.domain in (CENTRES, PIXELS), drops = cuts or edge.fold == OPEN
+    cdef bint cuts = edge.domain in (CENTRES, PIXELS, INTERIOR)
+    cdef bint drops = cuts or edge.fold == OPEN
     cdef bint folds_taps = taps > 2 or (taps == 2 and edge.fold == WRAP)
     cdef double period = 2 * span if edge.fold == REFLECT else span if edge.fold == WRAP else 0
     cdef int reach = taps + 1 if folds_taps or drops else 0
@@ -80,10 +90,15 @@ cdef inline Axis axis_of(int64_t length, int64_t stride, Edge edge, int taps) no
 cdef inline Vec[real] confined(const Axis* axis, Vec[real] p) noexcept nogil:
     """Apply the domain. A point that is dropped becomes NaN."""
     cdef Vec[real] zero = Vec[real](0), last = Vec[real](axis.length - 1), margin = Vec[real](0.5)
+    cdef Vec[real] whole
     if axis.edge.domain == CENTRES:
         return select((p < zero) | (p > last), Vec[real](NAN), p)
     if axis.edge.domain == PIXELS:
         return select(~(p < -margin) & (p < last + margin), p, Vec[real](NAN))
+    if axis.edge.domain == INTERIOR:
+        whole = clamp(floor(p + margin), zero, last)
+        return select(absolute(p - whole) < Vec[real](SNAP), whole,
+                      select((p > Vec[real](1)) & (p < last - Vec[real](1)), p, Vec[real](NAN)))
     if axis.edge.domain == LOOP:
         return select(p < zero, p + (floor(-p / last) + Vec[real](1)) * last,
                       select(p > last, p - floor(p / last) * last, p))

@@ -9,8 +9,8 @@ from libc.string cimport memcpy
 from base.copies cimport Plane, clear_rows, copy_rows, moved
 from base.numbers cimport ceil_div, lowest_bit
 from base.types cimport real
+from sampling.edges cimport SNAP
 from sampling.geometry cimport Geometry
-from sampling.maps cimport SNAP
 from sampling.rows cimport Row
 from sampling.stencil cimport Stencil
 from simd.vectors cimport (

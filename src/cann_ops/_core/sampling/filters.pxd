@@ -39,12 +39,15 @@ cdef inline void linear(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noex
 
 
 cdef inline void keys(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noexcept nogil:
-    """Keys' cubic with a = -0.75, at distances 1 + t, t, 1 - t and 2 - t."""
+    """Keys' cubic with a = -0.75, at distances 1 + t, t, 1 - t and 2 - t.
+
+    In these factors no rounding can make a weight 0, which would decide whether a NaN is read.
+    """
     cdef Vec[real] one = Vec[real](1), a = Vec[real](-0.75), u = one - t
     # Adding 0 turns a weight of -0 into +0.
     weights[0] = a * t * u * u + Vec[real](0)
-    weights[1] = (Vec[real](1.25) * t - Vec[real](2.25)) * t * t + one
-    weights[2] = (Vec[real](1.25) * u - Vec[real](2.25)) * u * u + one
+    weights[1] = u * ((one - Vec[real](1.25) * t) * t + one)
+    weights[2] = t * ((one - Vec[real](1.25) * u) * u + one)
     weights[3] = a * t * t * u + Vec[real](0)
     slopes[0] = a * u * (u - t - t)
     slopes[1] = (Vec[real](3.75) * t - Vec[real](4.5)) * t

@@ -2,7 +2,7 @@
 # precision. Every stage reads it, and none changes it.
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from base.numbers cimport magnitude
 from base.types cimport FLOAT32, FLOAT64, Kind
@@ -26,7 +26,9 @@ cdef struct Geometry:
     bint exact  # see Rules in contracts.py
     bint as_scipy  # likewise
     double snaps_to  # likewise
-    double weight_rounder  # if so, adding this rounds a linear weight so that 1 minus it is exact
+    bint has_abstainer
+    uint64_t abstainer  # likewise; a narrower label's bits come first
+    double weight_rounder  # if exact, adding this rounds a fraction so that 1 minus it is exact
     bint wants_missing  # whether the stencil is to say how much weight fell outside
     Axis axis[3]  # in array order
     int64_t step[MAX_CORNERS]  # bytes from a window's first corner to each, last axis fastest
@@ -64,7 +66,7 @@ cdef inline void set_geometry(
     # Offsets are summed in integers as wide as the positions.
     g.double_positions = g.double_weights or double_positions or extent >> 31 != 0
     g.fits_floats, g.exact, g.weight_rounder = extent >> 31 == 0 and longest >> 23 == 0, False, 0
-    g.as_scipy, g.snaps_to = False, 0
+    g.as_scipy, g.snaps_to, g.has_abstainer = False, 0, False
     g.double_taps = g.double_positions and (g.double_weights or not g.fits_floats
                                             or filter.taps <= 2)
 
@@ -75,6 +77,7 @@ cdef inline int set_rules(Geometry* g, object rules) except -1:
     cdef Axis* axis
     cdef int a
     g.exact, g.as_scipy, g.snaps_to = rules.exact, rules.as_scipy, rules.snaps_to
+    g.has_abstainer, g.abstainer = rules.abstainer is not None, rules.abstainer or 0
     if rules.double_weights:
         g.double_weights = g.double_positions = g.double_taps = True
     if g.exact:

@@ -138,7 +138,7 @@ cdef inline void blend_dot_rows(
     cdef Vec[real] values[16]  # a volume's linear window, or an image's cubic one
     cdef Vec[real] weights[MAX_WEIGHTS]
     cdef Vec[real] factors[MAX_WEIGHTS]
-    cdef Vec[real] zero = Vec[real](0), result, gain
+    cdef Vec[real] zero = Vec[real](0), result
     cdef int i, k
     for i in range(vectors_in(row, d.stencil.count)):
         for k in range(corners_of(dims, taps)):
@@ -149,8 +149,8 @@ cdef inline void blend_dot_rows(
                 factors[k] = (<const Vec[real]*>&derivatives.slope[k])[i]
         result = blend_corners(values, factors, weights, dims, taps, True, zero)
         if axis >= 0:
-            gain = (<const Vec[real]*>&derivatives.gain[axis])[i]
-            result = keep(gain != zero, result * gain)
+            # Adding 0 turns -0 into +0.
+            result = result * (<const Vec[real]*>&derivatives.gain[axis])[i] + zero
         (<Vec[real]*>row)[i] = result
 
 

@@ -5,9 +5,9 @@ from libc.stdint cimport int64_t
 
 from base.copies cimport ZERO_ROW
 from base.types cimport stored
+from sampling.edges cimport SNAP
 from sampling.gather cimport Reading, shifted
 from sampling.geometry cimport Geometry, corners_of
-from sampling.maps cimport SNAP
 from sampling.stencil cimport Stencil
 from simd.vectors cimport (
     Mask, Real, Vec, bitmask, broadcast_key, gather_keys, keep, lanes, load_real, lower_bits,
@@ -92,6 +92,9 @@ cdef inline void vote_points(
                 votes[k] = Vec[stored](1)
                 for a in range(dims):
                     votes[k] = votes[k] * weights[2 * a + (k >> (dims - 1 - a) & 1)]
+            for k in range(corners + 1 if g.has_abstainer else 0):
+                votes[k] = keep(~same_bits(labels[k], broadcast_key(<const stored*>&g.abstainer)),
+                                votes[k])
             near = nearest_label(labels, weights, dims)
             labels[0] = elect(labels, votes, corners + 1,
                               &near if favours_nearest else <Vec[stored]*>NULL)

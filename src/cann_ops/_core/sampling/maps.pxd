@@ -18,15 +18,15 @@ from libc.math cimport fabs, ilogb, ldexp
 from libc.stdint cimport int64_t
 
 from base.types cimport real
+from sampling.edges cimport SNAP
 from sampling.geometry cimport Geometry
 from sampling.tiles cimport Box
 from simd.vectors cimport Vec, absolute, select
 
 cdef extern from *:
     """
-    constexpr double SNAP = 1.25e-9, LATTICE_STEP = 0x1p-31, LATTICE_REACH = 0x1p20;
+    constexpr double LATTICE_STEP = 0x1p-31, LATTICE_REACH = 0x1p20;
     """
-    const double SNAP
     const double LATTICE_STEP  # 2^-FRACTION_BITS
     const double LATTICE_REACH  # of positions that leave a double room for it
 

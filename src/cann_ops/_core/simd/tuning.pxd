@@ -72,6 +72,15 @@ cdef enum:
     PICKED_BYTES = 8192  # of a row, at a time
     PICK_TASK_BYTES = 2097152
 
+    # Votes by area
+    FEW_LABELS = 8  # in a footprint, up to which a search is faster than a hash table
+    MAJORITY_COLUMNS = 512  # of a task, at most
+    MAJORITY_TASK = 262144  # pixels
+
+    # Missing values
+    HOLES_BLOCK = 512  # elements; no more than CAST_LINES hold of doubles
+    HOLES_TASK = 262144
+
     # Deformable convolution
     FEWEST_PIXELS = 24  # of a task, below which tasks are found by splitting channels instead
     UNROLLED = 4  # vectors of channels

@@ -1,0 +1,114 @@
+"""The two elementwise passes round a blend of data with holes.
+
+    x --clear--> values with 0 for each hole --blend--> sums --normalise--> out
+                 1 for each hole             --blend--> lost
+
+All arrays of a call are flat, consecutive and of one length.
+"""
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from base.casts cimport narrow, widen
+from base.numbers cimport Run, ceil_div, run_of
+from base.tasks cimport Worker, per_task, run_tasks
+from base.types cimport BOOL, FLOAT32, FLOAT64, real
+from base.views cimport View, view_of
+from sampling.geometry cimport is_narrow
+from simd.tuning cimport HOLES_BLOCK, HOLES_TASK
+from simd.vectors cimport BYTES, Mask, Vec, apart, keep, lanes, load, select, store
+
+cdef struct Job:
+    View values
+    View weights  # of the holes, or absent
+    View out
+    View mask  # or absent
+    bint doubles
+    bint skips_nan
+    bint divides
+    double most_lost
+    double blank
+    int64_t blocks_per_task
+
+
+cdef inline const real* read_reals(real* buffer, const View* array, Run run) noexcept nogil:
+    """A block in whole vectors: where it lies if that will do, or else in the buffer."""
+    cdef int64_t count = run.stop - run.start
+    cdef const char* source = array.data + run.start * array.itemsize
+    cdef bint doubles = real is double
+    if array.data == NULL:
+        memset(buffer, 0, HOLES_BLOCK * sizeof(real))
+    elif count == HOLES_BLOCK and array.kind == (FLOAT64 if doubles else FLOAT32):
+        return <const real*>source
+    else:
+        apart(widen)(<char*>buffer, doubles, source, array.kind, count)
+        memset(buffer + count, 0, -<size_t>count * sizeof(real) % BYTES)
+    return buffer
+
+
+cdef inline void write_reals(const View* array, const real* buffer, Run run) noexcept nogil:
+    if array.data != NULL:
+        apart(narrow)(array.data + run.start * array.itemsize, array.kind, <const char*>buffer,
+                      real is double, run.stop - run.start)
+
+
+cdef inline void pass_block(const Job* job, Run run, real* results) noexcept nogil:
+    cdef real* flags = results + HOLES_BLOCK
+    cdef const real* values = read_reals(results, &job.values, run)
+    cdef const real* weights = read_reals(flags, &job.weights, run)
+    cdef Vec[real] one = Vec[real](1), most_lost = Vec[real](job.most_lost), value, weight
+    cdef Vec[real] blank = Vec[real](job.blank)
+    cdef bint skips_nan = job.skips_nan, divides = job.divides
+    cdef Mask[real] is_hole
+    cdef int64_t i, at
+    for i in range(ceil_div(run.stop - run.start, lanes(results))):
+        at = i * lanes(results)
+        value, weight = load(values + at), load(weights + at)
+        is_hole = weight > most_lost
+        if skips_nan:
+            is_hole = is_hole | (value != value)
+        if divides:
+            value = value / (one - weight)
+        store(results + at, select(is_hole, blank, value))
+        store(flags + at, keep(is_hole, one))
+    write_reals(&job.out, results, run)
+    write_reals(&job.mask, flags, run)
+
+
+cdef void holes_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
+    cdef const Job* job = <const Job*>context
+    cdef int64_t block, count = job.values.shape[0]
+    cdef Run blocks = run_of(task, job.blocks_per_task, ceil_div(count, HOLES_BLOCK))
+    for block in range(blocks.start, blocks.stop):
+        if job.doubles:
+            pass_block(job, run_of(block, HOLES_BLOCK, count), <double*>worker.scratch)
+        else:
+            pass_block(job, run_of(block, HOLES_BLOCK, count), <float*>worker.scratch)
+
+
+cdef View flat(cnp.ndarray array, cnp.ndarray like) except *:
+    assert array is None or (cnp.PyArray_NDIM(array) == 1 and cnp.PyArray_SAMESHAPE(array, like)
+                             and cnp.PyArray_IS_C_CONTIGUOUS(array))
+    return view_of(array)
+
+
+def replace(
+    cnp.ndarray values not None, cnp.ndarray weights, cnp.ndarray out not None, cnp.ndarray mask,
+    double blank, double most_lost, bint skips_nan, bint divides, int threads
+):
+    """Write the values to out, which may be them, with `blank` for each hole, and mark those.
+
+    A hole has a weight over `most_lost`, or with `skips_nan` is NaN. With `divides`, the other
+    values are divided by 1 less their weight.
+    """
+    cdef Job job
+    cdef int64_t blocks = ceil_div(cnp.PyArray_SIZE(values), HOLES_BLOCK)
+    job.values, job.weights = flat(values, values), flat(weights, values)
+    job.out, job.mask = flat(out, values), flat(mask, values)
+    assert blocks and (mask is None or job.mask.kind == BOOL)
+    job.doubles = not is_narrow(job.values.kind, job.values.itemsize)
+    job.blank, job.most_lost, job.skips_nan, job.divides = blank, most_lost, skips_nan, divides
+    job.blocks_per_task = per_task(blocks, HOLES_TASK // HOLES_BLOCK, threads)
+    run_tasks(holes_task, &job, ceil_div(blocks, job.blocks_per_task), threads,
+              2 * HOLES_BLOCK * sizeof(double))
