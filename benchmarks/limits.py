@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 import cann_ops
-from benchmarks import cases, peers, report
+from benchmarks import cases, peers, report, transforms
 from benchmarks.memory import extra_memory
 from benchmarks.report import figure, flagged, milliseconds
 from benchmarks.timing import Race, best_times
@@ -31,6 +31,7 @@ TEN_TIMES = {
 }
 NOISE = 1.15  # the margin within which two growth factors count as equal
 TINY_CALL_LIMIT = 2  # times PyTorch's grid_sample
+HOLES_LIMIT = 3  # times the same job on clean data
 IMPORT_LIMIT = 0.5  # times NumPy's import
 IMPORT_SCRIPT = """
 from time import perf_counter
@@ -115,6 +116,28 @@ def tiny_calls():
     return ["Call", "Microseconds", "Times PyTorch's"], lines
 
 
+def holes():
+    """Linear work on a 2048x2048 float32 image with a tenth of its pixels missing"""
+    rng = np.random.default_rng(0)
+    clean = rng.random((2048, 2048), np.float32)
+    masked = np.ma.array(clean, mask=rng.random(clean.shape) < 0.1)
+    with_nan = masked.filled(np.nan)
+    jobs = {
+        "warp, turning": partial(cann_ops.warp, matrix=transforms.turn(clean.shape)[0]),
+        "resize by 3/2": partial(cann_ops.resize, output_shape=(3072, 3072)),
+        "resize by 3/4": partial(cann_ops.resize, output_shape=(1536, 1536)),
+        "resize by 1/4, area": partial(cann_ops.resize, output_shape=(512, 512), mode="area"),
+    }
+    lines = []
+    for name, job in jobs.items():
+        calls = partial(job, clean), partial(job, masked), partial(job, with_nan, skipna=True)
+        plain, *others = best_times(calls)
+        shares = [time / plain for time in others]
+        target = at_most(HOLES_LIMIT, max(shares))
+        lines.append([name, milliseconds(plain), *[f"{share:.1f}x" for share in shares], target])
+    return ["Job", "Clean, ms", "Masked", "skipna"], lines
+
+
 def import_time():
     """Import time"""
     outputs = [subprocess.check_output([sys.executable, "-c", IMPORT_SCRIPT]) for _ in range(9)]
@@ -147,6 +170,7 @@ CHECKS = {
     "memory": memory,
     "growth": growth,
     "tiny": tiny_calls,
+    "holes": holes,
     "import": import_time,
     "threads": threads,
 }

@@ -1,6 +1,7 @@
 """The kernel under `cann_ops.torch.affine_grid` and aclnnAffineGrid."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -103,3 +104,11 @@ def test_a_nan_stays_in_its_item_and_component():
     assert np.isnan(grid).mean(axis=(1, 2)).tolist() == [[0, 0], [1, 0]]
     _affine_grid.run_backward(plan, grid, theta)
     assert np.isnan(theta).mean(axis=2).tolist() == [[0, 0], [1, 0]]
+
+
+def test_nothing_large_outlives_a_call():
+    tracemalloc.start()
+    both_passes((1, 1, 1, 300_000), "f4")
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 1 << 20

@@ -83,9 +83,10 @@ def test_acl_makes_no_tensor_of_masked_elements():
     assert ".filled()" in acl.aclGetRecentErrMsg()
 
 
-@pytest.mark.parametrize("dtype", [d for d in DataType if d.name.startswith(("FLOAT", "BF16"))])
-def test_any_true_byte_is_1(dtype):
-    truths = np.full(5000, 255, np.uint8).view(bool)
+@pytest.mark.parametrize("dtype", [d for d in DataType if re.match("BF|FLOAT(8|16|$)", d.name)])
+@pytest.mark.parametrize("length", [5, 500_000])
+def test_any_true_byte_is_1(dtype, length):
+    truths = np.full(length, 255, np.uint8).view(bool)
     converted = Tensor.from_numpy(truths).cast(dtype).numpy()
     assert (converted.astype(float) == 1).all()
     assert (cann_ops.pack([truths, converted]).astype(float) == 1).all()

@@ -76,7 +76,10 @@ def test_a_masked_warp_is_as_defined(level, threads, seed, dims, dtype, mode, ed
 def test_a_masked_resize_is_as_defined(level, seed, dims, dtype, data):
     rng, options = np.random.default_rng(seed), dict(data.draw(st.sampled_from(OPTIONS)))
     shape, new = (2, *rng.integers(1, 20, dims)), tuple(rng.integers(1, 20, dims))
-    x, mode = np.ma.MaskedArray(random(rng, shape, dtype), holes_in(rng, shape)), options.pop("mode")
+    x, mode = (
+        np.ma.MaskedArray(random(rng, shape, dtype), holes_in(rng, shape)),
+        options.pop("mode"),
+    )
 
     def blend(x, mode, outside):
         return resize_reference.resize(x, new, mode, **options)

@@ -156,7 +156,7 @@ def test_a_nan_spreads_only_where_it_has_weight(level):
 def test_layouts(level, rng, mode, layout):
     x = random(rng, (2, 3, 18, 21))
     expected = resize(x, (25, 17), mode)
-    actual = resize(LAYOUTS[layout](x), (25, 17), mode)
+    actual = resize(LAYOUTS[layout](x), (25, 17), mode, channels_last=False)
     assert actual.flags.c_contiguous
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5)
     if layout in WRITABLE_LAYOUTS:

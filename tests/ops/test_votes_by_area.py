@@ -52,7 +52,9 @@ def test_a_vote_is_as_defined(level, threads, seed, dims, dtype, count, layout, 
     given = np.ma.MaskedArray(LAYOUTS[layout](given), mask) if masked else LAYOUTS[layout](given)
     result = vote(given, new, channels_last=last)
     assert result.dtype == dtype
-    for found, labels, lost in zip(np.moveaxis(result, -1, 0) if last else result, x, holes, strict=True):
+    for found, labels, lost in zip(
+        np.moveaxis(result, -1, 0) if last else result, x, holes, strict=True
+    ):
         exact = labels.astype(float) if dtype.kind not in "biu" else labels
         expected = vote_by_area(exact, new, lost)
         for axis in range(dims):

@@ -121,7 +121,7 @@ def test_coordinates_of_any_shape(k, points, order):
     x = np.asarray(random(rng, (2, *(4, 5, 6)[-k:])), order=order)
     coordinates = rng.uniform(-1, 5, (k, *points))
     exact = reference.warp(x, coordinates=coordinates)
-    assert_close(cann_ops.warp(x, coordinates=coordinates), exact, 1e-5)
+    assert_close(cann_ops.warp(x, coordinates=coordinates, channels_last=False), exact, 1e-5)
 
 
 @pytest.mark.parametrize("source", ["displacement", "coordinates"])

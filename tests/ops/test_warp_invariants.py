@@ -131,6 +131,7 @@ def test_the_identity_up_to_rounding_loses_nothing(mode, data):
         matrix=[matrix, matrix] if source == "stack" else matrix,
         displacement=np.zeros((k, *expected.shape[1:])) if source == "displacement" else None,
         output_shape=expected.shape[1:],
+        channels_last=False,
         mode=mode,
         padding_mode=draw(st.sampled_from(EDGES)),
         fill=np.nan,

@@ -143,3 +143,14 @@ def test_against_opencvs_perspective(cv2, mode):
     options = {"output_shape": (50, 70), "mode": mode, "padding_mode": "border"}
     result = cann_ops.warp(x, matrix=matrix[[1, 0, 2]][:, [1, 0, 2]], **options)
     assert_close(result, np.float64(expected), (1 / 5 + 1 / 7) / 32)
+
+
+def test_the_manuals_nifti_recipe_keeps_the_last_slice():
+    """A header holds 0.45 as a float32, which is a little less."""
+    source, target = np.diag([1, 1, np.float32(0.45), 1]), np.diag([1, 1, 0.9, 1])
+    onto = {"matrix": np.linalg.inv(source) @ target, "output_shape": (4, 5, 101)}
+    for padding_mode, last in ("extent", 1), ("hard", 0):
+        voxels = cann_ops.warp(
+            np.ones((4, 5, 201)), mode="spline", padding_mode=padding_mode, **onto
+        )
+        np.testing.assert_allclose(voxels[..., -1], last)

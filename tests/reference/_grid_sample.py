@@ -84,6 +84,6 @@ def grid_sample_backward(
         stencil, slopes = _stencil(grid[n], x.shape[2:], mode, padding_mode, align_corners)
         grad_x[n], grad_position = interpolate_backward(grad_output[n], x[n], stencil)
         with np.errstate(invalid="ignore"):
-            chained = grad_position * slopes
+            chained = np.where(mode == "nearest", 0, grad_position) * slopes
         grad_grid[n] = np.moveaxis(chained[::-1], 0, -1)
     return Gradients(grad_x, grad_grid)

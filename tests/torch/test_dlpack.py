@@ -64,3 +64,22 @@ def test_a_tensor_as_out_is_told_from_ours():
 def test_a_tensor_that_is_not_plain_memory_is_refused(spoil, dtype):
     with pytest.raises(TypeError, match=r"^x .*got torch\.Tensor .*detach"):
         cann_ops.im2col(spoil(torch.ones(1, 2, 2, dtype=dtype)), 1)
+
+
+def test_a_lazy_negation_is_not_lost():
+    negated = torch.tensor([1 + 2j]).conj().imag
+    with pytest.raises((BufferError, TypeError, ValueError), match="resolve_neg"):
+        Tensor.from_dlpack(negated)
+    assert Tensor.from_dlpack(negated.resolve_neg()).numpy() == -2
+
+
+def test_two_maps_of_one_file_overlap(tmp_path):
+    image = torch.rand(300, 300)
+    image.numpy().tofile(tmp_path / "image")
+    x, out = (
+        torch.from_file(str(tmp_path / "image"), True, image.numel()).view_as(image)
+        for _ in range(2)
+    )
+    flip = [[0, -1, 299.25], [1, 0, 0]]
+    cann_ops.warp(x, matrix=flip, out=Tensor.from_dlpack(out))
+    assert (out.numpy() == cann_ops.warp(image, matrix=flip)).all()

@@ -217,3 +217,42 @@ IMAGE = torch.ones(1, 2, 4, 4)
 def test_bad_input_is_named(call, word):
     with pytest.raises(ValueError, match=word):
         call()
+
+
+@each_operator
+def test_fx_records_one_node(case):
+    count = len(case.shapes)
+    traced = torch.fx.symbolic_trace(lambda given: case.ours(*[given[i] for i in range(count)]))
+    assert getattr(cann_ops.torch, case.name) in {node.target for node in traced.graph.nodes}
+    assert_same(traced(case.tensors()), case.ours(*case.tensors()))
+
+
+def test_fx_records_the_operators_that_pytorch_lacks():
+    def model(x, theta, weights):
+        grid = cann_ops.torch.affine_grid(theta, x.size(), align_corners=False)
+        moved = cann_ops.torch.warp(x, matrix=np.eye(2, 3) * 0.9, fill=2.0)
+        value, locations = moved.view(1, -1, 1, 1), grid.view(1, -1, 1, 1, 1, 2)
+        return cann_ops.torch.deform_attention(value, [(4, 5)], locations, weights)
+
+    tensors = torch.rand(1, 1, 4, 5), torch.rand(1, 2, 3), torch.rand(1, 20, 1, 1, 1)
+    assert torch.equal(torch.fx.symbolic_trace(model)(*tensors), model(*tensors))
+
+
+def test_a_first_call_imports_nothing_that_an_interrupt_could_leave_broken():
+    code = """if True:
+        import sys, torch, cann_ops.torch
+        x = torch.ones(4, 5, requires_grad=True)
+        loaded = "torch._dynamo" in sys.modules
+        cann_ops.torch.warp(x, matrix=torch.eye(2, 3)).sum().backward()
+        assert loaded == ("torch._dynamo" in sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_a_clamped_coordinate_passes_on_the_datas_nan(rank):
+    x = torch.full((1, 1, *[3] * rank), torch.nan)
+    for function in grid_sample, F.grid_sample:
+        grid = torch.full((1, *[1] * rank, rank), -2.0, requires_grad=True)
+        function(x, grid, padding_mode="border", align_corners=True).sum().backward()
+        assert grid.grad.isnan().all()

@@ -134,3 +134,11 @@ def test_an_exported_program_keeps_our_operator_until_it_goes_to_onnx(case, stri
 def test_an_opset_without_the_operator_is_refused(case, export):
     with pytest.raises(ValueError, match=rf"opset_version .* for {STANDARD[case.name]}, got 17"):
         export(Calling(case.ours), inputs(case), dynamo=False, opset_version=17)
+
+
+def test_the_default_exporter_refuses_a_low_opset_too(export):
+    volume = next(c for c in CASES.values() if len(c.shapes.get("grid", ())) == 5)
+    deform = next(c for c in CASES.values() if c.name == "deform_conv2d")
+    for case in volume, deform:
+        with pytest.raises(Exception, match=rf"opset_version .* for {STANDARD[case.name]}.* 18"):
+            export(Calling(case.ours), inputs(case), dynamo=True, opset_version=18)

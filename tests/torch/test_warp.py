@@ -185,3 +185,14 @@ def test_a_square_matrix_from_outside_torch_func_is_checked():
     matrix[2, 0] = 0.1
     with pytest.raises(ValueError, match="must be affine"):
         gradient(x)
+
+
+def test_channels_are_always_first():
+    x = torch.rand(8, 6, 3)
+    assert torch.equal(warp(x, matrix=[[1, 0, 1], [0, 1, 0]])[:, :-1], x[:, 1:])
+
+
+def test_gradients_can_be_resized():
+    x, field = torch.rand(6, 7, requires_grad=True), torch.rand(2, 6, 7, requires_grad=True)
+    for gradient in torch.autograd.grad(warp(x, displacement=field).sum(), (x, field)):
+        assert gradient.resize_(1000).numel() == 1000

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Array, copy_into, is_below, is_float, kernels, threads_for
+from .._core import Array, copy_into, is_below, is_float, kernels, overlap, threads_for
 from ._aligned import resample_aligned
 from ._arguments import DType
 from ._extents import memory_order
@@ -221,17 +221,16 @@ def weigh(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, like:
     """The sums of a blend. The array that they are like may become one of them."""
     cleared, holes = _cleared(x, missing.skipna)
     real, method = _real(x.dtype, like.dtype), job.method.with_fill(fill)
-    linear = _linear(method)
-    lost = np.empty_like(like, real)
-    job.apply(linear, holes, missing.outside, lost)
-    dtype = _inexact(real, x.dtype)
-    reuses = like.dtype == dtype and not job.method.is_cubic
+    linear, dtype = _linear(method), _inexact(real, x.dtype)
+    reuses = like.dtype == dtype and not job.method.is_cubic and not overlap(like, holes)
     values = like if reuses else np.empty_like(like, dtype)
     job.apply(linear, cleared, fill, values)
-    if not job.method.is_cubic:
+    filled = _working_copy(cleared, fill, real) if job.method.is_cubic else None
+    del cleared  # The next array gets its pages, which are in the cache.
+    lost = np.empty_like(like, real)
+    job.apply(linear, holes, missing.outside, lost)
+    if filled is None:
         return Sums(values, lost)
-    filled = _working_copy(cleared, fill, real)
-    del cleared
     left, deep = _fill_rims(job, filled, holes), None
     if missing.outside is not None or left.any():
         deep = _blend(job, method, left, missing.outside, lost)

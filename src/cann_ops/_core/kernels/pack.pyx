@@ -231,6 +231,8 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
             if (job.rows * width * job.itemsize <= SMALL_ARRAY
                     and not (same_type and as_plane(array, axis, &strip.source))):
                 PyErr_CheckSignals()
+                if cnp.PyArray_ISBOOL(array):
+                    array = array.view("u1") != 0  # ml_dtypes would convert the byte.
                 array, same_type = array.astype(dtype, order="C"), True
                 copies.append(array)
             if not (same_type and as_plane(array, axis, &strip.source)):
