@@ -25,7 +25,8 @@ def stated_layout(x: Input, out: Input, channels_last: Any, mode: str) -> bool |
     """Whether channels are last, if the argument, a Tensor's format or a Pillow image says so."""
     last = args.stated_layout(channels_last, x=x, out=out)
     # Nothing is an image until someone has imported Pillow.
-    if not isinstance(x, getattr(sys.modules.get("PIL.Image"), "Image", ())):
+    image: Any = getattr(sys.modules.get("PIL.Image"), "Image", ())
+    if not issubclass(type(x), image):
         return last
     if x.mode in ("P", "PA") and mode not in ("nearest", "vote", "label"):
         raise ValueError(

@@ -127,12 +127,12 @@ def produce(
         written(write, data, may_mask=False)
         return args.result(data, out, x)
     data = args.output("out", out.data, shape, dtype)
-    if out.mask is not np.ma.nomask:
+    if isinstance(out.mask, np.ndarray):
         check_writable("out's mask", out.mask)
     masked = with_mask(data, out.fill_value)
     write(masked)
     args.result(data, out.data, x)
-    if out.mask is np.ma.nomask:
+    if not isinstance(out.mask, np.ndarray):
         out.mask = False
-    np.copyto(np.ma.getmask(out), masked.mask)  # which a hard mask does not resist
+    np.copyto(np.asarray(out.mask), masked.mask)  # which a hard mask does not resist
     return out

@@ -177,7 +177,7 @@ def tables(
 def for_part(
     whole: Sequence[AnyTable], results: Sequence[int], counted: Sequence[int], origin: int
 ) -> list[Table]:
-    """Of tables that are applied in turn, what leads to a span of the results from a span of pixels.
+    """Of tables that are applied in turn, what leads from a span of pixels to a span of results.
 
     Other pixels are dropped, and the input that they will be applied to starts at `origin`.
     """
