@@ -4,10 +4,12 @@ Volumes are uint16 noise in Zarr's default compression, and every job is Zarr to
 """
 
 import argparse
+import asyncio
 import math
 import pickle
 import resource
 import time
+import tracemalloc
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +19,7 @@ import numpy as np
 import zarr
 from dask_image.ndinterp import affine_transform
 from distributed import Client
+from zarr.storage import LocalStore
 
 import cann_ops.dask
 from benchmarks import report, transforms
@@ -98,6 +101,69 @@ def memory(folder, arguments):
     return ["Volume, MiB", "Time, s", "A worker's peak, MB"], [[*line, target]]
 
 
+class WatchedStore(LocalStore):
+    """Counts the chunks that are fetched, and has each request take so many seconds."""
+
+    fetched, delay = 0, 0.0
+
+    async def get(self, key, *arguments, **options):
+        if key.startswith("c/"):
+            WatchedStore.fetched += 1
+            await asyncio.sleep(self.delay)
+        return await super().get(key, *arguments, **options)
+
+
+def watched(path, side, chunk, delay=0.0):
+    shape = (side,) * 3
+    da.random.default_rng(0).integers(0, 4096, shape, np.uint16, chunks=chunk).to_zarr(path)
+    WatchedStore.delay = delay
+    return zarr.open_array(WatchedStore(path, read_only=True), mode="r")
+
+
+def latency(folder, arguments):
+    """A store with 10 ms a request, in Dask chunks of 64 stored ones"""
+    chunk = math.ceil(16 * arguments.scale)
+    x = da.from_zarr(watched(folder / "x", 16 * chunk, chunk, 0.01), chunks=4 * chunk)
+    jobs = {
+        "A copy": x + 0,
+        "A shift": cann_ops.dask.warp(x, matrix=np.column_stack([np.eye(3), [0.5] * 3])),
+        "A turn": cann_ops.dask.warp(x, matrix=transforms.turn(x.shape)[0]),
+    }
+    best = dict.fromkeys(jobs, math.inf)
+    for name in list(jobs) * arguments.rounds:
+        best[name] = min(best[name], timed(jobs[name].compute)[0])
+    return [f"{name}, s" for name in jobs], [[*map(figure, best.values()), ""]]
+
+
+def growth(folder, arguments):
+    """Ten times the chunks, linear, on Dask's threads"""
+    lines, chunk = [], math.ceil(64 * arguments.scale)
+    for count in 6, 13:
+        x = da.from_zarr(watched(folder / f"x{count}", count * chunk, chunk))
+        turn = {"matrix": transforms.turn(x.shape)[0]}
+        field = {"displacement": da.full((3, *x.shape), 2.5, "f4", chunks=(3, *x.chunksize))}
+        for title, inputs, where in [
+            ("stored", [x], turn),
+            ("stored, twelve warps", [x] * 12, turn),
+            ("computed", [x + 1], turn),
+            ("computed, with a field", [x + 1], field),
+        ]:
+
+            def run(inputs=inputs, where=where):
+                warps = [cann_ops.dask.warp(x, **where, fill=i) for i, x in enumerate(inputs)]
+                da.compute(*[each.max() for each in warps])
+
+            WatchedStore.fetched = 0
+            seconds, reads = timed(run)[0], WatchedStore.fetched / x.npartitions / len(inputs)
+            tracemalloc.start()
+            run()
+            peak = tracemalloc.get_traced_memory()[1] / MI
+            tracemalloc.stop()
+            lines.append([title, f"{x.npartitions}", *map(figure, (seconds, peak, reads)), ""])
+    header = ["Input", "Chunks", "Time, s", "Peak, MiB", "Reads of a chunk, for each warp"]
+    return header, sorted(lines, key=lambda line: line[0])
+
+
 def graph(folder, arguments):
     """Building a graph"""
     lines = []
@@ -120,7 +186,7 @@ def graph(folder, arguments):
 
 
 # Each returns a header and rows for `report.print_measured`. Its docstring is the table's title.
-CHECKS = {"race": race, "memory": memory, "graph": graph}
+CHECKS = {"race": race, "memory": memory, "latency": latency, "growth": growth, "graph": graph}
 
 
 def main():

@@ -24,9 +24,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_ignore_collect(collection_path, config):
-    """Only `pytest -m torch` imports PyTorch, so that it fails without it rather than skips."""
-    if collection_path == Path(__file__).parent / "torch" and config.option.markexpr != "torch":
-        return True
+    """Only `-m torch` and `-m stores` import their libraries. Without them they fail, not skip."""
+    if collection_path.parent == Path(__file__).parent:
+        name = collection_path.name
+        return (name in ("torch", "stores") and config.option.markexpr != name) or None
     return None
 
 

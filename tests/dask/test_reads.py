@@ -9,7 +9,8 @@ from dask.core import get_dependencies
 
 import cann_ops
 import cann_ops.dask
-from cann_ops.ops._stores import Reader
+from cann_ops.dask._tasks import Work
+from cann_ops.ops._reader import Reader
 from tests.dask.support import MODES, PADDINGS, SOURCES, Counted, assert_same, computed, shift, turn
 
 SHAPE, CHUNK = (256, 256), 16
@@ -38,13 +39,15 @@ def most_blocks(array):
 
 
 @each_source
-def test_building_a_graph_reads_nothing(source):
+def test_building_a_graph_reads_nothing_of_x(source):
     x, field = Counted(IMAGE), Counted(np.zeros((2, *SHAPE)))
     cann_ops.dask.warp(source(x, CHUNK), matrix=turn(SHAPE), mode="spline")
-    cann_ops.dask.warp(source(x, CHUNK), displacement=source(field, 64))
     cann_ops.dask.warp(x, coordinates=field)
     cann_ops.dask.resize(source(x, CHUNK), (9, 9))
-    assert x.boxes == field.boxes == []
+    assert field.boxes == []
+    cann_ops.dask.warp(source(x, CHUNK), displacement=source(field, 64))
+    assert x.boxes == []
+    assert sum(field.sizes) == (field.array.size if source is computed else 0)
 
 
 @each_source
@@ -143,10 +146,46 @@ def test_each_item_of_a_stack_reads_its_own_place(windows):
     assert windows == [CHUNK**2] * 4
 
 
-def test_a_computed_block_is_computed_once():
+@each_source
+@pytest.mark.parametrize("padding_mode", ["wrap", "border"])
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"matrix": turn(SHAPE)},
+        {"matrix": turn(SHAPE, 20, 1001.1, (64, 64)), "output_shape": (64, 64)},
+        {"matrix": [[3, 1, 7], [1, 4, 9], [-0.04, 0.0031, 1]], "output_shape": (32, 32)},
+        {"displacement": da.random.default_rng(0).normal(0, 3, (2, *SHAPE), chunks=32)},
+        {"coordinates": np.random.default_rng(0).uniform(-9, 265, (2, 500))},
+    ],
+    ids=["turn", "many periods", "horizon", "field", "scattered"],
+)
+def test_a_block_is_computed_once(source, padding_mode, where):
     x = Counted(IMAGE)
-    cann_ops.dask.warp(computed(x, 32), matrix=turn(SHAPE), padding_mode="wrap").compute()
-    assert len(x.boxes) == len({str(box) for box in x.boxes})
+    cann_ops.dask.warp(source(x, 32), **where, padding_mode=padding_mode).compute()
+    reads = np.zeros(SHAPE, int)
+    for box in x.boxes:
+        reads[*[slice(*span) for span in box]] += 1
+    assert reads.max() == 1
+
+
+def test_a_normalised_input_is_read_once():
+    volume = np.random.default_rng(0).random((24, 24, 24))
+    x, field = Counted(volume), np.random.default_rng(1).normal(size=(3, 24, 24, 24))
+    lazy = da.from_array(x, 4, name=False)
+    result = cann_ops.dask.warp((lazy - lazy.mean()) / lazy.std(), displacement=field)
+    expected = cann_ops.warp((volume - volume.mean()) / volume.std(), displacement=field)
+    assert_same(result, expected, "linear", expected)
+    assert len(x.boxes) == 216
+
+
+def test_a_series_is_surveyed_once_for_all_its_times(monkeypatch):
+    tiles, survey = [], Work.survey
+    monkeypatch.setattr(Work, "survey", lambda *given: tiles.append(given[1]) or survey(*given))
+    x = np.random.default_rng(0).random((9, 32, 32))
+    field = np.random.default_rng(1).normal(size=(2, 32, 32))
+    result = cann_ops.dask.warp(computed(x, (1, 16, 16)), displacement=field)
+    assert len(tiles) == 4
+    assert_same(result, cann_ops.warp(x, displacement=field), "linear", x)
 
 
 @pytest.mark.parametrize("lazy", [cann_ops.dask.warp, cann_ops.dask.resize])

@@ -1,13 +1,15 @@
 """The public functions: their arguments, and the chunks of their results."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import dask
 import dask.array as da
 from dask.array.core import normalize_chunks
 
 from cann_ops._core import Shape
-from cann_ops.dask._graph import lazy_result
+from cann_ops.dask._graph import check_tasks, lazy_result
 from cann_ops.dask._inputs import Chunks, Operand
 from cann_ops.ops import _arguments as args
 from cann_ops.ops import _resize, _warp_plan
@@ -17,10 +19,42 @@ from cann_ops.ops._holes import Missing
 from cann_ops.ops._resize_tiles import Resizing
 from cann_ops.ops._warp_tiles import Warping
 
+# Default chunks grow while there are more than so many, until they have so many bytes.
+_MANY_CHUNKS, _LARGE_CHUNK = 1 << 17, 32 << 20
+
+
+def _check_settings() -> None:
+    if dask.config.get("array.query-planning", False):
+        raise RuntimeError(
+            "cann_ops.dask needs Dask's setting 'array.query-planning' to be off, as it is by "
+            "default; turn it off before dask.array is imported"
+        )
+
 
 def _sizes_like(chunks: Chunks) -> list[Any]:
     """Regular chunks of this size, which Zarr can store. Dask chooses where there is just one."""
     return [max(lengths) if len(lengths) > 1 else "auto" for lengths in chunks]
+
+
+def _count(sizes: Sequence[Any], shape: Shape) -> int:
+    """How many chunks these make at least, without listing them."""
+    return math.prod(
+        len(size) if isinstance(size, tuple | list) else -(-length // size)
+        for size, length in zip(sizes, shape, strict=False)
+        if isinstance(size, tuple | list) or (isinstance(size, int) and size > 0)
+    )
+
+
+def _grown(sizes: list[Any], shape: Shape, dtype: DType) -> list[Any]:
+    """Only the sizes that are integers grow, the smallest first."""
+    sizes = sizes.copy()
+    while _count(sizes, shape) > _MANY_CHUNKS:
+        chunk = [max(size) if isinstance(size, tuple) else size for size in sizes]
+        short = [a for a, size in enumerate(sizes) if isinstance(size, int) and size < shape[a]]
+        if not short or math.prod(n for n in chunk if n != "auto") * dtype.itemsize >= _LARGE_CHUNK:
+            break
+        sizes[min(short, key=sizes.__getitem__)] *= 2
+    return sizes
 
 
 def _result_chunks(
@@ -28,7 +62,7 @@ def _result_chunks(
 ) -> Chunks:
     """The axes are those of x that are spatial. The last argument is the default for the points."""
     before, after = x.chunks[: axes.start], x.chunks[axes.stop :]
-    usual = [*before, *of_points, *after]
+    usual = _grown([*before, *of_points, *after], shape, dtype)
     if given is None:
         given = usual
     elif isinstance(given, dict):
@@ -37,6 +71,8 @@ def _result_chunks(
         given = [given.get(a, given.get(a - len(shape), usual[a])) for a in range(len(shape))]
     elif isinstance(given, tuple | list) and len(given) == len(of_points):
         given = [*before, *given, *after]
+    sizes = given if isinstance(given, tuple | list) else [given] * len(shape)
+    check_tasks(_count(sizes, shape), "pass larger chunks")
     try:
         chunks: Chunks = normalize_chunks(-1 if 0 in shape else given, shape, dtype=dtype)
         if not all(chunks) or min(map(min, chunks), default=0) < 0:
@@ -45,6 +81,7 @@ def _result_chunks(
         raise ValueError(
             f"chunks must divide up the result, of shape {shape}, got {given!r}: {error}"
         ) from error
+    check_tasks(_count(chunks, shape), "pass larger chunks")
     return chunks
 
 
@@ -86,6 +123,7 @@ def warp(
     array([[0.5, 1.5, 2.5, 3. ],
            [4.5, 5.5, 6.5, 7. ]])
     """
+    _check_settings()
     name, given = _warp_plan.field_of(matrix, displacement, coordinates)
     source, field = (
         Operand("x", x, keeps_mask=True),
@@ -139,6 +177,7 @@ def resize(
     >>> resize(da.arange(8.0, chunks=3), (4,), "area").compute()
     array([0.5, 2.5, 4.5, 6.5])
     """
+    _check_settings()
     source = Operand("x", x, keeps_mask=True)
     plan = _resize.plan(
         source.shape,

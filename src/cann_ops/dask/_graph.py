@@ -1,73 +1,44 @@
 """The graph of a job. Its tasks come by their input in one of two ways.
 
-If x is computed and the windows are known, a task depends on just the blocks under its window, so
-the scheduler computes each block once. A chunk whose window is too large is joined from pieces.
-
-    x's blocks  ->  pieces  ->  chunk
-
-If x is stored, or only a field's values tell the windows, each chunk is one task that reads what it
-needs, a window at a time. No block then waits in memory for a task that is yet to run.
+If x is stored or in memory, each chunk is one task that reads what it needs, a window at a time.
+No block then waits in memory for a task that is yet to run.
 
     reader, field's block  ->  chunk
+
+If x is computed, a task depends on the blocks under its windows, so the scheduler computes each
+block once. A survey finds those windows where a matrix does not tell them. A chunk that reaches too
+many blocks is split into pieces, which are joined.
+
+    x's blocks, field's block  ->  pieces  ->  chunk
 """
 
 import itertools
 import math
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 
-from cann_ops._core import Array, using_threads
-from cann_ops.dask._inputs import Chunks, Operand, edges_of, held, is_tied_to_cluster, on_demand
-from cann_ops.ops import _arguments as args
+from cann_ops._core import Array, Shape
+from cann_ops.dask._inputs import Chunks, Operand, edges_of
+from cann_ops.dask._tasks import Under, Work, indices_of
 from cann_ops.ops._arguments import DType
-from cann_ops.ops._masked import (
-    Masked,
-    Pixels,
-    as_numpy,
-    as_pixels,
-    empty_like,
-    with_mask,
-    written,
-)
-from cann_ops.ops._stores import Box, Reader, runs
-from cann_ops.ops._tiling import Job, within
+from cann_ops.ops._masked import Masked, as_numpy, as_pixels, with_mask
+from cann_ops.ops._reader import Box, runs
+from cann_ops.ops._tiling import Job, whole
+
+MOST_TASKS = 1 << 21  # which take about 750 MB
 
 
-def _empty(meta: Array, tile: Box) -> Pixels:
-    return empty_like(as_pixels("x", meta), tuple([stop - start for start, stop in tile]))
-
-
-def _write(job: Job, meta: Array, tile: Box, x: Reader, field: Any = None) -> Array:
-    """The meta has the result's type, and a mask if that is known to be needed."""
-    out = _empty(meta, tile)
-    if out.size:
-        positions = None if field is None else args.as_array("the field", field)
-        # Dask runs a task on each core already.
-        with using_threads(1):
-            out = written(partial(job.write, x, tile, field=positions), out)
-    return as_numpy(out)
-
-
-def _write_held(
-    shared: tuple[Job, Array, list[list[int]]], tile: Box, indices: list[Any], *blocks: Any
-) -> Array:
-    job, meta, edges = shared
-    return _write(job, meta, tile, held(edges, indices, *blocks))
-
-
-def _join(tile: Box, pieces: list[Box], *arrays: Array) -> Array:
-    out = _empty(max(arrays, key=np.ma.isMaskedArray), tile)
-    for piece, array in zip(pieces, arrays, strict=True):
-        out[within(piece, tile)] = as_pixels("x", array)
-    return as_numpy(out)
+def check_tasks(count: float, cure: str) -> None:
+    if count > MOST_TASKS:
+        raise ValueError(f"a graph may have {MOST_TASKS:,} tasks, got {count:,.0f}; {cure}")
 
 
 def _tiles(chunks: Chunks) -> Array:
@@ -78,63 +49,110 @@ def _tiles(chunks: Chunks) -> Array:
     return tiles.reshape(math.prod(map(len, chunks)), len(chunks), 2)
 
 
-def _keys(name: str, chunks: Chunks) -> Iterator[tuple[Any, ...]]:
-    return itertools.product([name], *[range(len(lengths)) for lengths in chunks])
-
-
 def _boxes(boxes: Array) -> Iterator[Box]:
     """As tuples that share their spans, which keeps a large graph small."""
     if not boxes.shape[1]:  # the result is one number
-        return iter([()])
+        return itertools.repeat((), len(boxes))
     span = cache(lambda *ends: ends)
     return zip(*[map(span, *ends) for ends in np.moveaxis(boxes, 0, -1).tolist()], strict=True)
 
 
-def _blocks_under(edges: list[int], span: tuple[int, int]) -> tuple[int, ...]:
+def _blocks_under(edges: Sequence[int], span: tuple[int, int]) -> Shape:
     return tuple(dict.fromkeys(run.block for run in runs(*span, edges)))
 
 
-def _on_blocks(name: str, job: Job, meta: Array, x: da.Array, chunks: Chunks) -> list[Any] | None:
-    """Tasks that depend on x's blocks, or None if they cannot keep to the budget."""
-    tiles = _tiles(chunks)
-    divided = job.divide(tiles, job.most_pieces(len(tiles))) if np.diff(tiles).all() else None
-    if divided is None or job.cost(divided[1]).max() > job.budget:
-        return None
-    edges, ref = edges_of(x.chunks), cache(TaskRef)
-    under = [cache(partial(_blocks_under, each)) for each in edges]
-    shared, x_name = DataNode(f"job-{name}", (job, meta, edges)), [x.name]
-    shared_ref, pieces = shared.ref(), zip(*map(_boxes, divided[:2]), strict=True)
-
-    def task(key: Any, piece: Box, window: Box) -> Task:
-        indices = [blocks(span) for blocks, span in zip(under, window, strict=True)]
-        blocks = map(ref, itertools.product(x_name, *indices))
-        return Task(key, _write_held, shared_ref, piece, indices, *blocks)
-
-    tasks: list[Any] = [shared]
-    counts = np.bincount(divided[2]).tolist()
-    for key, tile, count in zip(_keys(name, chunks), _boxes(tiles), counts, strict=True):
-        if count == 1:
-            tasks.append(task(key, *next(pieces)))
-            continue
-        own = list(itertools.islice(pieces, count))
-        parts = [task((f"piece-{name}", *key[1:], i), *each) for i, each in enumerate(own)]
-        refs = [part.ref() for part in parts]
-        tasks += *parts, Task(key, _join, tile, [piece for piece, _ in own], *refs)
-    return tasks
+def _graph(name: str, tasks: list[Any], *inputs: Any) -> HighLevelGraph:
+    layer = {task.key: task for task in tasks}
+    return HighLevelGraph.from_collections(name, layer, [a for a in inputs if a is not None])
 
 
-def _on_reader(
-    name: str, job: Job, meta: Array, reader: Task, chunks: Chunks, field: da.Array | None
-) -> list[Any]:
-    shared = DataNode(f"job-{name}", job)
-    tasks: list[Any] = [shared, reader]
-    shared_ref, reader_ref, first = shared.ref(), reader.ref(), 1 + job.axes.start
-    for key, tile in zip(_keys(name, chunks), _boxes(_tiles(chunks)), strict=True):
-        part = None
-        if field is not None:
-            part = TaskRef((field.name, 0, *key[first : first + field.ndim - 1]))
-        tasks.append(Task(key, _write, shared_ref, meta, tile, reader_ref, part))
-    return tasks
+class _Builder:
+    def __init__(self, work: Work, chunks: Chunks, field: da.Array | None, token: str) -> None:
+        self.work, self.job, self.field, self.token = work, work.job, field, token
+        self.shared = DataNode(f"work-{token}", work)
+        self.tiles = _tiles(chunks)
+        self.indices = list(itertools.product(*[range(len(lengths)) for lengths in chunks]))
+        self.shared_ref = self.shared.ref()
+
+    def task(self, key: Any, method: Any, *arguments: Any) -> Task:
+        return Task(key, method, self.shared_ref, *arguments)
+
+    def _field_of(self, index: Shape) -> TaskRef | None:
+        if self.field is None:
+            return None
+        return TaskRef((self.field.name, 0, *index[self.job.point_axes]))
+
+    def on_reader(self, name: str, reader: Task) -> list[Any]:
+        tiles, ref = zip(self.indices, _boxes(self.tiles), strict=True), reader.ref()
+        tasks = [self.task((name, *i), Work.read_tile, t, self._field_of(i), ref) for i, t in tiles]
+        return [self.shared, reader, *tasks]
+
+    def windows(self) -> tuple[Array, dict[int, Array]]:
+        """Each tile's window; and by their numbers, the several windows of those that need them."""
+        job, tiles = self.job, self.tiles
+        windows = np.zeros((len(tiles), len(job.x_shape), 2), np.int64)
+        unknown = np.diff(tiles).all(axis=(1, 2))
+        if all(len(edges) == 2 for edges in self.work.edges) and not job.has_windows:
+            windows[unknown] = whole(job.x_shape)
+            return windows, {}
+        if job.has_windows and unknown.any():
+            windows[unknown] = job.windows(tiles[unknown])
+            costs = job.cost(windows)
+            read = min(costs.sum(), math.prod(job.x_shape)) / job.chunk.prod(dtype=float)
+            check_tasks(read, "so many blocks of x are read, so make it with larger chunks")
+            unknown = costs > job.budget
+        return windows, self._survey(np.flatnonzero(unknown).tolist())
+
+    def _survey(self, numbers: list[int]) -> dict[int, Array]:
+        """Tiles that differ only in where their channels begin are surveyed as one."""
+        tiles, shifts = self.job.at_first_channel(self.tiles[numbers])
+        boxes = list(_boxes(tiles))
+        distinct = dict(zip(boxes, numbers, strict=True))
+        if self.field is None:
+            found = [self.work.survey(box, None) for box in distinct]
+        else:
+            name = f"survey-{self.token}"
+            tasks = [
+                self.task((name, n), Work.survey, box, self._field_of(self.indices[n]))
+                for box, n in distinct.items()
+            ]
+            tasks.append(Task(name, list, List(*[task.ref() for task in tasks])))
+            found = Delayed(name, _graph(name, [self.shared, *tasks], self.field)).compute()
+        by_box = dict(zip(distinct, found, strict=True))
+        cure = "x is read in many scattered pieces, so store it first, or pass larger chunks"
+        check_tasks(sum(len(by_box[box]) for box in boxes), cure)
+        return {
+            n: by_box[box] + shift for n, box, shift in zip(numbers, boxes, shifts, strict=True)
+        }
+
+    def on_blocks(self, name: str, x: str, windows: Array, several: dict[int, Array]) -> list[Any]:
+        along = [cache(partial(_blocks_under, edges)) for edges in self.work.edges]
+        ref = cache(lambda index: TaskRef((x, *index)))
+        most = 2 * self.job.budget / self.job.chunk.prod(dtype=float)
+
+        def under(window: Box) -> Under:
+            return [blocks(span) for blocks, span in zip(along, window, strict=True)]
+
+        tasks: list[Any] = [self.shared]
+        each = zip(self.indices, _boxes(self.tiles), _boxes(windows), strict=True)
+        for number, (index, tile, window) in enumerate(each):
+            key, field = (name, *index), self._field_of(index)
+            own = list(map(under, _boxes(several[number]) if number in several else [window]))
+            blocks = indices_of(own)
+            if len(own) == 1 or len(blocks) <= most:
+                tasks.append(self.task(key, Work.tile, tile, field, own, *map(ref, blocks)))
+                continue
+            split = self.task((f"split-{name}", *index), Work.split, tile, field, len(own))
+            pieces = [
+                self.task(
+                    (f"piece-{name}", *index, i),
+                    *(Work.piece, split.ref(), i, spans),
+                    *map(ref, indices_of([spans])),
+                )
+                for i, spans in enumerate(own)
+            ]
+            tasks += split, *pieces, self.task(key, Work.join, tile, *[p.ref() for p in pieces])
+        return tasks
 
 
 def lazy_result(
@@ -146,27 +164,18 @@ def lazy_result(
     field: da.Array | None = None,
 ) -> da.Array:
     """The field has one block for each chunk of the points."""
-    # Hashing an array that Dask has not named would read all of it.
-    source = uuid.uuid4().hex if x.lazy is None else x.lazy.name
-    name = f"{label}-{tokenize(source, vars(job), chunks, field)}"
-    meta, sample = np.empty((0,) * len(chunks), dtype), x.sample
+    meta, sample = np.empty((0,) * len(chunks), dtype), as_pixels("x", x.sample)
     if isinstance(sample, Masked) or job.missing.masks:
         meta = as_numpy(with_mask(meta, getattr(sample, "fill_value", None)))
-    inputs, tasks = [] if field is None else [field], None
-    if x.store is not None:
-        reader = Task(f"reader-{name}", on_demand, x.store)
+    # A store and its persisted blocks have one name, and yet get different tasks.
+    edges = [] if x.blocks is None else edges_of(x.blocks.chunks)
+    token = tokenize(x.name, edges, vars(job), chunks, field, meta)
+    builder = _Builder(Work(job, meta, edges), chunks, field, token)
+    if x.blocks is None:
+        name = f"{label}-{token}"
+        tasks = builder.on_reader(name, Task(f"reader-{tokenize(x.name)}", *x.reader()))
     else:
-        assert x.lazy is not None
-        if job.has_windows and (tasks := _on_blocks(name, job, meta, x.lazy, chunks)):
-            inputs.append(x.lazy)
-        elif is_tied_to_cluster(x.lazy):
-            inputs.append(x.lazy)
-            blocks = map(TaskRef, _keys(x.lazy.name, x.chunks))
-            indices = [range(count) for count in x.lazy.numblocks]
-            reader = Task(f"reader-{name}", held, edges_of(x.chunks), indices, *blocks)
-        else:
-            reader = Task(f"reader-{name}", partial(on_demand, x.lazy))
-    tasks = tasks or _on_reader(name, job, meta, reader, chunks, field)
-    layer = {task.key: task for task in tasks}
-    graph = HighLevelGraph.from_collections(name, layer, inputs)  # type: ignore[arg-type]
-    return da.Array(graph, name, chunks, meta=meta)
+        windows, several = builder.windows()
+        name = f"{label}-{tokenize(token, np.concatenate([windows, *several.values()]))}"
+        tasks = builder.on_blocks(name, x.blocks.name, windows, several)
+    return da.Array(_graph(name, tasks, x.blocks, field), name, chunks, meta=meta)

@@ -1,167 +1,111 @@
-"""What a caller passes as an array, and how a task reads from it what no graph can foresee."""
+"""What a caller passes as an array, held as it was at the call."""
 
 import itertools
 import math
-import threading
-from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache, partial
+import mmap
+import operator
+import uuid
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.array.core import getter, getter_nofancy, normalize_chunks
-from dask.base import is_dask_collection
-from dask.local import get_sync
-from dask.optimization import cull
+from dask.array.core import normalize_chunks
+from dask.base import tokenize
 
 from cann_ops._core import Array, Shape
+from cann_ops.dask._cache import CACHED_BYTES, Blocks
 from cann_ops.ops import _arguments as args
-from cann_ops.ops._masked import Pixels, as_numpy, as_pixels
-from cann_ops.ops._stores import Reader, Slices, Store, is_store
+from cann_ops.ops._channels import is_in_fortran_order
+from cann_ops.ops._masked import Masked, as_numpy, as_pixels
+from cann_ops.ops._reader import Edges, Reader
+from cann_ops.tensor._stores import Slices, Store, as_store, is_dask_array, unlabelled
 
 Chunks = tuple[Shape, ...]
-_CACHED_BYTES = 128 << 20
 
 
 def edges_of(chunks: Chunks) -> list[list[int]]:
     return [[0, *itertools.accumulate(lengths)] for lengths in chunks]
 
 
-def _store_under(x: da.Array) -> Any:
-    """What `from_array` or `from_zarr` made x of, if it reads that plainly, with no lock."""
-    layers, original = x.dask.layers, f"original-{x.name}"
-    task = getattr(layers.get(x.name), "task", None)
-    if original not in layers or task is None or task.func not in (getter, getter_nofancy):
-        return None
-    store = layers[original][original]
-    return store if not task.kwargs.get("lock") and is_store(store) else None
+def _snapshot(array: Array) -> Array:
+    """A copy that repeats no element. A large mapped file may not fit, so it counts as a store."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and array.nbytes > CACHED_BYTES:
+        return array
+    distinct = array[..., *[slice(None if step else 1) for step in array.strides]]
+    return np.broadcast_to(distinct.copy("K"), array.shape)
 
 
-def _unmasked(store: Store, box: Slices, **options: object) -> Array:
-    return args.as_array("the field", as_numpy(store[box]))
+def _cached(store: Store, edges: Edges, bytes_each: int) -> Reader:
+    return Reader(edges, Blocks(store, edges, bytes_each))
 
 
 class Operand:
-    """An array's shape, type and chunks, with a store to slice or a Dask array or both."""
+    """An array's shape, type and chunks, and where tasks get its data."""
 
     def __init__(self, name: str, value: Any, keeps_mask: bool = False) -> None:
-        if is_dask_collection(value) and isinstance(getattr(value, "data", None), da.Array):
-            value = value.data  # of an xarray.DataArray
-        self.lazy: da.Array | None = None
-        self.store: Store | None = None
-        if isinstance(value, da.Array):
-            if any(map(math.isnan, value.shape)):
-                raise ValueError(f"{name} must have known chunk sizes; call compute_chunk_sizes()")
-            self.lazy, self.shape, self.dtype = value, value.shape, value.dtype
-            self.chunks: Chunks = value.chunks
-            if (store := _store_under(value)) is not None:
-                self.store = Store(store)
-                self.dtype = self.store.dtype
-            return
-        if not is_store(value):
-            value = as_pixels(name, value) if keeps_mask else args.as_array(name, value)
-        self.store = Store(value)
-        self.shape, self.dtype = self.store.shape, args.number_type(name, self.store.dtype)
-        chunk = self.store.chunks or ("auto" if math.prod(self.shape) else -1)
-        self.chunks = normalize_chunks(chunk, self.shape, dtype=self.dtype)
+        value = unlabelled(value)
+        lazy = value if is_dask_array(value) else None
+        if lazy is not None and any(map(math.isnan, lazy.shape)):
+            raise ValueError(f"{name} must have known chunk sizes; call compute_chunk_sizes()")
+        self.source: Store | Array
+        if (store := as_store(value)) is None:
+            pixels = as_pixels(name, value) if keeps_mask else args.as_array(name, value)
+            self.is_fortran = is_in_fortran_order(pixels)
+            copy = pixels.view(_snapshot) if isinstance(pixels, Masked) else _snapshot(pixels)
+            self.source = self.sample = as_numpy(copy)
+        else:
+            self.source, self.sample, self.is_fortran = store, store.sample, store.is_fortran
+        self.shape, self.dtype = self.source.shape, args.number_type(name, self.sample.dtype)
+        # Hashing an array that Dask has not named would read all of it.
+        self.name = uuid.uuid4().hex if lazy is None else lazy.name
+        self.stored = None if store is None else store.chunks
+        self.has_chunks = lazy is not None
+        usual = self.stored or ("auto" if math.prod(self.shape) else -1)
+        self.chunks: Chunks = self._normal(usual) if lazy is None else lazy.chunks
+        # The array whose blocks come through the graph, unless tasks read the source themselves.
+        self.blocks: da.Array | None = None
+        if store is not None and is_dask_array(store.array):
+            self.blocks = lazy
+        elif self.stored and self._bytes(self.stored) > CACHED_BYTES // 2:
+            self.blocks = self.in_chunks(self._normal(self.stored))
 
-    @property
-    def is_fortran(self) -> bool:
-        return self.store is not None and self.store.is_fortran
+    def _normal(self, chunks: Any) -> Chunks:
+        return normalize_chunks(chunks, self.shape, dtype=self.dtype)  # type: ignore[no-any-return]
 
-    @property
-    def sample(self) -> Pixels | None:
-        """With no elements, but with a mask if the array is known to have one."""
-        if self.store is not None and self.store.sample is not None:
-            return self.store.sample
-        if self.lazy is not None and isinstance(self.lazy._meta, np.ndarray):
-            return as_pixels("x", self.lazy._meta)
-        return None
+    def _bytes(self, chunk: Shape) -> int:
+        itemsize = self.dtype.itemsize + isinstance(as_pixels("x", self.sample), Masked)
+        return math.prod(map(min, chunk, self.shape)) * itemsize
 
     @property
     def chunk(self) -> Shape:
-        return tuple(max(lengths) for lengths in self.chunks)
+        """The largest block that a task may have to hold."""
+        return tuple(map(max, self.chunks if self.blocks is None else self.blocks.chunks))
 
     def in_chunks(self, chunks: Chunks) -> da.Array:
-        if self.store is not None:
-            meta = np.empty((0,) * len(self.shape), self.dtype)
-            return da.from_array(self.store, chunks, name=False, meta=meta, getitem=_unmasked)  # type: ignore[no-any-return]
-        assert self.lazy is not None
-        return self.lazy.rechunk(chunks)  # type: ignore[no-any-return]
+        if self.blocks is not None:
+            return self.blocks.rechunk(chunks)  # type: ignore[no-any-return]
+        name, meta = f"read-{tokenize(self.name, chunks)}", np.empty((0,) * len(chunks), self.dtype)
+        source = _Opaque(self.source)
+        return da.from_array(source, chunks, name, getitem=operator.getitem, meta=meta)  # type: ignore[no-any-return]
+
+    def reader(self) -> tuple[Any, ...]:
+        """A function that makes a Reader of the source, and its arguments."""
+        if self.stored and 0 not in self.shape:
+            edges = edges_of(self._normal(self.stored))
+            return _cached, self.source, edges, self._bytes(self.stored)
+        if self.has_chunks and 0 < self._bytes(self.chunk) <= CACHED_BYTES // 8:
+            return _cached, self.source, edges_of(self.chunks), self._bytes(self.chunk)
+        return Reader.of, self.source
 
 
-def is_tied_to_cluster(x: da.Array) -> bool:
-    """Whether x holds futures or a peer-to-peer shuffle, which no one task can compute."""
-    graph = x.dask
-    layers = graph.layers.values()
-    if any(type(layer).__module__.startswith("distributed") for layer in layers):
-        return True
-    nodes = dict(graph)
-    needs = (getattr(node, "dependencies", ()) for node in nodes.values())
-    return any(type(node).__module__.startswith("distributed") for node in nodes.values()) or any(
-        key not in nodes for keys in needs for key in keys
-    )
+class _Opaque:
+    """Keeps `from_array` from copying an array again."""
 
+    def __init__(self, array: Store | Array) -> None:
+        self.array, self.shape, self.dtype, self.ndim = array, array.shape, array.dtype, array.ndim
 
-class _Slot:
-    """A block that the first thread to need it loads, while the others wait."""
-
-    def __init__(self, index: Shape) -> None:
-        self.lock = threading.Lock()
-        self.block: Pixels = np.empty(0)
-
-
-class Blocks:
-    """Loads blocks on demand, and keeps the latest, since neighbouring tiles share most of theirs.
-
-    A task makes this, so the cache lasts for one computation. It never travels between workers.
-    """
-
-    def __init__(self, source: Store | da.Array) -> None:
-        self.source = source
-        if isinstance(source, Store):
-            chunks = normalize_chunks(source.chunks, source.shape)
-        else:
-            chunks = source.chunks
-        self.edges = edges_of(chunks)
-        size = math.prod(map(max, chunks)) * source.dtype.itemsize
-        self._slot: Callable[[Shape], _Slot] = lru_cache(_CACHED_BYTES // max(size, 4096))(_Slot)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Blocks, (self.source,)
-
-    @cached_property
-    def _graph(self) -> dict[Any, Any]:
-        assert isinstance(self.source, da.Array)
-        return dict(self.source.dask)
-
-    def _load(self, index: Shape) -> Pixels:
-        if isinstance(self.source, Store):
-            spans = zip(self.edges, index, strict=True)
-            return self.source[tuple([slice(*edges[i : i + 2]) for edges, i in spans])]
-        key = (self.source.name, *index)
-        return as_pixels("x", get_sync(cull(self._graph, [key])[0], key))
-
-    def part(self, index: Shape, box: Slices) -> Pixels:
-        slot = self._slot(index)
-        with slot.lock:
-            if not slot.block.size:
-                slot.block = self._load(index)
-        return slot.block[box]
-
-
-def _part_of(blocks: Mapping[Shape, Any], index: Shape, box: Slices) -> Pixels:
-    return as_pixels("x", blocks[index][box])
-
-
-def held(edges: list[list[int]], indices: list[Any], *blocks: Any) -> Reader:
-    """Reads blocks that the scheduler has brought: one for each combination of the indices."""
-    by_index = dict(zip(itertools.product(*indices), blocks, strict=True))
-    return Reader(edges, partial(_part_of, by_index))
-
-
-def on_demand(source: Store | da.Array) -> Reader:
-    if isinstance(source, Store) and source.chunks is None:
-        return source.reader()
-    blocks = Blocks(source)
-    return Reader(blocks.edges, blocks.part)
+    def __getitem__(self, box: Slices) -> Array:
+        return self.array[box]

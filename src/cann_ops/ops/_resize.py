@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core import Array, Shape
 from .._core.layouts import Scaling
+from ..tensor._stores import as_store
 from . import _arguments as args
 from . import _holes, _majority, _resize_tables, _separable
 from . import _sampling as sampling
@@ -18,9 +19,9 @@ from ._holes import Missing, Resampler
 from ._masked import as_pixels, produce
 from ._memory import native
 from ._methods import FLOAT32, FLOAT64, Method, computed_in, planes, prefiltered
+from ._reader import Box
 from ._resampling import resample
 from ._separable import Arithmetic
-from ._stores import Box
 from ._tables import AnyTable
 from ._warp_plan import result_type
 
@@ -45,6 +46,7 @@ class Plan(NamedTuple):
     antialias: bool
     x_shape: Shape
     changed: tuple[int, ...]  # the axes that get another length
+    infers_type: bool  # from that of x
 
 
 class Part(NamedTuple):
@@ -67,7 +69,7 @@ def plan(
     dtype: DType | None,
     is_fortran: bool = False,
 ) -> Plan:
-    dtype, dims = result_type(x_dtype, dtype), len(output_shape)
+    infers_type, dtype, dims = dtype is None, result_type(x_dtype, dtype), len(output_shape)
     sampling.check_choice("mode", mode, MODES)
     method = MODES[mode]
     if method.ties and dtype.kind == "c":
@@ -105,7 +107,7 @@ def plan(
     changed = tuple([axis for axis in axes if shape[axis] != x_shape[axis]])
     for axis in changed if antialias and method.ties else ():
         _majority.check_lengths(x_shape[axis], shape[axis])
-    return Plan(shape, dtype, method, axes, align_corners, antialias, x_shape, changed)
+    return Plan(shape, dtype, method, axes, align_corners, antialias, x_shape, changed, infers_type)
 
 
 def _starts(part: Part | None, axis: int) -> tuple[int, int]:
@@ -222,7 +224,7 @@ def resize(
     >>> resize([0, 90, 0], (2,), "area", antialias=True)
     array([30, 30])
     """
-    array = as_pixels("x", x)
+    array, store = as_pixels("x", x), None if type(x) is np.ndarray else as_store(x)
     planned = plan(
         array.shape,
         array.dtype,
@@ -232,7 +234,7 @@ def resize(
         args.flag("antialias", antialias),
         stated_layout(x, out, channels_last, mode),
         args.optional_type(dtype),
-        is_in_fortran_order(array) or hasattr(x, "is_proxy"),
+        is_in_fortran_order(array) or (store is not None and store.is_fortran),
     )
     run = partial(_holes.run, resampler(planned), array, None, Missing(args.flag("skipna", skipna)))
     return produce(run, planned.shape, planned.dtype, x, out)

@@ -1,6 +1,8 @@
 """resize, tile by tile. A tile takes its own rows of the tables that the whole result would use."""
 
+import functools
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -10,17 +12,18 @@ from ._arguments import DType
 from ._holes import RIM, Missing, Sums
 from ._masked import Masked, Pixels
 from ._methods import FLOAT64
+from ._reader import Box
 from ._resize import Part, Plan, resampler
-from ._stores import Box, Reader
 from ._tables import taps_of
-from ._tiling import Job, halves, margin_of, within
+from ._tiling import Job, Piece, Share, halves, margin_of
 
 
 class Resizing(Job):
     def __init__(self, plan: Plan, x_dtype: DType, chunk: Shape, missing: Missing) -> None:
         self.plan, self.missing = plan, missing
         margin = margin_of(plan.method, x_dtype, plan.dtype)
-        super().__init__(plan.x_shape, x_dtype, chunk, plan.axes, margin)
+        super().__init__(plan.x_shape, x_dtype, chunk, plan.axes, margin, plan.infers_type)
+        self.point_axes = slice(plan.axes.start, plan.axes.stop)
         if plan.antialias and plan.method.ties and 0 not in plan.shape:
             pixels = math.prod(-(-plan.x_shape[a] // plan.shape[a]) for a in plan.changed)
             if pixels > max(self.largest, self.budget):
@@ -50,33 +53,43 @@ class Resizing(Job):
             windows[:, axis, 1] = np.ceil(stop / divisor).clip(1, length)
         return windows
 
-    def write(self, x: Reader, tile: Box, out: Pixels, field: Array | None = None) -> None:
-        divided, method = self.divide(np.array([tile])), self.plan.method
+    def pieces(self, tile: Box, field: Array | None) -> Iterator[Piece]:
+        divided, method = self.divide(np.array(tile)), self.plan.method
         assert divided is not None
         averages = (self.plan.antialias or method.filter == "area") and not method.ties
-        for piece, window in zip(*divided[:2], strict=True):
-            part, box = out[within(piece, tile)], window.tolist()
+        for box, window in zip(*divided, strict=True):
             if averages and self.cost(window) > self.budget:
-                sums = self._sums(x, piece.tolist(), window, window, part)
-                _holes.finish(sums, part, self.missing.skipna)
+                yield from self._summands(box, window, window)
             else:
-                job = resampler(self.plan, Part(piece.tolist(), box, box))
-                _holes.run(job, x.read(box), None, self.missing, part)
+                yield Piece(box, window)
 
-    def _sums(self, x: Reader, tile: Box, window: Array, counted: Array, out: Pixels) -> Sums:
+    def _summands(self, box: Array, window: Array, counted: Array) -> Iterator[Piece]:
         """One result is the mean of more than can be held, so add up the parts of its window."""
-        if self.cost(counted) > self.budget:
-            axis = int(np.argmax((counted[:, 1] - counted[:, 0]) / self.chunk))
-            parts = halves(counted[None], axis)[:, 0]
-            return _holes.add(*[self._sums(x, tile, window, half, out) for half in parts])
-        has_holes = self.missing.skipna or isinstance(out, Masked)
-        rim = RIM if has_holes and self.plan.method.is_cubic else 0
-        box = np.clip(counted + np.array([-rim, rim]), window[:, :1], window[:, 1:]).tolist()
-        pixels, job = x.read(box), resampler(self.plan, Part(tile, box, counted.tolist()))
-        _holes.check_mask(pixels, out)
+        rim = np.array([-RIM, RIM]) * self.plan.method.is_cubic
+        read = np.clip(counted + rim, window[:, :1], window[:, 1:])
+        if self.cost(read) <= self.budget:
+            yield Piece(box, read, chosen=counted)
+            return
+        axis = int(np.argmax((counted[:, 1] - counted[:, 0]) / self.chunk))
+        for half in halves(counted[None], axis)[:, 0]:
+            yield from self._summands(box, window, half)
+
+    def evaluate(self, piece: Piece, x: Pixels | None, out: Pixels) -> Sums | None:
+        assert x is not None
+        counted = piece.window if piece.chosen is None else piece.chosen
+        part = Part(piece.tile.tolist(), piece.window.tolist(), counted.tolist())
+        job = resampler(self.plan, part)
+        if piece.chosen is None:
+            _holes.run(job, x, None, self.missing, out)
+            return None
+        _holes.check_mask(x, out)
         like = np.empty(out.shape, np.complex128 if out.dtype.kind == "c" else FLOAT64)
-        if has_holes:
-            return _holes.weigh(job, pixels, None, self.missing, like)
-        assert isinstance(pixels, np.ndarray)
-        job.apply(job.method, pixels, None, like)
+        # A cubic's sums have another form with holes, and some other piece may have one.
+        if isinstance(x, Masked) or self.missing.skipna or job.method.is_cubic:
+            return _holes.weigh(job, x, None, self.missing, like)
+        job.apply(job.method, x, None, like)
         return Sums(like)
+
+    def merge(self, shares: Iterable[tuple[Piece, Share]], out: Pixels) -> None:
+        sums = functools.reduce(_holes.add, (Sums._make(share) for _, share in shares))  # type: ignore[arg-type]
+        _holes.finish(sums, out, self.missing.skipna)

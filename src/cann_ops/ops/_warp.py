@@ -1,6 +1,5 @@
 """warp."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from .._core import Array
+from ..tensor._stores import Store, as_store, unlabelled
 from . import _arguments as args
 from ._arguments import Input, Output, Result
 from ._channels import is_in_fortran_order, stated_layout
-from ._holes import Missing
-from ._masked import Masked, Pixels, as_pixels, data_of, produce
-from ._memory import deliver, stand_in
-from ._stores import Store, is_store
+from ._holes import Missing, check_mask
+from ._masked import Masked, Pixels, as_numpy, as_pixels, data_of, produce
+from ._memory import deliver
+from ._reader import Reader
 from ._warp_plan import Plan, channels_first, checked, field_of
-from ._warp_tiles import MOST_POINTS, Warping, sample
+from ._warp_tiles import Warping, sample
 
 # Holes cost a copy of the input. From this many elements, it pays to find the box that is read.
 _WORTH_CROPPING = 1 << 18
@@ -30,25 +30,26 @@ def _run(
     displaces: bool,
     fill: Array | None,
     missing: Missing,
+    is_new: bool,
     out: Pixels,
 ) -> None:
     """The field holds displacements or coordinates."""
-    if isinstance(x, Store):
-        size = math.prod(x.shape) * x.dtype.itemsize
-        if field is not None and math.prod(plan.points) > MOST_POINTS and size <= field.nbytes:
-            x = x[(slice(None),) * x.ndim]  # Finding the box would cost more.
-    elif (missing.skipna or isinstance(x, Masked)) and x.size > max(_WORTH_CROPPING, 4 * out.size):
-        x = Store(x)
-    if not isinstance(x, Store):
+    if not isinstance(x, Store) and not (
+        (missing.skipna or isinstance(x, Masked)) and x.size > max(_WORTH_CROPPING, 4 * out.size)
+    ):
         x, out = channels_first(plan, x), channels_first(plan, out)
         sample(plan.dims, plan.method, x, matrices, field, displaces, fill, missing, out)
         return
-    chunk, data = x.chunks or (1,) * x.ndim, data_of(out)
-    job = Warping(plan, x.shape, x.dtype, chunk, matrices, displaces, fill, missing)
-    x.check_mask(out)
-    apart = stand_in(data, field, x.memory)
+    source, chunk = (x, x.chunks) if isinstance(x, Store) else (as_numpy(x), None)
+    check_mask(as_pixels("x", x.sample) if isinstance(x, Store) else x, out)
+    job = Warping(
+        plan, x.shape, x.dtype, chunk or (1,) * x.ndim, matrices, displaces, fill, missing
+    )
+    # A store may give views of out's memory, and may fail halfway.
+    data = data_of(out)
+    apart = data if is_new else np.empty_like(data)
     target = Masked(apart, out.mask, out.fill_value) if isinstance(out, Masked) else apart
-    job.write_all(x.reader(), target, field)
+    job.write_all(Reader.of(source), target, field)
     deliver(data, apart)
 
 
@@ -77,7 +78,7 @@ def warp(
     ----------
     x : array_like or Tensor
         Floats, integers, bools or complex numbers. The last k axes are spatial; any others are
-        channels. A Zarr, HDF5 or Dask array, or a nibabel proxy, is asked only for the box that
+        channels. A stored or lazy array, as of Zarr, HDF5 or Dask, is asked only for the box that
         the positions reach. The masked pixels of a masked array enter no result.
     matrix : array_like, optional
         ``(k, k + 1)``, or ``(k + 1, k + 1)`` whose last row gives a divisor for perspective. A
@@ -120,12 +121,13 @@ def warp(
     array([[ 5, 15, 20]])
     """
     name, given = field_of(matrix, displacement, coordinates)
-    array = Store(x) if type(x) is not np.ndarray and is_store(x) else as_pixels("x", x)
+    array = x if type(x) is np.ndarray else as_store(unlabelled(x)) or as_pixels("x", x)
     field = None if given is None else args.as_real_array(name, given, kinds="iuf")
     last = stated_layout(x, out, channels_last, mode)
     is_fortran = array.is_fortran if isinstance(array, Store) else is_in_fortran_order(array)
     options = output_shape, mode, padding_mode, fill, last, is_fortran, dtype, skipna
     plan, matrices, elements, missing = checked(array, matrix, field, name, *options)
-    run = partial(_run, plan, array, matrices, field, displacement is not None, elements, missing)
     fortran = is_fortran and (isinstance(array, Store) or data_of(array).flags.f_contiguous)
+    place = matrices, field, displacement is not None
+    run = partial(_run, plan, array, *place, elements, missing, out is None)
     return produce(run, plan.shape, plan.dtype, x, out, fortran)

@@ -41,6 +41,7 @@ class Plan(NamedTuple):
     channels: Shape  # the lengths of those, and of any after them
     spatial: Shape
     points: Shape
+    infers_type: bool  # from that of x
 
 
 def result_type(x_dtype: DType, dtype: DType | None) -> DType:
@@ -110,7 +111,7 @@ def plan(
     is_fortran: bool = False,
 ) -> Plan:
     """The field is the displacement or the coordinates, as its name says."""
-    dtype = result_type(x_dtype, dtype)
+    infers_type, dtype = dtype is None, result_type(x_dtype, dtype)
     sampling.check_choice("mode", mode, MODES)
     sampling.check_choice("padding_mode", padding_mode, PADDINGS)
     if MODES[mode].ties and dtype.kind == "c":
@@ -149,7 +150,7 @@ def plan(
     if (mode, padding_mode) == ("spline", "extent"):
         padding_mode = "extent-mirror"
     method = MODES[mode]._replace(edge=padding_mode)
-    return Plan(shape, dtype, method, dims, leading, channels, spatial, points)
+    return Plan(shape, dtype, method, dims, leading, channels, spatial, points, infers_type)
 
 
 def field_of(matrix: Input, displacement: Input, coordinates: Input) -> tuple[str, Input]:

@@ -7,6 +7,7 @@ written out, and grouped by where they lie.
 
 import itertools
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -16,11 +17,11 @@ from ._arguments import DType
 from ._holes import Missing, Resampler
 from ._masked import Masked, Pixels, data_of, empty_like
 from ._methods import DROPPING_EDGES, Method
+from ._reader import Box, Reader, slices
 from ._resampling import resample
 from ._spans import Spans, bring_near, spans, ties_by_period
-from ._stores import Box, Reader, slices
 from ._tables import snapped
-from ._tiling import Job, halves, margin_of, whole, within
+from ._tiling import Job, Piece, Share, halves, margin_of, whole, within
 from ._warp_plan import Plan, channels_first
 
 MOST_POINTS = 1 << 21  # whose positions are written out at once
@@ -46,6 +47,17 @@ def sample(
         resample(x, out, dims, method, matrices, field, displaces, fill)
 
     _holes.run(Resampler(apply, method, range(x.ndim - dims, x.ndim)), x, fill, missing, out)
+
+
+def _fill(fill: Array | None, missing: Missing, channels: int, out: Pixels) -> None:
+    """Write points that are all outside. Out has this many channel axes first."""
+    missing.check_mask(out)
+    data, outside, points = data_of(out), missing.outside, (..., *[None] * (out.ndim - channels))
+    data[...] = 0 if fill is None else fill[points]
+    if outside is not None:
+        np.copyto(data, _holes.blank_for(out, missing.skipna), where=outside[points])
+    if isinstance(out, Masked):
+        out.mask[...] = False if outside is None else outside[points]
 
 
 def _applied(matrices: Array, points: Array) -> Array:
@@ -102,8 +114,8 @@ class Warping(Job):
         self.missing = missing
         margin = margin_of(self.method, x_dtype, plan.dtype, fill)
         axes = range(plan.leading, plan.leading + plan.dims)
-        super().__init__(x_shape, x_dtype, chunk, axes, margin)
-        self.point_axes = slice(plan.leading, plan.leading + len(plan.points))  # of the result
+        super().__init__(x_shape, x_dtype, chunk, axes, margin, plan.infers_type)
+        self.point_axes = slice(plan.leading, plan.leading + len(plan.points))
         self.has_windows = False
         if matrices is not None:
             if len(matrices) > 1:
@@ -131,21 +143,23 @@ class Warping(Job):
         windows[:, self.axes] = np.stack(self._spans(tiles)[:2], -1)
         return windows
 
-    def write(self, x: Reader, tile: Box, out: Pixels, field: Array | None = None) -> None:
+    def pieces(self, tile: Box, field: Array | None) -> Iterator[Piece]:
         box = np.array(tile, np.int64).reshape(-1, 2)
-        divided = self.has_windows and self.divide(box[None], self.most_pieces(1))
+        # More boxes than this mean that neighbouring points read places far apart.
+        most = 64 * (1 + math.prod(self.x_shape) / self.budget)
+        divided = self.has_windows and self.divide(box, most)
         if not divided or self.cost(divided[1]).max() > self.budget:
-            self._write_points(x, box, out, field)
+            yield from self._by_points(box, field)
             return
         found = zip(*self._spans(divided[0]), strict=True)
-        for piece, span in zip(divided[0], map(Spans._make, found), strict=True):
+        for box, span in zip(divided[0], map(Spans._make, found), strict=True):
             if (
                 ties_by_period(self.method)
                 and ((span.sign < 0) | (span.shift != -span.start)).any()
             ):
-                self._write_points(x, piece, out[within(piece, tile)], None)
+                yield from self._by_points(box, None)
             else:
-                self._write_mapped(x, piece, span, out[within(piece, tile)])
+                yield self._mapped(box, span)
 
     def _matrices_of(self, tile: Array) -> Array:
         assert self.matrices is not None
@@ -156,57 +170,53 @@ class Warping(Job):
         points = self.point_axes
         return np.concatenate([tile[: points.start], np.transpose(span[:2]), tile[points.stop :]])
 
-    def _sample(
-        self,
-        x: Reader,
-        window: Array,
-        out: Pixels,
-        matrices: Array | None = None,
-        positions: Array | None = None,
-    ) -> None:
-        """Out has its channels first."""
-        channels = slices(np.delete(window, self.axes, 0).tolist())
+    def evaluate(self, piece: Piece, x: Pixels | None, out: Pixels) -> Pixels | None:
+        channels = slices(np.delete(piece.window, self.axes, 0).tolist())
+        out, positions = channels_first(self.plan, out), piece.positions
+        if piece.chosen is not None:
+            out = empty_like(out, (*out.shape[: len(channels)], len(piece.chosen)))
+        if positions is not None:
+            positions = positions.reshape(len(positions), *out.shape[len(channels) :])
         fill, outside = (
             np.broadcast_to(a, self.plan.channels)[channels] if a is not None and a.ndim else a
             for a in (self.fill, self.missing.outside)
         )
         missing = self.missing._replace(outside=outside)
-        if self.cost(window):
-            box = channels_first(self.plan, x.read(window.tolist()))
-            sample(self.plan.dims, self.method, box, matrices, positions, False, fill, missing, out)
-            return
-        missing.check_mask(out)
-        data, points = data_of(out), (..., *[None] * (out.ndim - len(channels)))
-        data[...] = 0 if fill is None else fill[points]
-        if outside is not None:
-            np.copyto(data, _holes.blank_for(out, missing.skipna), where=outside[points])
-        if isinstance(out, Masked):
-            out.mask[...] = False if outside is None else outside[points]
+        if x is None:
+            _fill(fill, missing, len(channels), out)
+        else:
+            x, place = channels_first(self.plan, x), (piece.matrices, positions, False)
+            sample(self.plan.dims, self.method, x, *place, fill, missing, out)
+        return None if piece.chosen is None else out
 
-    def _write_mapped(self, x: Reader, tile: Array, span: Spans, out: Pixels) -> None:
+    def merge(self, shares: Iterable[tuple[Piece, Share]], out: Pixels) -> None:
+        out, channels = channels_first(self.plan, out), len(self.plan.channels)
+        flat = empty_like(out, (*out.shape[:channels], math.prod(out.shape[channels:])))
+        for piece, share in shares:
+            flat[..., piece.chosen] = share  # type: ignore[assignment]
+        out[...] = flat.reshape(out.shape)
+
+    def _mapped(self, tile: Array, span: Spans) -> Piece:
         dims, matrices = self.plan.dims, self._matrices_of(tile)
         matrices[..., dims] = _applied(matrices, tile[self.axes, 0])
         divisor = matrices[:, dims:] if matrices.shape[1] > dims else np.eye(dims + 1)[dims]
         matrices[:, :dims] = span.sign[:, None] * matrices[:, :dims] + span.shift[:, None] * divisor
-        self._sample(x, self._window_of(tile, span), channels_first(self.plan, out), matrices)
+        return Piece(tile, self._window_of(tile, span), matrices)
 
-    def _write_points(self, x: Reader, tile: Array, out: Pixels, field: Array | None) -> None:
-        points = self.point_axes
-        shape = out.shape[points]
-        if self.stack_axis is not None and out.shape[self.stack_axis] > 1:
+    def _by_points(self, tile: Array, field: Array | None) -> Iterator[Piece]:
+        points, lengths = self.point_axes, tile[:, 1] - tile[:, 0]
+        if self.stack_axis is not None and lengths[self.stack_axis] > 1:
             axis = self.stack_axis
-        elif math.prod(shape) > MOST_POINTS:
-            axis = points.start + int(np.argmax(shape))
+        elif lengths[points].prod() > MOST_POINTS:
+            axis = points.start + int(np.argmax(lengths[points]))
         else:
             positions = self._positions(tile, field).reshape(self.plan.dims, -1)
             bring_near(positions, self.lengths, self.method, self.margin)
-            self._write_grouped(x, tile, positions, channels_first(self.plan, out))
+            yield from self._grouped(tile, positions, None)
             return
         for half in halves(tile[None], axis)[:, 0]:
-            part = within(half, tile)  # type: ignore[arg-type]
-            self._write_points(
-                x, half, out[part], None if field is None else field[:, *part[points]]
-            )
+            part = within(half, tile)[points]
+            yield from self._by_points(half, None if field is None else field[:, *part])
 
     @np.errstate(all="ignore")
     def _positions(self, tile: Array, field: Array | None) -> Array:
@@ -232,7 +242,7 @@ class Warping(Job):
             result[...] = snapped(along * scale)
         return moved
 
-    def _write_grouped(self, x: Reader, tile: Array, positions: Array, out: Pixels) -> None:
+    def _grouped(self, tile: Array, positions: Array, chosen: Array | None) -> Iterator[Piece]:
         """Halve the points by position until each group's window is within the budget.
 
         The positions, [axis, point], are as `bring_near` leaves them, and are used up.
@@ -241,27 +251,32 @@ class Warping(Job):
         high = np.fmax.reduce(positions, axis=1, initial=-np.inf)
         span = spans(low, high, self.lengths, self.method, self.margin)
         window, spread = self._window_of(tile, span), (high - low) / self.chunk[self.axes]
-        channels = out.shape[: len(self.plan.channels)]
         if self.cost(window) <= self.budget or spread.max() < 1:
             for along, sign, shift in zip(positions, span.sign, span.shift, strict=True):
                 if sign < 0:
                     np.negative(along, out=along)
                 along += shift
-            shaped = positions.reshape(len(positions), *out.shape[len(channels) :])
-            self._sample(x, window, out, positions=shaped)
+            yield Piece(tile, window, positions=positions, chosen=chosen)
             return
         axis = spread.argmax()
         below = positions[axis] < (low[axis] + high[axis]) / 2
-        flat = empty_like(out, (*channels, len(below)))
-        for chosen in np.flatnonzero(below), np.flatnonzero(~below):
-            group = empty_like(out, (*channels, len(chosen)))
-            self._write_grouped(x, tile, positions.take(chosen, 1), group)
-            flat[..., chosen] = group
-        out[...] = flat.reshape(out.shape)
+        for half in np.flatnonzero(below), np.flatnonzero(~below):
+            numbers = half if chosen is None else chosen[half]
+            yield from self._grouped(tile, positions.take(half, 1), numbers)
 
     def write_all(self, x: Reader, out: Pixels, field: Array | None) -> None:
         """With the whole result in memory anyway, ask for as few boxes as memory allows."""
         self.budget = max(self.budget, 2.0 * self.largest)
         self.missing.check_mask(out)
-        if out.size:
+        if not out.size:
+            return
+        points = math.prod(self.plan.points)
+        if field is not None and points > MOST_POINTS and math.prod(self.x_shape) <= field.size:
+            # Finding the box would cost more than reading all.
+            pixels = self.read(x, np.array(whole(self.x_shape)))
+            assert pixels is not None
+            pixels, out = channels_first(self.plan, pixels), channels_first(self.plan, out)
+            place = self.matrices, field, self.displaces
+            sample(self.plan.dims, self.method, pixels, *place, self.fill, self.missing, out)
+        else:
             self.write(x, whole(out.shape), out, field)

@@ -10,6 +10,7 @@ from cann_ops._core import Array
 from ._dlpack import from_producer
 from ._masks import holds_masked, refuse_masked, stacked
 from ._messages import conversion, is_known, type_name, wrong_type
+from ._stores import as_store, is_dask_array, unlabelled
 
 _EXPECTED = "an array of numbers"
 
@@ -18,8 +19,13 @@ def read_array(name: str, value: Any, keeps_mask: bool = False) -> Array:
     """View or convert whatever NumPy or DLPack can read. Masked elements are kept or refused."""
     if type(value) is np.ndarray:
         return value
+    source = unlabelled(value)
+    if (store := as_store(source)) is not None:
+        source = store.whole()  # whose errors are its own
+    elif is_dask_array(source):  # of unknown shape
+        source = source.compute()
     try:
-        array = _read(value)
+        array = _read(source)
     except ValueError as error:
         raise ValueError(
             f"{name} must be a regular array, got {type_name(value)}: {error}"
@@ -44,9 +50,7 @@ def read_array(name: str, value: Any, keeps_mask: bool = False) -> Array:
     return array.view(np.ndarray)
 
 
-def _read(value: Any) -> Array:
-    if hasattr(value, "__dask_graph__") and hasattr(value, "_meta"):
-        value = value.compute()  # Its own conversion would drop a mask.
+def _read(value: object) -> Array:
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         try:
             return np.asanyarray(value)

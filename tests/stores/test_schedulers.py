@@ -1,12 +1,13 @@
 """Dask's own schedulers: threads, processes, and a cluster on the loopback address."""
 
+import os
 import time
 
 import dask.array as da
 import numpy as np
 import pytest
 import zarr
-from distributed import Client, Event, LocalCluster, wait
+from distributed import Event, wait
 
 import cann_ops
 import cann_ops.dask
@@ -23,17 +24,6 @@ def store(tmp_path_factory):
     return zarr.create_array(tmp_path_factory.mktemp("x"), data=VOLUME, chunks=CHUNK)
 
 
-@pytest.fixture(scope="module")
-def client():
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
 def test_each_task_keeps_to_one_thread():
     counts = set()
 
@@ -43,8 +33,11 @@ def test_each_task_keeps_to_one_thread():
             return self.array[box]
 
     before = cann_ops.get_num_threads()
-    cann_ops.dask.warp(Spy(VOLUME), **OPTIONS, chunks=CHUNK).compute(scheduler="threads")
-    cann_ops.dask.resize(Spy(VOLUME), (9, 9, 9)).compute(scheduler="synchronous")
+    warped = cann_ops.dask.warp(Spy(VOLUME), **OPTIONS, chunks=CHUNK)
+    resized = cann_ops.dask.resize(Spy(VOLUME), (9, 9, 9))
+    counts.clear()  # of the reads that tell the type
+    warped.compute(scheduler="threads")
+    resized.compute(scheduler="synchronous")
     assert counts == {1} and cann_ops.get_num_threads() == before
 
 
@@ -65,14 +58,33 @@ def test_a_cluster_gives_the_local_result(client, store, kind):
         cann_ops.dask.warp(x, **OPTIONS),
         cann_ops.dask.warp(x, displacement=da.from_array(FIELD, 24)),
         cann_ops.dask.resize(x, (40, 20, 5), antialias=True),
+        cann_ops.dask.warp(x.rechunk(8), coordinates=FIELD * 12 + 20, chunks=-1),
     ]
     expected = [
         cann_ops.warp(VOLUME, **OPTIONS),
         cann_ops.warp(VOLUME, displacement=FIELD),
         cann_ops.resize(VOLUME, (40, 20, 5), antialias=True),
+        cann_ops.warp(VOLUME, coordinates=FIELD * 12 + 20),
     ]
     for result, wanted in zip(client.compute(lazy, sync=True), expected, strict=True):
         assert_same(result, wanted, "blend", VOLUME)
+
+
+@pytest.mark.parametrize("source", [da.from_zarr, lambda store: da.from_zarr(store) + 0])
+def test_a_task_that_kills_its_worker_is_run_again(client, store, tmp_path, source):
+    def fatal_once(block, block_id):
+        if block_id == (0, 1, 1, 1) and (tmp_path / "armed").exists():
+            (tmp_path / "armed").unlink()
+            os._exit(1)
+        return block
+
+    client.wait_for_workers(2)
+    field = da.from_array(FIELD, (3, *CHUNK)).map_blocks(fatal_once, meta=FIELD[:0])
+    lazy = cann_ops.dask.warp(source(store), displacement=field)
+    (tmp_path / "armed").touch()
+    result = client.compute(lazy).result(timeout=120)
+    assert not (tmp_path / "armed").exists()
+    assert_same(result, cann_ops.warp(VOLUME, displacement=FIELD), "linear", VOLUME)
 
 
 def test_a_worker_is_lost_midway(client, store, tmp_path):
@@ -82,6 +94,7 @@ def test_a_worker_is_lost_midway(client, store, tmp_path):
             assert Event("lost").wait(120)
         return block
 
+    client.wait_for_workers(2)
     warped = cann_ops.dask.warp(da.from_zarr(store), **OPTIONS)
     first = client.persist(warped[:16])
     with client.as_current():

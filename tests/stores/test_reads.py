@@ -1,14 +1,11 @@
 """Real Zarr stores, HDF5 files and NIfTI images, through both the plain and the lazy functions."""
 
-from collections import Counter
-
 import dask.array as da
 import h5py
 import nibabel as nib
 import numpy as np
 import pytest
 import zarr
-from zarr.storage import LocalStore
 
 import cann_ops
 import cann_ops.dask
@@ -49,19 +46,6 @@ def store(request, folder):
     else:
         with h5py.File(folder / "x.h5") as file:
             yield file[name]
-
-
-@pytest.fixture
-def fetched(monkeypatch):
-    """How often each chunk's file is read from a Zarr store."""
-    counts, get = Counter(), LocalStore.get
-
-    async def spy(self, key, *arguments, **options):
-        counts.update([key] * key.startswith("c/"))
-        return await get(self, key, *arguments, **options)
-
-    monkeypatch.setattr(LocalStore, "get", spy)
-    return counts
 
 
 def test_every_kind_of_store_gives_the_result_in_memory(store):

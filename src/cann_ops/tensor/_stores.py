@@ -1,0 +1,165 @@
+"""Stores: arrays that are read a box at a time, as those of Zarr, HDF5, netCDF and Dask are.
+
+Their attributes are not trusted. nibabel and netCDF4 name the type in the file and scale what they
+read, so a type comes from a read. Only the libraries listed here are read on two threads at once.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cann_ops._core import Array, Shape
+
+from ._messages import comes_from, type_name
+
+Slices: TypeAlias = tuple[slice, ...]
+
+_TRUE_TO_TYPE = "zarr.", "h5py.", "tensorstore.", "xarray."
+_SAFE_ON_THREADS = *_TRUE_TO_TYPE, "nibabel.arrayproxy.", "dask."
+_NOT_SLICED_BY_PIXEL = "tifffile.", "pandas.", "scipy.sparse."
+
+# One for each library, since netCDF's C library keeps state that all its files share.
+_LOCKS: dict[str, threading.RLock] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_LOCKS.clear)
+
+
+def is_dask_array(x: object) -> bool:
+    return hasattr(type(x), "__dask_graph__") and hasattr(type(x), "numblocks")
+
+
+def unlabelled(x: Any) -> Any:
+    """What an xarray object holds. Data that is still in its file stays there, as a Variable."""
+    if not (hasattr(type(x), "dims") and hasattr(type(x), "dtype") and comes_from(x, "xarray.")):
+        return x
+    variable = getattr(x, "variable", x)
+    return variable.data if variable.chunks is not None or variable._in_memory else variable
+
+
+def _is_store(x: Any) -> bool:
+    return (
+        isinstance(getattr(x, "shape", None), tuple)
+        and not hasattr(x, "__array_interface__")
+        and not hasattr(x, "__dlpack__")
+        and hasattr(x, "__getitem__")
+        and (isinstance(getattr(x, "dtype", None), np.dtype) or comes_from(x, "tensorstore."))
+        and all(isinstance(length, int | np.integer) for length in x.shape)
+        and not comes_from(x, _NOT_SLICED_BY_PIXEL)
+    )
+
+
+def _store_of_layer(layers: Any, name: str) -> "Store | None":
+    """The store that this layer of a Dask graph slices, if `from_array` or `from_zarr` made it."""
+    from dask.array.core import getter, getter_nofancy
+
+    original, task = f"original-{name}", getattr(layers.get(name), "task", None)
+    if original not in layers or task is None or task.func not in (getter, getter_nofancy):
+        return None
+    array = layers[original][original]
+    return Store(array, task.kwargs.get("lock") or None) if _is_store(array) else None
+
+
+def _layers(x: Any) -> Any:
+    return getattr(x.dask, "layers", {}) if hasattr(x, "__dask_layers__") else {}
+
+
+def as_store(x: Any) -> "Store | None":
+    """None unless x can be sliced as an array can, but does not offer its memory."""
+    if not _is_store(x):
+        return None
+    return (is_dask_array(x) and _store_of_layer(_layers(x), x.name)) or Store(x)
+
+
+def _stored_chunks(array: Any) -> Any:
+    if comes_from(array, "netCDF4.") and hasattr(type(array), "chunking"):
+        return array.chunking()
+    if comes_from(array, "tensorstore."):
+        return array.chunk_layout.read_chunk.shape
+    return getattr(array, "chunks", None)
+
+
+class Store:
+    def __init__(self, array: Any, lock: Any = None) -> None:
+        """The lock is one that the user gave to Dask."""
+        if comes_from(array, "tensorstore."):
+            array = array.translate_to[0]  # Its indices may start anywhere.
+        self.array, self.lock = array, lock
+        self.shape, self.ndim = tuple(map(int, array.shape)), len(array.shape)
+        self.library = None
+        if not comes_from(array, _SAFE_ON_THREADS):
+            self.library = type(array).__module__.partition(".")[0]
+
+    @property
+    def is_fortran(self) -> bool:
+        array = self.array
+        return comes_from(array, "nibabel.") or (comes_from(array, "zarr.") and array.order == "F")
+
+    @cached_property
+    def chunks(self) -> Shape | None:
+        """The shape of the largest piece that is decoded as a whole."""
+        with self._alone():
+            chunks = _stored_chunks(self.array)
+        if not isinstance(chunks, tuple | list) or len(chunks) != self.ndim or None in chunks:
+            return None
+        return tuple(max(int(np.max(lengths)), 1) for lengths in chunks)
+
+    @cached_property
+    def sample(self) -> Array:
+        """A slice with hardly any elements. It has the type of the others, and perhaps a mask."""
+        if is_dask_array(self.array):
+            meta = self.array._meta
+            if self._may_misstate_type():
+                return self[(slice(0, 1),) * self.ndim]
+            return meta if isinstance(meta, np.ndarray) else np.empty(0, self.array.dtype)
+        try:
+            return self[(slice(0, 0),) * self.ndim]
+        except Exception:  # Not every store can give nothing.
+            return self[(slice(0, 1),) * self.ndim]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.sample.dtype
+
+    def _may_misstate_type(self) -> bool:
+        """Whether a Dask array of integers may have its type from a store that reads another."""
+        if self.array.dtype.kind not in "iu" or self.array.name.startswith("astype-"):
+            return False
+        layers = _layers(self.array)
+        stores = filter(None, (_store_of_layer(layers, name) for name in layers))
+        return any(
+            not comes_from(store.array, _TRUE_TO_TYPE)
+            and not np.can_cast(store.dtype, store.array.dtype)
+            for store in stores
+        )
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        with ExitStack() as held:
+            if self.lock is not None:
+                self.lock.acquire()
+                held.callback(self.lock.release)
+            if self.library is not None:
+                held.enter_context(_LOCKS.setdefault(self.library, threading.RLock()))
+            yield
+
+    def __getitem__(self, box: Slices) -> Array:
+        """A NumPy array, which may be masked."""
+        with self._alone():
+            part = self.array[box]
+            # Dask's own conversion would drop a mask.
+            array: Array = np.asanyarray(part.compute() if is_dask_array(part) else part)
+        shape = tuple([len(range(n)[span]) for n, span in zip(self.shape, box, strict=True)])
+        if array.shape != shape:
+            raise ValueError(
+                f"a slice of this {type_name(self.array)} must have shape {shape}, "
+                f"got {array.shape} of {array.dtype}"
+            )
+        return array
+
+    def whole(self) -> Array:
+        return self[(slice(None),) * self.ndim]
