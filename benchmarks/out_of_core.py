@@ -135,32 +135,33 @@ def latency(folder, arguments):
     return [f"{name}, s" for name in jobs], [[*map(figure, best.values()), ""]]
 
 
+def traced(build):
+    """The seconds to build and reduce a lazy array, and the peak MiB of a second run."""
+    seconds, _ = timed(lambda: build().max().compute())
+    tracemalloc.start()
+    build().max().compute()
+    peak = tracemalloc.get_traced_memory()[1] / MI
+    tracemalloc.stop()
+    return seconds, peak
+
+
 def growth(folder, arguments):
     """Ten times the chunks, linear, on Dask's threads"""
     lines, chunk = [], math.ceil(64 * arguments.scale)
-    for count in 6, 13:
+    for count in 5, 11:
         x = da.from_zarr(watched(folder / f"x{count}", count * chunk, chunk))
         turn = {"matrix": transforms.turn(x.shape)[0]}
         field = {"displacement": da.full((3, *x.shape), 2.5, "f4", chunks=(3, *x.chunksize))}
-        for title, inputs, where in [
-            ("stored", [x], turn),
-            ("stored, twelve warps", [x] * 12, turn),
-            ("computed", [x + 1], turn),
-            ("computed, with a field", [x + 1], field),
+        for title, source, where in [
+            ("stored", x, turn),
+            ("computed", x + 1, turn),
+            ("computed, with a field", x + 1, field),
         ]:
-
-            def run(inputs=inputs, where=where):
-                warps = [cann_ops.dask.warp(x, **where, fill=i) for i, x in enumerate(inputs)]
-                da.compute(*[each.max() for each in warps])
-
             WatchedStore.fetched = 0
-            seconds, reads = timed(run)[0], WatchedStore.fetched / x.npartitions / len(inputs)
-            tracemalloc.start()
-            run()
-            peak = tracemalloc.get_traced_memory()[1] / MI
-            tracemalloc.stop()
-            lines.append([title, f"{x.npartitions}", *map(figure, (seconds, peak, reads)), ""])
-    header = ["Input", "Chunks", "Time, s", "Peak, MiB", "Reads of a chunk, for each warp"]
+            seconds, peak = traced(partial(cann_ops.dask.warp, source, **where))
+            cells = seconds, peak, WatchedStore.fetched / x.npartitions / 2
+            lines.append([title, f"{x.npartitions}", *map(figure, cells), ""])
+    header = ["Input", "Chunks", "Time, s", "Peak, MiB", "Reads of a chunk"]
     return header, sorted(lines, key=lambda line: line[0])
 
 

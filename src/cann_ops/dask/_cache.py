@@ -15,7 +15,7 @@ from cann_ops.ops._reader import Edges
 from cann_ops.tensor._stores import Store
 
 CACHED_BYTES = 128 << 20
-_BYTES_A_REQUEST = 32 << 20
+_BYTES_A_REQUEST = 16 << 20
 _LEAST_BYTES = 4096  # that a block counts for, to cover its bookkeeping
 
 

@@ -105,7 +105,8 @@ def warp(
     Parameters
     ----------
     x, displacement, coordinates : dask.array.Array or array_like
-        Also Zarr and HDF5 arrays, nibabel's proxies, or whatever `dask.array.from_array` takes.
+        Also stores, such as Zarr and HDF5 arrays. An array in memory is copied. If `x` is a Dask
+        array that has to be computed, the field is computed once now, to find what it reaches.
     matrix, output_shape, mode, padding_mode, fill, skipna, channels_last, dtype
         As for `cann_ops.warp`.
     chunks : int, tuple, dict or str, optional
@@ -161,7 +162,7 @@ def resize(
     Parameters
     ----------
     x : dask.array.Array or array_like
-        Also Zarr and HDF5 arrays, nibabel's proxies, or whatever `dask.array.from_array` takes.
+        Also stores, such as Zarr and HDF5 arrays. An array in memory is copied.
     output_shape, mode, align_corners, antialias, skipna, channels_last, dtype
         As for `cann_ops.resize`.
     chunks : int, tuple, dict or str, optional
