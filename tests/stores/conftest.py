@@ -35,7 +35,7 @@ def fetched(monkeypatch):
     counts, get = Requests(), LocalStore.get
 
     async def spy(self, key, *arguments, **options):
-        counts.update([key] * key.startswith("c/"))
+        counts.update([key] * ("c" in key.split("/")))
         counts.under_way += 1
         await asyncio.sleep(0)
         counts.most_at_once = max(counts.most_at_once, counts.under_way)

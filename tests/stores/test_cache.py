@@ -7,6 +7,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import xarray
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -71,6 +72,23 @@ def test_a_chunk_too_large_to_keep_is_read_once(tmp_path, fetched, monkeypatch, 
     result = cann_ops.dask.warp(wrap(store), **where, chunks=16)
     assert_same(result, cann_ops.warp(VOLUME, **where), "linear", VOLUME)
     assert list(fetched.values()) == [1, 1]
+
+
+def test_a_stored_field_is_decoded_once(tmp_path, fetched):
+    field = zarr.create_array(tmp_path, data=np.ones((3, *SHAPE)), chunks=(1, 64, 64, 32))
+    fetched.clear()
+    cann_ops.dask.warp(VOLUME, displacement=field, chunks=20).compute()
+    assert list(fetched.values()) == [1] * 6
+
+
+def test_xarray_tells_its_stored_chunks(tmp_path, fetched):
+    zarr.open_group(tmp_path).create_array(
+        "v", data=VOLUME, chunks=(32,) * 3, dimension_names=list("zyx")
+    )
+    x = xarray.open_dataset(tmp_path, engine="zarr", consolidated=False).v
+    fetched.clear()
+    cann_ops.dask.warp(x, matrix=turn(SHAPE), chunks=16).compute()
+    assert list(fetched.values()) == [1] * 8
 
 
 @given(st.sets(st.tuples(*[st.integers(0, 2)] * 3)))

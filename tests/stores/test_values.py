@@ -15,6 +15,7 @@ import zarr
 
 import cann_ops
 import cann_ops.dask
+from cann_ops.tensor._stores import as_store
 from tests.dask.support import Counted, assert_same, shift, turn
 from tests.stores.files import AXES, CHUNK, KINDS, RAW, SHAPE, write
 from tests.support import run_python
@@ -28,6 +29,7 @@ CALLS = [
 WRAPPERS = {
     "bare": lambda x: x,
     "from_array": lambda x: da.from_array(x, 12, name=False),
+    "inlined": lambda x: da.from_array(x, 12, name=False, inline_array=True),
     "locked": lambda x: da.from_array(x, 12, name=False, lock=True),
     "rechunked": lambda x: da.from_array(x, 12, name=False, lock=True).rechunk(16),
     "stacked": lambda x: da.stack([da.from_array(x, 12, name=False, lock=True)] * 2)[1],
@@ -119,7 +121,26 @@ def test_a_block_of_the_wrong_shape_is_refused():
         cann_ops.dask.warp(x, matrix=turn(SHAPE)).compute()
 
 
-@pytest.mark.parametrize("wrapper", ["bare", "from_array", "locked"])
+def test_padding_a_scaled_file_keeps_its_values(opened):
+    x, values = np.pad(WRAPPERS["from_array"](opened("nifti")), 2), np.pad(KINDS["nifti"][1], 2)
+    for name, options in CALLS[::2]:
+        for module in cann_ops, cann_ops.dask:
+            result = np.asarray(getattr(module, name)(x, **options))
+            assert_values(result, getattr(cann_ops, name)(values, **options))
+    labels = (x > 0.5).astype(np.int16).rechunk(9)
+    assert cann_ops.dask.resize(labels, (4, 4, 4)).dtype == np.int16
+
+
+def test_netcdf_is_read_under_xarrays_lock(opened):
+    lock, store = xarray.backends.netCDF4_.NETCDF4_PYTHON_LOCK, as_store(opened("netcdf scaled"))
+    store.locks.append(lock)  # which must not be taken twice
+    for _ in range(2):
+        with store._alone():
+            assert all(part.locked() for part in lock.locks)
+        store.locks.clear()
+
+
+@pytest.mark.parametrize("wrapper", ["bare", "from_array", "inlined", "locked", "rechunked"])
 def test_an_unknown_library_has_one_reader_at_a_time(wrapper):
     readers, most = set(), []
 
@@ -131,7 +152,7 @@ def test_an_unknown_library_has_one_reader_at_a_time(wrapper):
             readers.remove(threading.get_ident())
             return self.array[box]
 
-    x, field = WRAPPERS[wrapper](Unsafe(RAW)), WRAPPERS[wrapper](Unsafe(FIELD))
+    x, field = WRAPPERS[wrapper](Unsafe(RAW)), Unsafe(FIELD)
     cann_ops.dask.warp(x, displacement=field, chunks=8).compute(num_workers=8)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: cann_ops.resize(x, (n, n)), range(1, 9)))
@@ -165,11 +186,12 @@ def test_out_may_be_the_memory_of_x(wrap):
     assert_values(x, cann_ops.warp(RAW.astype(float), displacement=FIELD))
 
 
-def test_a_data_array_is_held_as_it_was():
-    x = xarray.DataArray(RAW.copy(), dims=AXES)
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_data_array_is_held_as_it_was(opened, in_file):
+    x = opened("xarray") if in_file else xarray.DataArray(RAW + 0.25, dims=AXES)
     lazy = cann_ops.dask.warp(x, matrix=turn(SHAPE))
     x[:] = 0
-    assert_values(lazy.compute(), cann_ops.warp(RAW, matrix=turn(SHAPE)))
+    assert_values(lazy.compute(), cann_ops.warp(RAW + 0.25, matrix=turn(SHAPE)))
 
 
 @pytest.mark.parametrize("wrapper", ["bare", "from_array", "rechunked"])

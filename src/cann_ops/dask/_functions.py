@@ -132,6 +132,8 @@ def warp(
     )
     if field is not None:
         args.check_real(name, field.dtype, "iuf")
+        source.respect_locks(field)
+        field.respect_locks(source)
     last = stated_layout(x, None, channels_last, mode)
     options = output_shape, mode, padding_mode, fill, last, source.is_fortran, dtype, skipna
     plan, matrices, elements, missing = _warp_plan.checked(source, matrix, field, name, *options)

@@ -18,7 +18,7 @@ from cann_ops.ops import _arguments as args
 from cann_ops.ops._channels import is_in_fortran_order
 from cann_ops.ops._masked import Masked, as_numpy, as_pixels
 from cann_ops.ops._reader import Edges, Reader
-from cann_ops.tensor._stores import Slices, Store, as_store, is_dask_array, unlabelled
+from cann_ops.tensor._stores import Slices, Store, as_store, is_dask_array, stores_under, unlabelled
 
 Chunks = tuple[Shape, ...]
 
@@ -68,7 +68,7 @@ class Operand:
         # The array whose blocks come through the graph, unless tasks read the source themselves.
         self.blocks: da.Array | None = None
         if store is not None and is_dask_array(store.array):
-            self.blocks = lazy
+            self.blocks = store.array
         elif self.stored and self._bytes(self.stored) > CACHED_BYTES // 2:
             self.blocks = self.in_chunks(self._normal(self.stored))
 
@@ -87,9 +87,19 @@ class Operand:
     def in_chunks(self, chunks: Chunks) -> da.Array:
         if self.blocks is not None:
             return self.blocks.rechunk(chunks)  # type: ignore[no-any-return]
-        name, meta = f"read-{tokenize(self.name, chunks)}", np.empty((0,) * len(chunks), self.dtype)
-        source = _Opaque(self.source)
-        return da.from_array(source, chunks, name, getitem=operator.getitem, meta=meta)  # type: ignore[no-any-return]
+        read = chunks
+        if self.stored and 0 not in self.shape:  # so that no stored chunk is decoded twice
+            sizes = zip(map(max, chunks), self.stored, strict=True)
+            read = self._normal([-(-wanted // size) * size for wanted, size in sizes])
+        name, meta = f"read-{tokenize(self.name, read)}", np.empty((0,) * len(read), self.dtype)
+        array = da.from_array(_Opaque(self.source), read, name, getitem=operator.getitem, meta=meta)
+        return array.rechunk(chunks)  # type: ignore[no-any-return]
+
+    def respect_locks(self, other: "Operand") -> None:
+        """Hold the locks under which Dask reads the same library for the other."""
+        if isinstance(self.source, Store) and self.source.library and other.blocks is not None:
+            for store in stores_under(other.blocks):
+                self.source.locks += store.locks * (store.library == self.source.library)
 
     def reader(self) -> tuple[Any, ...]:
         """A function that makes a Reader of the source, and its arguments."""

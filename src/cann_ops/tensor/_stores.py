@@ -5,8 +5,9 @@ read, so a type comes from a read. Only the libraries listed here are read on tw
 """
 
 import os
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -38,7 +39,9 @@ def unlabelled(x: Any) -> Any:
     if not (hasattr(type(x), "dims") and hasattr(type(x), "dtype") and comes_from(x, "xarray.")):
         return x
     variable = getattr(x, "variable", x)
-    return variable.data if variable.chunks is not None or variable._in_memory else variable
+    if variable.chunks is not None or variable._in_memory:
+        return variable.data
+    return variable[...]  # which later assignments to x do not reach
 
 
 def _is_store(x: Any) -> bool:
@@ -57,22 +60,47 @@ def _store_of_layer(layers: Any, name: str) -> "Store | None":
     """The store that this layer of a Dask graph slices, if `from_array` or `from_zarr` made it."""
     from dask.array.core import getter, getter_nofancy
 
-    original, task = f"original-{name}", getattr(layers.get(name), "task", None)
-    if original not in layers or task is None or task.func not in (getter, getter_nofancy):
+    task = getattr(layers.get(name), "task", None)
+    if task is None or task.func not in (getter, getter_nofancy):
         return None
-    array = layers[original][original]
-    return Store(array, task.kwargs.get("lock") or None) if _is_store(array) else None
+    original = f"original-{name}"
+    array = layers[original][original] if original in layers else layers[name].indices[0][0]
+    if not _is_store(array):
+        return None
+    return Store(array, [lock] if (lock := task.kwargs.get("lock")) else [])
 
 
 def _layers(x: Any) -> Any:
     return getattr(x.dask, "layers", {}) if hasattr(x, "__dask_layers__") else {}
 
 
+def stores_under(x: Any, but: str | tuple[str, ...] = ()) -> Iterator["Store"]:
+    """Those that a Dask array is derived from, other than through layers whose names begin so."""
+    layers, left, seen = _layers(x), [x.name], {x.name}
+    while layers and left:
+        if not (name := left.pop()).startswith(but):
+            yield from filter(None, [_store_of_layer(layers, name)])
+            left += (unseen := x.dask.dependencies.get(name, set()) - seen)
+            seen |= unseen
+
+
+def _with_true_type(x: Any) -> Any:
+    """A Dask array of integers may have its type from a store that reads another."""
+    dtype = x.dtype
+    for store in stores_under(x, but="astype-") if dtype.kind in "iu" else ():
+        if not comes_from(store.array, _TRUE_TO_TYPE) and store.dtype != store.array.dtype:
+            is_same = store.array.dtype == dtype and store.dtype.itemsize == dtype.itemsize
+            dtype = store.dtype if is_same else np.promote_types(dtype, store.dtype)
+    return x if dtype.newbyteorder("=") == x.dtype.newbyteorder("=") else x.astype(dtype)
+
+
 def as_store(x: Any) -> "Store | None":
     """None unless x can be sliced as an array can, but does not offer its memory."""
     if not _is_store(x):
         return None
-    return (is_dask_array(x) and _store_of_layer(_layers(x), x.name)) or Store(x)
+    if is_dask_array(x):
+        return _store_of_layer(_layers(x), x.name) or Store(_with_true_type(x))
+    return Store(x)
 
 
 def _stored_chunks(array: Any) -> Any:
@@ -80,15 +108,19 @@ def _stored_chunks(array: Any) -> Any:
         return array.chunking()
     if comes_from(array, "tensorstore."):
         return array.chunk_layout.read_chunk.shape
+    if preferred := comes_from(array, "xarray.") and getattr(array, "encoding", {}).get(
+        "preferred_chunks"
+    ):
+        return [preferred.get(dim) for dim in array.dims]
     return getattr(array, "chunks", None)
 
 
 class Store:
-    def __init__(self, array: Any, lock: Any = None) -> None:
-        """The lock is one that the user gave to Dask."""
+    def __init__(self, array: Any, locks: Sequence[Any] = ()) -> None:
+        """The locks are those that the user gave to Dask."""
         if comes_from(array, "tensorstore."):
             array = array.translate_to[0]  # Its indices may start anywhere.
-        self.array, self.lock = array, lock
+        self.array, self.locks = array, list(locks)
         self.shape, self.ndim = tuple(map(int, array.shape)), len(array.shape)
         self.library = None
         if not comes_from(array, _SAFE_ON_THREADS):
@@ -113,8 +145,6 @@ class Store:
         """A slice with hardly any elements. It has the type of the others, and perhaps a mask."""
         if is_dask_array(self.array):
             meta = self.array._meta
-            if self._may_misstate_type():
-                return self[(slice(0, 1),) * self.ndim]
             return meta if isinstance(meta, np.ndarray) else np.empty(0, self.array.dtype)
         try:
             return self[(slice(0, 0),) * self.ndim]
@@ -125,26 +155,19 @@ class Store:
     def dtype(self) -> np.dtype[Any]:
         return self.sample.dtype
 
-    def _may_misstate_type(self) -> bool:
-        """Whether a Dask array of integers may have its type from a store that reads another."""
-        if self.array.dtype.kind not in "iu" or self.array.name.startswith("astype-"):
-            return False
-        layers = _layers(self.array)
-        stores = filter(None, (_store_of_layer(layers, name) for name in layers))
-        return any(
-            not comes_from(store.array, _TRUE_TO_TYPE)
-            and not np.can_cast(store.dtype, store.array.dtype)
-            for store in stores
-        )
-
     @contextmanager
     def _alone(self) -> Iterator[None]:
+        locks = self.locks
+        if self.library == "netCDF4" and (backend := sys.modules.get("xarray.backends.netCDF4_")):
+            locks = [backend.NETCDF4_PYTHON_LOCK, *locks]
+        # xarray's locks have parts, and Dask's may be copies of one another.
+        parts = [part for lock in locks for part in getattr(lock, "locks", [lock])]
         with ExitStack() as held:
-            if self.lock is not None:
-                self.lock.acquire()
-                held.callback(self.lock.release)
             if self.library is not None:
                 held.enter_context(_LOCKS.setdefault(self.library, threading.RLock()))
+            for part in {getattr(part, "token", id(part)): part for part in parts}.values():
+                part.acquire()
+                held.callback(part.release)
             yield
 
     def __getitem__(self, box: Slices) -> Array:
