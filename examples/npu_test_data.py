@@ -1,17 +1,23 @@
-"""Write raw inputs and expected results for testing NPU kernels.
+"""Write raw inputs and expected results for testing NPU kernels, or check an NPU's results.
 
 Each result is computed in float64 from the very values in the input files, and rounded once.
 manifest.json gives the type, format and shapes of every file, and each case's attributes.
+With --compare, each expected file is set against the NPU's file of the same name in that folder.
 """
 
 import argparse
 import json
+import math
+import sys
 from pathlib import Path
 
 import numpy as np
 
 import cann_ops
+from cann_ops import acl
 from cann_ops.tensor import DataType, Format, Tensor
+
+TOLERANCE = {"FLOAT": 1e-4, "FLOAT16": 2e-3}  # of the largest value
 
 
 def exact(tensor):
@@ -54,15 +60,56 @@ def write(path, tensor):
         "file": path.name,
         "dtype": tensor.dtype.name,
         "format": tensor.storage_format.name,
+        "view_format": tensor.view_format.name,
         "view_shape": tensor.view_shape,
         "storage_shape": tensor.storage_shape,
+        "groups": tensor.groups,
     }
+
+
+def read(folder, entry):
+    """Return the logical values in a file that an entry of the manifest describes."""
+    raw, dtype = (folder / entry["file"]).read_bytes(), DataType[entry["dtype"]]
+    size = math.prod(entry["storage_shape"]) * acl.aclDataTypeSize(dtype)
+    if len(raw) != size:
+        raise ValueError(f"{entry['file']} must have {size} bytes, got {len(raw)}")
+    label = Format[entry["view_format"]]
+    layout = {name: entry[name] for name in ("storage_shape", "groups")}
+    tensor = Tensor(
+        raw, entry["view_shape"], dtype, format=Format[entry["format"]], view_format=label, **layout
+    )
+    return exact(tensor.to_format(label)).numpy()
+
+
+def compare(folder, npu_folder):
+    """Print a verdict for each case, and return whether all pass. Padding is not compared."""
+    failures = 0
+    for case, record in json.loads((folder / "manifest.json").read_text()).items():
+        entry = record["tensors"]["expected"]
+        try:
+            expected, got = read(folder, entry), read(npu_folder, entry)
+        except (OSError, ValueError) as error:
+            verdict = f"FAILED: {error}"
+        else:
+            tolerance = TOLERANCE[entry["dtype"]]
+            wrong = ~np.isclose(got, expected, 0, tolerance * np.abs(expected).max())
+            verdict = f"ok, largest difference {np.abs(got - expected).max():.2g}"
+            if wrong.any():
+                first = tuple(np.argwhere(wrong)[0].tolist())
+                verdict = f"FAILED: {wrong.sum()} of {wrong.size} differ, the first at {first}"
+        failures += verdict.startswith("FAILED")
+        print(f"{case}: {verdict}")
+    return not failures
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=Path("npu_test_data"))
-    folder = parser.parse_args().folder
+    parser.add_argument("--compare", type=Path, metavar="NPU_FOLDER", help="exit 1 if any differ")
+    arguments = parser.parse_args()
+    folder = arguments.folder
+    if arguments.compare:
+        sys.exit(not compare(folder, arguments.compare))
     folder.mkdir(parents=True, exist_ok=True)
 
     rng = np.random.default_rng(0)

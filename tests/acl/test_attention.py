@@ -132,5 +132,5 @@ def test_affine_grid(dtype, size, align_corners):
     theta = random(np.random.default_rng(0), (size[0], dims, dims + 1), dtype)
     exact = reference.affine_grid(theta, size, align_corners)
     out = output(exact.shape, dtype)
-    assert run("aclnnAffineGrid", strided(theta), size, align_corners, out).size == 0
+    run("aclnnAffineGrid", strided(theta), size, align_corners, out)
     assert_close(out.numpy(), exact, 1e-6)

@@ -1,4 +1,7 @@
 import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -41,3 +44,20 @@ def test_npu_test_data(tmp_path):
     arrays = {name: np.moveaxis(read("deformable_conv2d", name), -1, 1) for name in case["tensors"]}
     expected = arrays.pop("expected")
     assert_close(expected, reference.deform_conv2d(**arrays, **case["attributes"]), 1e-12)
+
+
+def test_an_npus_files_are_compared(tmp_path):
+    script, ours, theirs = EXAMPLES / "npu_test_data.py", tmp_path / "ours", tmp_path / "theirs"
+    run_python(script, ours)
+    shutil.copytree(ours, theirs)
+    blocks = np.memmap(theirs / "grid_sampler_3d_expected.bin", "f2", shape=(1, 4, 2, 5, 6, 16))
+    blocks[:, :, 1, ..., 4:] = 7  # padding
+    assert run_python(script, ours, "--compare", theirs).count(": ok") == 2
+
+    blocks[0, 3, 1, 4, 5, 2] = np.nan
+    (theirs / "deformable_conv2d_expected.bin").write_bytes(b"short")
+    done = subprocess.run([sys.executable, script, ours, "--compare", theirs], capture_output=True)
+    assert done.returncode == 1 and done.stdout.decode().splitlines() == [
+        "grid_sampler_3d: FAILED: 1 of 2400 differ, the first at (0, 18, 3, 4, 5)",
+        "deformable_conv2d: FAILED: deformable_conv2d_expected.bin must have 3200 bytes, got 5",
+    ]

@@ -1,3 +1,4 @@
+import ctypes
 import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -188,6 +189,37 @@ def test_junk_gets_a_status_and_a_reason(stream, junk):
         if callable(call) and (count := len(inspect.signature(call).parameters)):
             result = call(*[junk] * count)
             *outputs, status = result if isinstance(result, tuple) else [result]
-            assert status != 0, name
+            assert (status == 0) == (name == "aclDataTypeSize"), name  # which returns a size
             assert all(value is None for value in outputs)
             assert acl.aclGetRecentErrMsg().startswith(f"{name}: ")
+
+
+def test_host_memory_is_a_pointer_that_outlives_the_device(stream):
+    host, status = acl.aclrtMallocHost(3)
+    assert status == host % 64 == acl.aclrtMemcpy(host, 3, b"abc", 3, 0) == 0
+    assert acl.aclrtFree(host) == acl.aclrtFreeHost(acl.aclrtMalloc(3, 0)[0]) == 107000
+    assert "aclrtFreeHost" in acl.aclGetRecentErrMsg()
+    assert acl.aclrtResetDevice(0) == acl.aclrtSetDevice(0) == 0
+    assert ctypes.string_at(host, 3) == b"abc"
+    assert [acl.aclrtFreeHost(address) for address in (host, host, None)] == [0, 107000, 100000]
+    assert acl.aclrtMallocHost(0) == (None, 100000)
+
+
+def test_each_byte_of_an_allocation_is_found_and_no_other(stream):
+    sizes = {
+        acl.aclrtMalloc(size, 0)[0]: size for size in [*range(1, 300, 7), 4095, 4096, 4097] * 3
+    }
+    for address, size in sizes.items():
+        statuses = [acl.aclrtMemset(address + at, 1, 0, 1) for at in (-1, 0, size - 1, size)]
+        assert statuses == [107000, 0, 0, 107000]
+
+
+def test_the_size_of_a_type():
+    sizes = dict(FLOAT=4, BF16=2, BOOL=1, INT4=1, COMPLEX32=4, COMPLEX128=16, STRING=0, UNDEFINED=0)
+    assert {name: acl.aclDataTypeSize(int(DataType[name])) for name in sizes} == sizes
+    assert acl.aclDataTypeSize(999) == 0
+
+
+def test_cat_refuses_types_that_promote_to_complex128():
+    members = [Tensor.full([1], 1, dtype) for dtype in ("c8", "f8")]
+    assert acl.aclnnCatGetWorkspaceSize(members, 0, Tensor.full([2], 0, "c8"))[2] == 161002

@@ -65,6 +65,17 @@ GOOD = {
     "aclnnDeformableConv2dV2": dict(x=t(1, 5, 5, 4), offset=t(1, 3, 3, 18), mask=t(1, 3, 3, 9))
     | dict(weight=t(6, 3, 3, 4), bias=t(6), **WINDOW, groups=1, deformable_groups=1)
     | dict(modulated=True, with_bias=True, y=t(1, 3, 3, 6), offset_output=t(1, 9, 9, 4)),
+    "aclnnDeformableConv2dBackward": dict(input=t(1, 4, 5, 5), grad_input=t(1, 4, 5, 5))
+    | dict(grad_output=t(1, 6, 3, 3), offset_out=t(1, 4, 9, 9), grad_bias=t(6))
+    | dict.fromkeys(["weight", "grad_weight"], t(6, 4, 3, 3))
+    | dict.fromkeys(["offset", "grad_offset"], t(1, 27, 3, 3))
+    | dict(kernel_size=(3, 3), stride=(1,) * 4, padding=(0,) * 4, dilation=(1,) * 4)
+    | dict(groups=1, deformable_groups=1, modulated=True),
+    "aclnnDeformableConv2dGradV2": dict(grad_y=t(1, 3, 3, 6), grad_offset=t(1, 3, 3, 2, 3, 3))
+    | dict.fromkeys(["x", "grad_x"], t(1, 5, 5, 4))
+    | dict.fromkeys(["weight", "grad_weight"], t(6, 3, 3, 4))
+    | dict(offset=t(1, 3, 3, 18), bias=None, grad_bias=None, mask=None, grad_mask=None)
+    | dict(**WINDOW, groups=1, deformable_groups=1, modulated=False, with_bias=False),
     "aclnnPackV2": dict(x=t(2, 3), y=t(2, 3), d=0, z=t(4, 3)),
     "aclnnCat": dict(tensors=[t(2, 3), t(1, 3)], dim=0, out=t(3, 3)),
     "aclnnStack": dict(tensors=[t(3), t(3)], dim=0, out=t(2, 3)),
@@ -116,6 +127,32 @@ def attention_changes(operator, grad):
 CHANGES = {
     ATTEND: attention_changes(ATTEND, False),
     ATTEND_GRAD: [*attention_changes(ATTEND_GRAD, True), (dict(grad_output=t(2, 32, 8)), INVALID)],
+    "aclnnDeformableConv2dBackward": [
+        (retyped("aclnnDeformableConv2dBackward", T.BF16), 0),
+        (retyped("aclnnDeformableConv2dBackward", T.DOUBLE), INVALID),
+        *(({name: t(1, 2, 3, 4)}, INVALID) for name in GOOD["aclnnDeformableConv2dBackward"]),
+        (dict(grad_input=t(1, 4, 5, 5, format=Format.NCHW)), INVALID),
+        (dict(modulated=False), INVALID),
+        (dict(groups=2), INVALID),
+        (dict(kernel_size=(True, 3)), INVALID),
+        (
+            dict.fromkeys(["input", "grad_input"], t(0, 4, 5, 5))
+            | dict.fromkeys(["offset", "grad_offset"], t(0, 27, 3, 3))
+            | dict(grad_output=t(0, 6, 3, 3), offset_out=t(0, 4, 9, 9)),
+            INVALID,
+        ),
+    ],
+    "aclnnDeformableConv2dGradV2": [
+        (retyped("aclnnDeformableConv2dGradV2", T.FLOAT16), 0),
+        (retyped("aclnnDeformableConv2dGradV2", T.BF16), INVALID),
+        (dict(grad_offset=t(1, 3, 3, 18)), 0),
+        *(({f"grad_{name}": t(1, 3, 3, 9)}, INVALID) for name in ("x", "y", "weight", "offset")),
+        (dict(with_bias=True), NULLPTR),
+        (dict(with_bias=True, bias=t(6)), 0),
+        (dict(with_bias=True, bias=t(6), grad_bias=t(5)), INVALID),
+        (dict(groups=2), TILING),
+        (dict(kernel_size=(True, 3)), INVALID),
+    ],
     "aclnnAffineGrid": [
         (retyped("aclnnAffineGrid", T.BF16), 0),
         (retyped("aclnnAffineGrid", T.DOUBLE), INVALID),
@@ -305,7 +342,8 @@ def test_null_pointers(operator):
 @pytest.mark.parametrize("operator", GOOD)
 def test_outputs_that_cannot_take_the_result(operator):
     names = {"out", "z", "offset_output", "input_grad", "grid_grad", "deform_out", "output"}
-    names = (names | {"grad_value", "grad_location", "grad_attn_weight"}) & GOOD[operator].keys()
+    names |= {"grad_value", "grad_location", "grad_attn_weight", "grad_weight", "grad_offset"}
+    names &= GOOD[operator].keys()
     assert names
     for name in names:
         shape = GOOD[operator][name].view_shape

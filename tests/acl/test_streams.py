@@ -1,14 +1,17 @@
 """Queues, executors, workspaces, and every way to misuse them."""
 
 import gc
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
 
-from cann_ops import acl
+from cann_ops import acl, get_num_threads
+from cann_ops.acl._device import device
 from cann_ops.ops import _pack
 from cann_ops.tensor import Tensor
 from tests.acl.calls import INNER_NULLPTR, INVALID, NULLPTR, address_of, described, malloc, upload
@@ -85,6 +88,24 @@ def test_a_failure_shows_at_the_next_synchronize(stream, job, monkeypatch, error
     assert acl.aclrtSynchronizeStream(stream) == status
     assert "aclnnCat failed" in acl.aclGetRecentErrMsg()
     assert (later, acl.aclrtSynchronizeStream(stream)) == (b"ok", 0)
+
+
+def test_work_keeps_the_thread_limit_of_its_launch(stream, release):
+    counts = []
+    for limit in 1, 3:
+        with threadpool_limits(limit):
+            device.enqueue(stream, "count", lambda: counts.append(get_num_threads()))
+            counts.insert(0, get_num_threads())
+    release()
+    assert acl.aclrtSynchronizeStream(stream) == 0
+    assert counts[2:] == counts[1::-1] and counts[2] == 1
+
+
+def test_the_device_waits_for_every_stream(stream, release, job):
+    other = Doubling()
+    assert job.launch(stream) == other.launch(None) == 0
+    threading.Timer(0.05, release).start()
+    assert acl.aclrtSynchronizeDevice() == 0 and job.done and other.done
 
 
 def test_a_destroyed_stream_is_refused(stream, job):
@@ -213,7 +234,7 @@ print(child_status, launch(out, stream), acl.aclrtResetDevice(0), int(out[-1]))
     assert run_python("-c", BUSY + script).splitlines() == [
         "107003 361001 107003",
         "0 0 262143",
-        "0 0 262143",
+        "0 107003 262143",  # for the work that was queued before the fork
         "0",
         "0 0 0 262143",
     ]

@@ -253,7 +253,7 @@ VERSION_1 = (
 def test_a_pickle_of_version_1_opens():
     tensor = pickle.loads(VERSION_1)
     assert (tensor.dtype, tensor.storage_format, tensor.c0) == (DataType.INT8, Format.NC1HWC0, 2)
-    assert tensor.view_format == Format.NHWC
+    assert (tensor.view_format, tensor.groups) == (Format.NHWC, 1)
     assert tensor.to_format(Format.NHWC).numpy().tolist() == [[[[7, 8, 9]]]]
 
 

@@ -8,8 +8,9 @@ from cann_ops.tensor._types import numpy_dtype
 from cann_ops.tensor._views import integers
 
 from . import _constants as c
-from ._device import Bytes
-from ._executor import Arrays, Job, phase_1, phase_2
+from ._allocations import Bytes
+from ._executor import phase_1, phase_2
+from ._jobs import Arrays, Job
 from ._rules import NPU_FLOATS, check_one_type, check_shape, flag, is_empty, not_null, operands
 from ._status import failing_with
 

@@ -6,8 +6,9 @@ from cann_ops.ops._attention_plan import Plan
 from cann_ops.tensor import DataType, Tensor
 from cann_ops.tensor._types import numpy_dtype
 
-from ._device import Bytes
-from ._executor import NOTHING_TO_DO, Arrays, Job, phase_1, phase_2
+from ._allocations import Bytes
+from ._executor import phase_1, phase_2
+from ._jobs import NOTHING_TO_DO, Arrays, Job
 from ._rules import NPU_FLOATS, Tensors, check_one_type, check_shape, check_type, is_empty, operands
 
 __all__ = [

@@ -1,18 +1,19 @@
-"""aclnnDeformableConv2d, the official operator: channels first, with the mask among the offsets."""
+"""The official aclnnDeformableConv2d and its gradient: channels first, with masks among offsets."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cann_ops._core import Array, Shape, copy_into, integer
-from cann_ops.ops import _deform_conv2d, _deform_plan
+from cann_ops.ops import _deform_conv2d, _deform_conv2d_backward, _deform_plan
 from cann_ops.ops._deform_plan import Plan
 from cann_ops.ops._memory import Scratch, scratch_bytes
 from cann_ops.tensor import Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
 from cann_ops.tensor._views import integers
 
-from ._device import Bytes
-from ._executor import NOTHING_TO_DO, Arrays, Job, phase_1, phase_2
+from ._allocations import Bytes
+from ._executor import phase_1, phase_2
+from ._jobs import NOTHING_TO_DO, Arrays, Job
 from ._rules import (
     NPU_FLOATS,
     Tensors,
@@ -26,7 +27,12 @@ from ._rules import (
     pair,
 )
 
-__all__ = ["aclnnDeformableConv2d", "aclnnDeformableConv2dGetWorkspaceSize"]
+__all__ = [
+    "aclnnDeformableConv2d",
+    "aclnnDeformableConv2dBackward",
+    "aclnnDeformableConv2dBackwardGetWorkspaceSize",
+    "aclnnDeformableConv2dGetWorkspaceSize",
+]
 
 
 @phase_1
@@ -75,22 +81,8 @@ def aclnnDeformableConv2dGetWorkspaceSize(
     if deform_out is not None:
         outputs |= operands(deform_out=deform_out)
     biases = {} if bias is None else operands(bias=bias)
-    check_one_type(inputs | biases | outputs, NPU_FLOATS)
-    check_formats({"x": x}, [Format.NCHW, Format.ND])
-    check_formats(inputs | outputs, [x.storage_format])
-    check_formats(biases, [Format.ND])
+    layer = _checked(inputs | biases | outputs, window, groups, deformable_groups, modulated)
     inputs |= biases
-    if not flag("modulated", modulated):
-        raise ValueError("modulated must be true; for no modulation, fill the masks with 1")
-    layer = _Layer(
-        pair("kernel_size", kernel_size),
-        _steps("stride", stride),
-        _sides(padding),
-        _steps("dilation", dilation),
-        integer("groups", groups),
-        integer("deformable_groups", deformable_groups),
-    )
-    _check_shapes(layer, inputs | outputs)
     if any(map(is_empty, inputs.values())):
         return NOTHING_TO_DO
     plan = _plan(layer, x, weight, offset)
@@ -106,11 +98,72 @@ def aclnnDeformableConv2dGetWorkspaceSize(
         if columns is not None:
             _spread(plan, columns, arrays["deform_out"])
 
-    repacked = scratch_bytes(x.view_shape, plan.dtype) if plan.repacks else 0
-    return Job(inputs, outputs, ours + plan.workspace + repacked, run)
+    return Job(inputs, outputs, ours + plan.workspace, run)
+
+
+@phase_1
+def aclnnDeformableConv2dBackwardGetWorkspaceSize(
+    input: Tensor,
+    grad_output: Tensor,
+    offset_out: Tensor,
+    weight: Tensor,
+    offset: Tensor,
+    kernel_size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+    deformable_groups: int,
+    modulated: bool,
+    grad_input: Tensor,
+    grad_weight: Tensor,
+    grad_offset: Tensor,
+    grad_bias: Tensor,
+) -> Job:
+    """Plan the gradients of `aclnnDeformableConv2d`; return a size, an executor and a status.
+
+    Parameters
+    ----------
+    input, weight, offset, kernel_size, stride, padding, dilation, groups, deformable_groups
+        As in the forward call, but no tensor may be empty.
+    grad_output, offset_out : Tensor
+        Shaped like its `out` and `deform_out`. The samples are made again, not read.
+    modulated : bool
+        Must be true.
+    grad_input, grad_weight, grad_offset, grad_bias : Tensor
+        Each has its primal's shape and layout, and is overwritten.
+    """
+    window = dict(kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation)
+    given = dict(input=input, weight=weight, offset=offset, grad_output=grad_output)
+    results = dict(
+        grad_input=grad_input, grad_weight=grad_weight, grad_offset=grad_offset, grad_bias=grad_bias
+    )
+    not_null(**given, offset_out=offset_out, **window, **results)
+    inputs, outputs = operands(**given), operands(**results)
+    tensors = inputs | operands(offset_out=offset_out) | outputs
+    layer = _checked(tensors, window, groups, deformable_groups, modulated)
+    for name, tensor in tensors.items():
+        if is_empty(tensor):
+            raise ValueError(f"{name} must not be empty, got shape {tensor.view_shape}")
+    plan, paired = _plan(layer, input, weight, offset), _paired(offset.view_shape)
+    ours = 2 * scratch_bytes(paired, plan.dtype)
+
+    def run(arrays: Arrays, workspace: Bytes) -> None:
+        scratch = Scratch(workspace[:ours])
+        offsets, mask = _split(arrays["offset"], scratch)
+        by_pair, by_mask = _blocks(arrays["grad_offset"])
+        pairs = scratch.take(paired, plan.dtype)
+        gradients = dict(x=arrays["grad_input"], offset=pairs, mask=by_mask)
+        gradients |= dict(weight=arrays["grad_weight"], bias=arrays["grad_bias"])
+        sources = arrays["grad_output"], arrays["input"], offsets, arrays["weight"], mask
+        _deform_conv2d_backward.run(plan, *sources, gradients, workspace[ours:])
+        copy_into(by_pair, pairs.reshape(by_pair.shape))
+
+    return Job(inputs, outputs, ours + _deform_conv2d_backward.workspace_for(plan), run)
 
 
 aclnnDeformableConv2d = phase_2("aclnnDeformableConv2d")
+aclnnDeformableConv2dBackward = phase_2("aclnnDeformableConv2dBackward")
 
 
 class _Layer(NamedTuple):
@@ -123,6 +176,29 @@ class _Layer(NamedTuple):
 
     def padded(self, x_shape: Shape) -> Shape:
         return x_shape[2] + sum(self.padding[:2]), x_shape[3] + sum(self.padding[2:])
+
+
+def _checked(
+    tensors: Tensors, window: dict[str, Any], groups: int, offset_groups: int, modulated: bool
+) -> _Layer:
+    """The first tensor is the image."""
+    check_one_type(tensors, NPU_FLOATS)
+    allowed = [Format.NCHW, Format.ND]
+    for name, tensor in tensors.items():
+        check_formats({name: tensor}, [Format.ND] if name.endswith("bias") else allowed)
+        allowed = [next(iter(tensors.values())).storage_format]
+    if not flag("modulated", modulated):
+        raise ValueError("modulated must be true; for no modulation, fill the masks with 1")
+    layer = _Layer(
+        pair("kernel_size", window["kernel_size"]),
+        _steps("stride", window["stride"]),
+        _sides(window["padding"]),
+        _steps("dilation", window["dilation"]),
+        integer("groups", groups),
+        integer("deformable_groups", offset_groups),
+    )
+    _check_shapes(layer, tensors)
+    return layer
 
 
 def _steps(name: str, values: Sequence[int]) -> tuple[int, int]:
@@ -141,7 +217,7 @@ def _sides(padding: Sequence[int]) -> Shape:
 
 def _check_shapes(layer: _Layer, tensors: Tensors) -> None:
     """By CANN's rules, which let through empty inputs that the plan refuses."""
-    x, weight = tensors["x"].view_shape, tensors["weight"].view_shape
+    x, weight = next(iter(tensors.values())).view_shape, tensors["weight"].view_shape
     if len(x) != 4 or len(weight) != 4:
         raise ValueError(f"x and weight must have 4 axes, got shapes {x} and {weight}")
     batch, channels, outputs, (kh, kw) = x[0], x[1], weight[0], layer.kernel
@@ -171,31 +247,26 @@ def _check_shapes(layer: _Layer, tensors: Tensors) -> None:
         "out": (batch, outputs, height, width),
         "deform_out": (batch, channels, height * kh, width * kw),
     }
-    for name, shape in shapes.items():
-        if name in tensors:
-            check_shape(name, tensors[name], shape)
+    shapes |= {"input": x, "output": shapes["out"], "offset_out": shapes["deform_out"], "x": x}
+    for name, tensor in tensors.items():
+        check_shape(name, tensor, shapes[name.removeprefix("grad_")])
 
 
 def _plan(layer: _Layer, x: Tensor, weight: Tensor, offset: Tensor) -> Plan:
-    """The array function pads both sides alike. So plan for the padded image, then unpad it."""
-    batch, channels, height, width = x.view_shape
-    _, thrice, *size = offset.view_shape
-    plan = _deform_plan.plan(
-        (batch, channels, *layer.padded(x.view_shape)),
+    batch, thrice, *size = offset.view_shape
+    top, bottom, left, right = layer.padding
+    return _deform_plan.plan(
+        x.view_shape,
         numpy_dtype(x.dtype),
         _paired(offset.view_shape),
         weight.view_shape,
         None,
         (batch, thrice // 3, *size),
         layer.stride,
-        (0, 0),
+        ((top, bottom), (left, right)),
         layer.dilation,
-        False,
-    )
-    return plan._replace(
-        x_shape=x.view_shape,
-        down=plan.down._replace(length=height, pad=layer.padding[0]),
-        across=plan.across._replace(length=width, pad=layer.padding[2]),
+        channels_last=False,
+        crops=True,
     )
 
 
@@ -203,12 +274,16 @@ def _paired(offset_shape: Shape) -> Shape:
     return offset_shape[0], offset_shape[1] // 3 * 2, *offset_shape[2:]
 
 
+def _blocks(offset: Array) -> tuple[Array, Array]:
+    """Views of the offsets as [N, taps, dy or dx, Ho, Wo], and of the masks."""
+    blocks = offset.reshape(len(offset), 3, -1, *offset.shape[2:])
+    return blocks[:, 1::-1].swapaxes(1, 2), blocks[:, 2]
+
+
 def _split(offset: Array, scratch: Scratch) -> tuple[Array, Array]:
     """A copy of the offsets as (dy, dx) for each tap, and a view of the masks."""
-    batch, _, height, width = offset.shape
-    blocks = offset.reshape(batch, 3, -1, height, width)
-    pairs = scratch.copy(blocks[:, 1::-1].swapaxes(1, 2), offset.dtype)
-    return pairs.reshape(_paired(offset.shape)), blocks[:, 2]
+    pairs, masks = _blocks(offset)
+    return scratch.copy(pairs, offset.dtype).reshape(_paired(offset.shape)), masks
 
 
 def _spread(plan: Plan, columns: Array, deform_out: Array) -> None:

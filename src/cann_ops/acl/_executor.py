@@ -1,73 +1,46 @@
 """Executors: what phase 1 of an operator plans and phase 2 queues."""
 
 import functools
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ParamSpec
 
 import numpy as np
 
-from cann_ops._core import Array, check_writable, overlap
-from cann_ops.tensor import DataType
-from cann_ops.tensor._cast import cast_into
+from cann_ops._core import overlap
 from cann_ops.tensor._messages import wrong_type
-from cann_ops.tensor._types import numpy_dtype
 
 from . import _constants as c
-from ._device import ALIGNMENT, Bytes, Stream, aligned, device
+from ._allocations import Bytes
+from ._device import device
+from ._jobs import Arrays, Job, check_outputs, with_copies
 from ._memory import size_t
-from ._rules import Tensors, not_null
-from ._status import ACLNN, attempt, failing_with, require, returns_status
-from ._tensors import Descriptor, live_data
+from ._rules import not_null
+from ._status import ACLNN, StatusError, attempt, failing_with, require, returns_status
+from ._stream import Stream
+from ._tensors import live_data
 
 __all__ = ["aclDestroyAclOpExecutor", "aclSetAclOpExecutorRepeatable"]
 
 P = ParamSpec("P")
-Arrays = dict[str, Array]
 
 _PHASE_1_SUFFIX = "GetWorkspaceSize"
 
 
-@dataclass(frozen=True)
-class Job:
-    """A planned operator. `run` gets the tensors' arrays, by name, and the workspace."""
-
-    inputs: Tensors
-    outputs: Tensors
-    workspace: int
-    run: Callable[[Arrays, Bytes], None]
-
-
-NOTHING_TO_DO = Job({}, {}, 0, lambda arrays, workspace: None)
-
-
-def cast_to_out(job: Job, dtype: DataType) -> Job:
-    """Adapt a job that computes ``out`` as `dtype` to an ``out`` of any type.
-
-    If the types differ, the result waits at the end of the workspace until it is cast.
-    """
-    out = job.outputs["out"]
-    if out.dtype == dtype:
-        return job
-    element = numpy_dtype(dtype)
-    size = math.prod(out.view_shape) * element.itemsize
-
-    def run(arrays: Arrays, workspace: Bytes) -> None:
-        result = aligned(workspace[job.workspace :], size).view(element).reshape(out.view_shape)
-        job.run({**arrays, "out": result}, workspace[: job.workspace])
-        cast_into(arrays["out"], result)
-
-    return Job(job.inputs, job.outputs, job.workspace + ALIGNMENT + size, run)
-
-
-@dataclass(eq=False, repr=False)
 class Executor:
     """CANN's aclOpExecutor. Once spent it has no job, and so keeps no memory alive."""
 
-    operator: str
-    job: Job | None
-    repeatable: bool = False
+    def __init__(self, operator: str, job: Job) -> None:
+        self.operator, self.repeatable = operator, False
+        self.held = [job]  # so that of two threads that spend it, only one gets it
+
+    def job(self, spends: bool = False) -> Job:
+        try:
+            return self.held.pop() if spends else self.held[0]
+        except IndexError:
+            raise ValueError(
+                "executor is spent or destroyed; to run one twice, call "
+                "aclSetAclOpExecutorRepeatable first"
+            ) from None
 
 
 Planned = tuple[int | None, Executor | None, int]
@@ -81,10 +54,8 @@ def phase_1(plan: Callable[P, Job]) -> Callable[P, Planned]:
     @functools.wraps(plan)
     def checked(*args: P.args, **kwargs: P.kwargs) -> Job:
         job = plan(*args, **kwargs)
-        for name, tensor in job.outputs.items():
-            if not isinstance(tensor, Descriptor):
-                check_writable(name, tensor.numpy())
-        return job
+        check_outputs(job)
+        return with_copies(job)
 
     @functools.wraps(plan)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Planned:
@@ -119,19 +90,21 @@ def phase_2(operator: str) -> Phase2:
         size = size_t("workspace_size", workspace_size)
         if size:
             not_null(workspace=workspace)
-        # Under the lock, so that two threads cannot both spend one executor.
-        with device.lock:
-            executor, job = _unspent(executor)
-            if executor.operator != operator:
-                raise ValueError(f"executor must be {operator}'s, got {executor.operator}'s")
-            with failing_with(c.ACLNN_ERR_RUNTIME_ERROR):
-                queue = device.stream(stream)
-            tensors = job.inputs | job.outputs
-            arrays = {name: live_data(name, tensor) for name, tensor in tensors.items()}
-            scratch = _scratch(workspace, size, job.workspace, arrays)
+        executor = _unspent(executor)
+        job = executor.job()
+        if executor.operator != operator:
+            raise ValueError(f"executor must be {operator}'s, got {executor.operator}'s")
+        with failing_with(c.ACLNN_ERR_RUNTIME_ERROR):
+            queue = device.stream(stream)
+        tensors = job.inputs | job.outputs
+        arrays = {name: live_data(name, tensor) for name, tensor in tensors.items()}
+        scratch = _scratch(workspace, size, job.workspace, arrays)
+        executor.job(spends=not executor.repeatable)
+        try:
             queue.enqueue(operator, functools.partial(job.run, arrays, scratch))
-            if not executor.repeatable:
-                executor.job = None
+        except StatusError as error:
+            executor.held = [job]
+            raise StatusError(c.ACLNN_ERR_RUNTIME_ERROR, str(error)) from None
 
     launch.__name__ = launch.__qualname__ = operator
     return returns_status(ACLNN)(launch)
@@ -140,28 +113,22 @@ def phase_2(operator: str) -> Phase2:
 @returns_status(ACLNN)
 def aclSetAclOpExecutorRepeatable(executor: Executor | None) -> None:
     """Let an executor run any number of times, until it is destroyed; return a status."""
-    with device.lock:
-        _unspent(executor)[0].repeatable = True
+    _unspent(executor).repeatable = True
 
 
 @returns_status(ACLNN)
 def aclDestroyAclOpExecutor(executor: Executor | None) -> None:
     """Release an executor, and return a status. Work that it has queued still runs."""
-    with device.lock:
-        _unspent(executor)[0].job = None
+    _unspent(executor).job(spends=True)
 
 
-def _unspent(executor: object) -> tuple[Executor, Job]:
+def _unspent(executor: object) -> Executor:
     require(c.ACLNN_ERR_INNER_NULLPTR, executor=executor)
     if not isinstance(executor, Executor):
         advice = "pass the second value that a GetWorkspaceSize call returns"
         raise wrong_type("executor", "an executor from phase 1", executor, advice)
-    if executor.job is None:
-        raise ValueError(
-            "executor is spent or destroyed; to run one twice, call "
-            "aclSetAclOpExecutorRepeatable first"
-        )
-    return executor, executor.job
+    executor.job()
+    return executor
 
 
 def _scratch(workspace: Any, size: int, needed: int, arrays: Arrays) -> Bytes:

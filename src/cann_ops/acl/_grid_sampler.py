@@ -10,8 +10,9 @@ from cann_ops.ops._sampling import GRID_MODES, PADDINGS
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
 
-from ._device import Bytes
-from ._executor import NOTHING_TO_DO, Arrays, Job, phase_1, phase_2
+from ._allocations import Bytes
+from ._executor import phase_1, phase_2
+from ._jobs import NOTHING_TO_DO, Arrays, Job
 from ._rules import FLOATS, check_formats, check_one_type, check_shape, flag, is_empty, operands
 
 __all__ = [

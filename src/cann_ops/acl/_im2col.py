@@ -9,8 +9,9 @@ from cann_ops.tensor._formats import check_rank
 from cann_ops.tensor._types import INTEGERS, numpy_dtype
 
 from . import _constants as c
-from ._device import Bytes
-from ._executor import NOTHING_TO_DO, Arrays, Job, cast_to_out, phase_1, phase_2
+from ._allocations import Bytes
+from ._executor import phase_1, phase_2
+from ._jobs import NOTHING_TO_DO, Arrays, Job, cast_to_out
 from ._rules import (
     FLOATS,
     check_formats,

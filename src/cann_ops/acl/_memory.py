@@ -10,10 +10,20 @@ from typing import Any
 from cann_ops._core import copy_into, integer
 
 from . import _constants as c
-from ._device import ALIGNMENT, Stream, device
+from ._allocations import ALIGNMENT
+from ._device import device
 from ._status import RUNTIME, StatusError, require, returns_status, returns_value
+from ._stream import Stream
 
-__all__ = ["aclrtFree", "aclrtMalloc", "aclrtMemcpy", "aclrtMemcpyAsync", "aclrtMemset"]
+__all__ = [
+    "aclrtFree",
+    "aclrtFreeHost",
+    "aclrtMalloc",
+    "aclrtMallocHost",
+    "aclrtMemcpy",
+    "aclrtMemcpyAsync",
+    "aclrtMemset",
+]
 
 _SIZE_MAX = 2**64 - 1
 
@@ -39,17 +49,43 @@ def aclrtMalloc(size: int, policy: int) -> int:
     (0, 0)
     """
     integer("policy", policy)
+    return _allocate(size, is_host=False)
+
+
+@returns_value(RUNTIME)
+def aclrtMallocHost(size: int) -> int:
+    """Return the address of `size` new bytes of host memory, and a status.
+
+    It serves wherever a pointer does, and outlives `aclrtResetDevice`.
+    """
+    return _allocate(size, is_host=True)
+
+
+def _allocate(size: int, is_host: bool) -> int:
     size = integer("size", size)
     if not 0 < size <= _SIZE_MAX - ALIGNMENT:
         raise ValueError(f"size must be from 1 to {_SIZE_MAX - ALIGNMENT}, got {size}")
-    return device.allocate(size)
+    device.check_set()
+    return device.allocations.add(size, is_host)
 
 
 @returns_status(RUNTIME)
 def aclrtFree(address: int | None) -> None:
     """Free an allocation, and return a status. Work that is already queued may still use it."""
+    _free(address, is_host=False)
+
+
+@returns_status(RUNTIME)
+def aclrtFreeHost(address: int | None) -> None:
+    """Free an allocation of `aclrtMallocHost`, as `aclrtFree` does."""
+    _free(address, is_host=True)
+
+
+def _free(address: int | None, is_host: bool) -> None:
     require(c.ACL_ERROR_INVALID_PARAM, address=address)
-    device.free(integer("address", address))
+    address = integer("address", address)
+    device.check_set()
+    device.allocations.free(address, is_host)
 
 
 @returns_status(RUNTIME)

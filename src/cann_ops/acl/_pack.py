@@ -12,8 +12,9 @@ from cann_ops.tensor._tensor import MAX_RANK
 from cann_ops.tensor._types import INTEGERS, STORABLE, numpy_dtype
 
 from . import _constants as c
-from ._device import Bytes
-from ._executor import NOTHING_TO_DO, Arrays, Job, cast_to_out, phase_1, phase_2
+from ._allocations import Bytes
+from ._executor import phase_1, phase_2
+from ._jobs import NOTHING_TO_DO, Arrays, Job, cast_to_out
 from ._rules import (
     FLOATS,
     Tensors,
@@ -142,9 +143,9 @@ def _promote(members: Tensors, allowed: Collection[DataType]) -> DataType:
             raise ValueError(f"{name} must have at most {MAX_RANK} axes, got {member.view_shape}")
     types = [member.dtype for member in members.values()]
     dtype = functools.reduce(promote_types, types)
-    if dtype == DataType.UNDEFINED:
+    if dtype not in allowed:
         names = ", ".join(dict.fromkeys(member.name for member in types))
-        raise TypeError(f"tensors must have types that promote to one, got {names}")
+        raise TypeError(f"tensors must have types that promote to one that is served, got {names}")
     return dtype
 
 
@@ -162,4 +163,4 @@ def _job(plan: _pack.Plan, members: Tensors, out_name: str, out: Tensor) -> Job:
     def run(arrays: Arrays, workspace: Bytes) -> None:
         _pack.run(plan, [arrays[name] for name in members], arrays[out_name])
 
-    return Job(members, {out_name: out}, 0, run)
+    return Job(members, {out_name: out}, 0, run, reads_any_strides=True)

@@ -7,8 +7,9 @@ from pathlib import Path
 from cann_ops._core import integer
 
 from . import _constants as c
-from ._device import Stream, device
+from ._device import device, finish
 from ._status import RUNTIME, StatusError, require, returns_status, returns_value
+from ._stream import Stream
 
 __all__ = [
     "aclFinalize",
@@ -17,6 +18,7 @@ __all__ = [
     "aclrtDestroyStream",
     "aclrtResetDevice",
     "aclrtSetDevice",
+    "aclrtSynchronizeDevice",
     "aclrtSynchronizeStream",
 ]
 
@@ -50,22 +52,19 @@ def aclInit(config_path: str | PathLike[str] | None) -> None:
             c.ACL_ERROR_INVALID_FILE, f"config_path must be a file, got {config_path}"
         )
     config = Path(config_path).read_bytes() if config_path else b""
-    with device.lock:
-        if _lifecycle.initialized:
-            raise StatusError(c.ACL_ERROR_REPEAT_INITIALIZE, "already initialised")
-        if _lifecycle.first_config not in (None, config):
-            raise ValueError("config_path must have the content that it had at the first aclInit")
-        _lifecycle.initialized, _lifecycle.finalized = True, False
-        _lifecycle.first_config = config
+    if _lifecycle.initialized:
+        raise StatusError(c.ACL_ERROR_REPEAT_INITIALIZE, "already initialised")
+    if _lifecycle.first_config not in (None, config):
+        raise ValueError("config_path must have the content that it had at the first aclInit")
+    _lifecycle.initialized, _lifecycle.finalized, _lifecycle.first_config = True, False, config
 
 
 @returns_status(RUNTIME)
 def aclFinalize() -> None:
     """Undo every `aclInit`, and return a status."""
-    with device.lock:
-        if _lifecycle.finalized:
-            raise StatusError(c.ACL_ERROR_REPEAT_FINALIZE, "already finalised")
-        _lifecycle.initialized, _lifecycle.finalized = False, True
+    if _lifecycle.finalized:
+        raise StatusError(c.ACL_ERROR_REPEAT_FINALIZE, "already finalised")
+    _lifecycle.initialized, _lifecycle.finalized = False, True
 
 
 @returns_status(RUNTIME)
@@ -85,10 +84,10 @@ def aclrtSetDevice(device_id: int) -> None:
 def aclrtResetDevice(device_id: int) -> None:
     """Undo one `aclrtSetDevice`, and return a status.
 
-    The last one waits for all queued work, then releases every stream and allocation.
+    The last one waits for all queued work, then releases every stream and all device memory.
     """
     _check_device_id(device_id)
-    _close(device.reset())
+    device.reset()
 
 
 @returns_value(RUNTIME)
@@ -109,22 +108,21 @@ def aclrtCreateStream() -> Stream:
 @returns_status(RUNTIME)
 def aclrtSynchronizeStream(stream: Stream | None) -> None:
     """Wait for a stream, and return the status of its first failure since the last wait."""
-    device.stream(stream).synchronize()
+    finish([device.stream(stream)])
+
+
+@returns_status(RUNTIME)
+def aclrtSynchronizeDevice() -> None:
+    """Wait for every stream, and return the status of the first that has failed."""
+    device.check_set()
+    finish(device.streams())
 
 
 @returns_status(RUNTIME)
 def aclrtDestroyStream(stream: Stream | None) -> None:
     """Wait for a stream and release it; return a status, as `aclrtSynchronizeStream` does."""
     require(c.ACL_ERROR_INVALID_PARAM, stream=stream)
-    _close([device.remove_stream(stream)])
-
-
-def _close(streams: list[Stream]) -> None:
-    # Close them all first, so that the failure of one leaves no other running.
-    for stream in streams:
-        stream.close()
-    for stream in streams:
-        stream.synchronize()
+    device.destroy_stream(stream)
 
 
 def _check_device_id(device_id: int) -> None:

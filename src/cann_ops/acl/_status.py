@@ -6,6 +6,7 @@ here gives it the C convention.
 
 import functools
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,19 @@ class StatusError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class Interruption(BaseException):
+    """Carries its cause, which cut a wait short, past the decorators here."""
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """A handler is the one function that is given its caller's frame."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        given = [v for a in frame.f_locals.values() for v in (a if type(a) is tuple else [a])]
+        if frame.f_back is not None and any(value is frame.f_back for value in given):
+            return True
+    return False
 
 
 class Family(NamedTuple):
@@ -65,19 +79,28 @@ def aclGetRecentErrMsg() -> str | None:
     >>> acl.aclGetRecentErrMsg() is None
     True
     """
-    text = "\n".join(_pending.messages)
-    _pending.messages.clear()
-    return text or None
+    messages, _pending.messages = _pending.messages, deque(maxlen=_KEPT_MESSAGES)
+    return "\n".join(messages) or None
 
 
 def attempt(
-    family: Family, call: Callable[..., T], args: tuple[Any, ...], kwargs: dict[str, Any]
+    family: Family,
+    call: Callable[..., T],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    name: str = "",
 ) -> tuple[T | None, int]:
     """Make a call; return its result or None, and its status."""
     try:
         return call(*args, **kwargs), c.ACL_SUCCESS
+    except Interruption as interruption:
+        raise interruption.__cause__ or interruption from None
     except Exception as error:
-        _pending.messages.appendleft(f"{call.__name__}: {str(error) or type(error).__name__}")
+        if is_from_signal_handler(error):
+            raise
+        _pending.messages.appendleft(
+            f"{name or call.__name__}: {str(error) or type(error).__name__}"
+        )
         if isinstance(error, StatusError):
             return None, error.status
         if isinstance(error, TypeError | ValueError | OverflowError):
@@ -127,6 +150,8 @@ def failing_with(status: int) -> Iterator[None]:
     try:
         yield
     except (StatusError, TypeError, ValueError) as error:
+        if is_from_signal_handler(error):
+            raise
         raise StatusError(status, str(error)) from error
 
 

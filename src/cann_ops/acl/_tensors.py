@@ -8,15 +8,25 @@ from cann_ops._core import Array, Shape, integer
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._header import Header
 from cann_ops.tensor._messages import not_a_tensor
-from cann_ops.tensor._types import STORABLE, data_type
+from cann_ops.tensor._types import STORABLE, data_type, numpy_dtype
 from cann_ops.tensor._views import integers, strides_for
 
 from . import _constants as c
-from ._device import Allocation, device
-from ._status import ACLNN, StatusError, require, returns_pointer, returns_status, returns_value
+from ._allocations import Allocation
+from ._device import device
+from ._status import (
+    ACLNN,
+    StatusError,
+    attempt,
+    require,
+    returns_pointer,
+    returns_status,
+    returns_value,
+)
 
 __all__ = [
     "aclCreateTensor",
+    "aclDataTypeSize",
     "aclDestroyTensor",
     "aclGetDataType",
     "aclGetFormat",
@@ -50,6 +60,7 @@ class _Origin(NamedTuple):
 
 _origins: WeakKeyDictionary[Tensor, _Origin] = WeakKeyDictionary()
 _destroyed: WeakSet[Tensor] = WeakSet()
+_SIZES = {None: 0, DataType.UNDEFINED: 0, DataType.STRING: 0, DataType.COMPLEX32: 4}
 
 
 @returns_pointer
@@ -163,6 +174,20 @@ def aclGetRawTensorAddr(tensor: Tensor | None) -> Any:
     if origin is None:
         raise ValueError("tensor must come from aclCreateTensor to have a device address")
     return origin.pointer
+
+
+def aclDataTypeSize(dtype: int) -> int:
+    """Return the bytes of one element: 1 for a smaller type, and 0 for a string or no type.
+
+    Examples
+    --------
+    >>> aclDataTypeSize(DataType.BF16)
+    2
+    """
+    element = attempt(ACLNN, data_type, (dtype,), {}, "aclDataTypeSize")[0]
+    if element in STORABLE:
+        return numpy_dtype(element).itemsize
+    return _SIZES.get(element, 1)
 
 
 def live_tensor(name: str, tensor: object) -> Tensor:

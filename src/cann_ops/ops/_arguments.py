@@ -17,6 +17,8 @@ from ..tensor._messages import wrapping, wrong_type
 DType: TypeAlias = np.dtype[Any]
 Pair: TypeAlias = tuple[int, int]
 PairLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | Array
+Padding: TypeAlias = tuple[int | Pair, int | Pair]  # each axis's, for both sides or for each
+PaddingLike: TypeAlias = PairLike | Sequence[PairLike]
 Input: TypeAlias = Any  # whatever NumPy or DLPack takes, or a Tensor
 Result: TypeAlias = Any  # a Tensor or a NumPy array, as the arguments are
 Output: TypeAlias = Array | Tensor
@@ -100,6 +102,21 @@ def pair(name: str, value: Any) -> Pair:
     if len(value) != 2:
         raise ValueError(f"{name} must be an integer or an (h, w) pair, got {value!r}")
     return integer(name, value[0]), integer(name, value[1])
+
+
+def padding(value: Any) -> Padding:
+    """As `pair`, or ((top, bottom), (left, right))."""
+    if type(value) is int:
+        return value, value
+    if not isinstance(value, tuple | list) and not getattr(value, "ndim", 0):
+        return pair("padding", value)
+    if len(value) != 2:
+        raise ValueError(
+            "padding must be an integer, an (h, w) pair or ((top, bottom), (left, right)), "
+            f"got {value!r}"
+        )
+    (top, bottom), (left, right) = pair("padding", value[0]), pair("padding", value[1])
+    return top if top == bottom else (top, bottom), left if left == right else (left, right)
 
 
 def flag(name: str, value: Any) -> bool:

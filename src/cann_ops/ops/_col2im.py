@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core import Array, Shape, kernels, threads_for
 from . import _arguments as args
-from ._arguments import DType, Input, Output, Pair, PairLike, Result
+from ._arguments import DType, Input, Output, Padding, PaddingLike, Pair, PairLike, Result
 from ._im2col import Plan, split_columns
 from ._memory import Scratch, deliver, stand_in
 from ._windows import windows
@@ -19,7 +19,7 @@ def plan(
     output_size: Pair,
     kernel_size: Pair,
     stride: Pair,
-    padding: Pair,
+    padding: Padding,
     dilation: Pair,
 ) -> Plan:
     dtype = args.float_type("columns", dtype)
@@ -69,7 +69,7 @@ def col2im(
     kernel_size: PairLike,
     *,
     stride: PairLike = 1,
-    padding: PairLike = 0,
+    padding: PaddingLike = 0,
     dilation: PairLike = 1,
     out: Output | None = None,
 ) -> Result:
@@ -104,7 +104,7 @@ def col2im(
         args.pair("output_size", output_size),
         args.pair("kernel_size", kernel_size),
         args.pair("stride", stride),
-        args.pair("padding", padding),
+        args.padding(padding),
         args.pair("dilation", dilation),
     )
     image = args.output("out", out, planned.shape, planned.dtype)

@@ -3,7 +3,7 @@
 from .._core import Array, copy_into, kernels, overlap, threads_for
 from . import _arguments as args
 from . import _deform_layouts as layouts
-from ._arguments import Input, Output, PairLike, Result
+from ._arguments import Input, Output, PaddingLike, PairLike, Result
 from ._deform_plan import Plan, as_optional, packed_shape, plan_call
 from ._memory import Scratch, channels_first, deliver, stand_in
 
@@ -89,7 +89,7 @@ def deform_conv2d(
     weight: Input,
     bias: Input | None = None,
     stride: PairLike = 1,
-    padding: PairLike = 0,
+    padding: PaddingLike = 0,
     dilation: PairLike = 1,
     mask: Input | None = None,
     *,
@@ -113,7 +113,7 @@ def deform_conv2d(
     bias : array_like or Tensor, optional
         ``(Cout,)``.
     stride, padding, dilation : int or (int, int)
-        As for a plain convolution.
+        As for a plain convolution. Padding may also be ``((top, bottom), (left, right))``.
     mask : array_like or Tensor, optional
         ``(N, G * kh * kw, Ho, Wo)``: a factor on each sample.
     channels_last : bool, optional

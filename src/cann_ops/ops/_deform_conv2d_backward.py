@@ -4,12 +4,12 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from .._core import Array, clear, copy_into, kernels, threads_for
+from .._core import Array, Shape, clear, copy_into, kernels, threads_for
 from . import _arguments as args
 from . import _deform_layouts as layouts
-from ._arguments import Input, PairLike, Result
+from ._arguments import Input, PaddingLike, PairLike, Result
 from ._deform_plan import Plan, as_optional, is_wide, plan_call
-from ._memory import Scratch, channels_first
+from ._memory import Scratch, channels_first, scratch_bytes
 
 
 class DeformConv2dGradients(NamedTuple):
@@ -26,14 +26,29 @@ def _band(plan: Plan) -> int:
     return next((band for band in (32, 48, 16, 40, 24) if shared % band == 0), shared)
 
 
-def _pack_transposed(plan: Plan, weight: Array, band: int, channel_lanes: bool) -> Array:
-    """The weights as [bands, taps, panels of the band, Cout / groups, NR]."""
+def _packed_shape(plan: Plan, band: int, channel_lanes: bool) -> Shape:
     outputs, inputs, height, width = plan.weight_shape
     groups, each = plan.groups, outputs // plan.groups
     columns = kernels.deform.panel_width(band, plan.computed.itemsize) if channel_lanes else band
-    packed = Scratch().take(
-        (groups, inputs // band, height, width, -(-band // columns), each, columns), plan.computed
+    return groups, inputs // band, height, width, -(-band // columns), each, columns
+
+
+def workspace_for(plan: Plan) -> int:
+    """For the weights in both orders, x's repacked copy, and the sums of its gradient."""
+    shapes = [_packed_shape(plan, _band(plan), lanes) for lanes in (False, True)]
+    size = sum(scratch_bytes(shape, plan.computed) for shape in [*shapes, plan.x_shape])
+    return size + scratch_bytes(plan.x_shape, plan.dtype) * (
+        plan.repacks and not plan.channels_last
     )
+
+
+def _pack_transposed(
+    plan: Plan, weight: Array, band: int, channel_lanes: bool, scratch: Scratch
+) -> Array:
+    """The weights as [bands, taps, panels of the band, Cout / groups, NR]."""
+    outputs, inputs, height, width = plan.weight_shape
+    groups, each = plan.groups, outputs // plan.groups
+    packed = scratch.take(_packed_shape(plan, band, channel_lanes), plan.computed)
     source = weight.reshape(groups, each, inputs // band, band, height, width)
     layouts.fill_panels(packed, source.transpose(0, 2, 4, 5, 1, 3), axis=4)
     return packed.reshape(-1, height * width, *packed.shape[4:])
@@ -47,8 +62,9 @@ def run(
     weight: Array,
     mask: Array | None,
     results: dict[str, Array],
+    workspace: Array | None = None,
 ) -> None:
-    """Fill the results, which are new arrays named as the gradients are."""
+    """Fill the results, which are named as the gradients are and meet no other array."""
     if not grad_output.size:
         for array in results.values():
             clear(array)
@@ -65,17 +81,17 @@ def run(
     if last:
         weight = channels_first(weight)
     wide = is_wide(band, plan.computed, forward=False)
-    packed = None
+    packed, scratch = None, Scratch(workspace)
 
     if "bias" in results:
         kernel.bias_gradient(incoming, results["bias"], threads_for(incoming.size / 2))
     if rows:
-        bands = layouts.read_bands(plan, x, band, Scratch(), forward=False)
+        bands = layouts.read_bands(plan, x, band, scratch, forward=False)
         if "weight" in rows:
             kernel.weight_gradient(incoming, bands, taps, rows["weight"], threads)
         if "offset" in rows or "mask" in rows:
             channel_lanes = wide and bands.strides[4] == bands.itemsize
-            packed = _pack_transposed(plan, weight, band, channel_lanes)
+            packed = _pack_transposed(plan, weight, band, channel_lanes, scratch)
             wanted = rows.get("offset"), rows.get("mask")
             kernel.offset_gradients(incoming, bands, taps, packed, *wanted, threads)
             if channel_lanes != wide:
@@ -83,13 +99,13 @@ def run(
         del bands
     if "x" in results:
         if packed is None:
-            packed = _pack_transposed(plan, weight, band, wide)
+            packed = _pack_transposed(plan, weight, band, wide, scratch)
         grad_x = channels_first(results["x"]) if last else results["x"]
         result = layouts.as_bands(grad_x, band)
         if wide:
-            sums = Scratch().take(result.shape, plan.computed)
+            sums = scratch.take(result.shape, plan.computed)
         else:
-            sums = layouts.as_bands(Scratch().take(plan.x_shape, plan.computed), band)
+            sums = layouts.as_bands(scratch.take(plan.x_shape, plan.computed), band)
         kernel.input_gradient(incoming, sums, taps, packed, threads)
         copy_into(result, sums)
 
@@ -101,7 +117,7 @@ def deform_conv2d_backward(
     weight: Input,
     bias: Input | None = None,
     stride: PairLike = 1,
-    padding: PairLike = 0,
+    padding: PaddingLike = 0,
     dilation: PairLike = 1,
     mask: Input | None = None,
     *,

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._core import Array, kernels
 from . import _arguments as args
-from ._arguments import Input, Output, PairLike, Result
+from ._arguments import Input, Output, PaddingLike, PairLike, Result
 from ._deform_conv2d import pack_weight, run_packed
 from ._deform_plan import Plan, as_optional, check_parameters, plan_call
 from ._memory import Scratch
@@ -33,7 +33,7 @@ class DeformConv2d:
         weight: Input,
         bias: Input | None = None,
         stride: PairLike = 1,
-        padding: PairLike = 0,
+        padding: PaddingLike = 0,
         dilation: PairLike = 1,
         *,
         channels_last: bool = False,
@@ -42,7 +42,7 @@ class DeformConv2d:
         self._weight = args.as_real_array("weight", weight).copy()
         self._bias = None if bias is None else args.as_real_array("bias", bias).copy()
         self._stride = args.pair("stride", stride)
-        self._padding = args.pair("padding", padding)
+        self._padding = args.padding(padding)
         self._dilation = args.pair("dilation", dilation)
         bias_shape = None if self._bias is None else self._bias.shape
         check_parameters(self._weight.shape, bias_shape, self._channels_last)

@@ -1,7 +1,7 @@
 """The views and repacked copies that deformable convolution's kernels read."""
 
 from .._core import Array, copy_into
-from .._core.contracts import Taps
+from .._core.contracts import Taps, Window
 from ._deform_plan import Plan, is_wide
 from ._memory import Scratch, channels_first, native, readable
 from ._sampling import needs_doubles
@@ -48,9 +48,14 @@ def read_bands(plan: Plan, x: Array, band: int, scratch: Scratch, forward: bool)
     return native(bands)
 
 
+def _extent(window: Window) -> int:
+    """A bound on the positions of the taps, before their offsets."""
+    swept = (window.outputs - 1) * window.stride + (window.taps - 1) * window.dilation + 1
+    return max(window.length + 2 * abs(window.pad), swept - min(window.pad, 0))
+
+
 def read_taps(plan: Plan, offset: Array, mask: Array | None, groups: int) -> Taps:
     down, across = plan.down, plan.across
-    longest = max(down.length + 2 * abs(down.pad), across.length + 2 * abs(across.pad))
     return Taps(
         down,
         across,
@@ -58,5 +63,5 @@ def read_taps(plan: Plan, offset: Array, mask: Array | None, groups: int) -> Tap
         None if mask is None else read_rows(plan, mask),
         groups,
         plan.weight_shape[0],
-        needs_doubles(offset.dtype, longest),
+        needs_doubles(offset.dtype, max(_extent(down), _extent(across))),
     )

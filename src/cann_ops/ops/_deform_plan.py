@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .._core import Array, Shape, kernels
 from .._core.contracts import Window
 from . import _arguments as args
-from ._arguments import DType, Input, Pair, PairLike
+from ._arguments import DType, Input, Padding, PaddingLike, Pair, PairLike
 from ._memory import scratch_bytes
 from ._sampling import check_spatial
 from ._windows import windows
@@ -35,8 +35,10 @@ class Plan(NamedTuple):
 
     @property
     def workspace(self) -> int:
-        """For the packed weights. aclnn's calls are channels last, so x needs no repacking."""
-        return scratch_bytes(packed_shape(self), self.computed)
+        """For the packed weights, and for the repacked copy of a dense x."""
+        repacked = self.repacks and not self.channels_last
+        copy = scratch_bytes(self.x_shape, self.dtype) if repacked else 0
+        return scratch_bytes(packed_shape(self), self.computed) + copy
 
 
 def _first(shape: Shape, channels_last: bool) -> Shape:
@@ -68,9 +70,10 @@ def plan(
     bias_shape: Shape | None,
     mask_shape: Shape | None,
     stride: Pair,
-    padding: Pair,
+    padding: Padding,
     dilation: Pair,
     channels_last: bool,
+    crops: bool = False,
 ) -> Plan:
     dtype = args.float_type("x", x_dtype)
     if len(x_shape) != 4:
@@ -79,7 +82,9 @@ def plan(
     weight = check_parameters(weight_shape, bias_shape, channels_last)
     batch, channels, height, width = _first(x_shape, channels_last)
     check_spatial((height, width), x_shape)
-    down, across = windows((height, width), weight[2:], stride, padding, dilation, ("x", "weight"))
+    down, across = windows(
+        (height, width), weight[2:], stride, padding, dilation, ("x", "weight"), crops
+    )
     outputs, taps, size = weight[0], down.taps * across.taps, (down.outputs, across.outputs)
 
     groups, extra = divmod(channels, weight[1])
@@ -134,7 +139,7 @@ def plan_call(
     bias: Array | None,
     mask: Array | None,
     stride: PairLike,
-    padding: PairLike,
+    padding: PaddingLike,
     dilation: PairLike,
     channels_last: bool,
 ) -> Plan:
@@ -147,7 +152,7 @@ def plan_call(
         None if bias is None else bias.shape,
         None if mask is None else mask.shape,
         args.pair("stride", stride),
-        args.pair("padding", padding),
+        args.padding(padding),
         args.pair("dilation", dilation),
         channels_last,
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._core import Array, Shape, kernels, threads_for
 from .._core.contracts import Window
 from . import _arguments as args
-from ._arguments import DType, Input, Output, Pair, PairLike, Result
+from ._arguments import DType, Input, Output, Padding, PaddingLike, Pair, PairLike, Result
 from ._memory import Scratch, deliver, native, stand_in, streams
 from ._windows import windows
 
@@ -20,7 +20,7 @@ class Plan(NamedTuple):
 
 @lru_cache(maxsize=256)
 def plan(
-    shape: Shape, dtype: DType, kernel_size: Pair, stride: Pair, padding: Pair, dilation: Pair
+    shape: Shape, dtype: DType, kernel_size: Pair, stride: Pair, padding: Padding, dilation: Pair
 ) -> Plan:
     dtype = args.number_type("x", dtype)
     if len(shape) not in (3, 4):
@@ -62,7 +62,7 @@ def im2col(
     kernel_size: PairLike,
     *,
     stride: PairLike = 1,
-    padding: PairLike = 0,
+    padding: PaddingLike = 0,
     dilation: PairLike = 1,
     out: Output | None = None,
 ) -> Result:
@@ -73,7 +73,7 @@ def im2col(
     x : array_like or Tensor
         ``(N, C, H, W)`` or ``(C, H, W)``, of any fixed-size number or bool.
     kernel_size, stride, padding, dilation : int or (int, int)
-        The window. Padding is zeros, on both sides.
+        The window. Padding is zeros, on both sides, or ``((top, bottom), (left, right))``.
     out : ndarray or Tensor, optional
         Takes the result.
 
@@ -97,7 +97,7 @@ def im2col(
         array.dtype,
         args.pair("kernel_size", kernel_size),
         args.pair("stride", stride),
-        args.pair("padding", padding),
+        args.padding(padding),
         args.pair("dilation", dilation),
     )
     columns = args.output("out", out, planned.shape, planned.dtype)

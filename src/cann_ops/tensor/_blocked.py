@@ -26,6 +26,7 @@ class _Layout(NamedTuple):
     stored: str
     # How many leading letters of `stored` make up the first storage axis.
     merged: int = 1
+    c0: int | None = None  # if the format's name fixes it
 
 
 _LAYOUTS = {
@@ -33,21 +34,18 @@ _LAYOUTS = {
     Format.NDC1HWC0: _Layout("ncdhw", "ndChwc"),
     Format.FRACTAL_NZ: _Layout("nc", "CNnc"),
     Format.FRACTAL_Z: _Layout("nchw", "ChwNnc", merged=3),
-}
+    Format.FRACTAL_Z_3D: _Layout("ncdhw", "dChwNnc", merged=4),
+} | {Format[f"FRACTAL_NZ_C0_{c0}"]: _Layout("nc", "CNnc", c0=c0) for c0 in (2, 4, 8, 16, 32)}
+MATRICES = frozenset(format for format, layout in _LAYOUTS.items() if layout.logical == "nc")
+WEIGHTS = frozenset({Format.FRACTAL_Z, Format.FRACTAL_Z_3D})
 
 
 class Blocking:
     """How a channels-first shape is stored in one blocked format."""
 
     def __init__(self, format: Format, shape: tuple[int, ...], c0: int) -> None:
+        """Any axes before those of the layout are a batch. A vector is one row."""
         layout = _layout(format)
-        if not _fits(format, shape):
-            raise ValueError(
-                f"format {format.name} blocks the axes {layout.logical.upper()}, got shape {shape}"
-            )
-        if c0 < 1:
-            raise ValueError(f"c0 must be at least 1, got {c0}")
-        # FRACTAL_NZ takes any batch axes before its matrix, and a vector as one row.
         self._shape = (1, *shape) if len(shape) == 1 else shape
         batch = self._shape[: -len(layout.logical)]
         sizes = dict(zip(layout.logical, self._shape[len(batch) :], strict=True))
@@ -103,6 +101,77 @@ class Blocking:
                 yield self._tiles(storage)[(*before, slice(-1, None), slice(used, None))]
 
 
+class GroupedBlocking:
+    """A grouped convolution's weights. Each run of groups is one block-diagonal weight.
+
+    A run is the fewest groups that fill whole blocks. Runs follow along the first storage axis.
+    """
+
+    def __init__(self, format: Format, shape: tuple[int, ...], c0: int, groups: int) -> None:
+        outputs, inputs = shape[0] // groups, shape[1]
+        filling = math.lcm(
+            c0 // math.gcd(c0, inputs), _FRACTAL_ROWS // math.gcd(_FRACTAL_ROWS, outputs)
+        )
+        self._run = min(groups, filling)
+        self._by_group = groups, outputs, *shape[1:]
+        self._wide = -(-groups // self._run), self._run * outputs, self._run * inputs, *shape[2:]
+        self._runs = Blocking(format, self._wide, c0)
+        runs, first, *rest = self._runs.storage_shape
+        self.storage_shape = runs * first, *rest
+
+    def block(self, logical: Array) -> Array:
+        wide = (
+            logical.reshape(self._wide) if self._run == 1 else np.zeros(self._wide, logical.dtype)
+        )
+        for diagonal, piece in self._pieces(wide, logical):
+            copy_into(diagonal, piece)
+        return self._runs.block(wide).reshape(self.storage_shape)
+
+    def unblock(self, storage: Array, logical: Array) -> None:
+        wide = (
+            logical.reshape(self._wide) if self._run == 1 else np.empty(self._wide, logical.dtype)
+        )
+        self._runs.unblock(storage, wide)
+        for diagonal, piece in self._pieces(wide, logical):
+            copy_into(piece, diagonal)
+
+    def _pieces(self, wide: Array, logical: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield matching views of both, for the whole runs and for the rest."""
+        groups, outputs, inputs, *taps = self._by_group
+        if self._run == 1:
+            return
+        squares = wide.reshape(len(wide), self._run, outputs, self._run, inputs, *taps)
+        diagonals = squares.diagonal(0, 1, 3)
+        diagonals.flags.writeable = True
+        for run, indices in _runs(groups, self._run):
+            diagonal = np.moveaxis(diagonals, -1, 1)[indices]
+            yield diagonal, logical.reshape(self._by_group)[run].reshape(diagonal.shape)
+
+
+def blocking(
+    format: Format, shape: tuple[int, ...], c0: int, groups: int = 1
+) -> Blocking | GroupedBlocking:
+    """Check that a channels-first shape can be stored so."""
+    layout = _layout(format)
+    if len(shape) != len(layout.logical) and not (shape and format in MATRICES):
+        raise ValueError(
+            f"format {format.name} blocks the axes {layout.logical.upper()}, got shape {shape}"
+        )
+    if c0 < 1 or layout.c0 not in (None, c0):
+        raise ValueError(f"c0 must be {layout.c0 or 'at least 1'} for {format.name}, got {c0}")
+    if groups == 1:
+        return Blocking(format, shape, c0)
+    if format not in WEIGHTS:
+        raise ValueError(f"groups must be 1 for format {format.name}, got {groups}")
+    if groups < 1 or shape[0] % groups:
+        raise ValueError(f"groups must divide the {shape[0]} output channels, got {groups}")
+    return GroupedBlocking(format, shape, c0, groups)
+
+
+def default_c0(format: Format, itemsize: int) -> int:
+    return _layout(format).c0 or BLOCK_BYTES // itemsize
+
+
 def _runs(size: int, block: int | None) -> list[tuple[slice, tuple[slice, ...]]]:
     """Split an axis into its whole blocks and the rest, as (logical slice, slices of the tiles)."""
     if block is None:
@@ -123,20 +192,15 @@ def _layout(format: Format) -> _Layout:
     return _LAYOUTS[format]
 
 
-def _fits(format: Format, shape: tuple[int, ...]) -> bool:
-    if format == Format.FRACTAL_NZ:
-        return len(shape) > 0
-    return format in _LAYOUTS and len(shape) == len(_LAYOUTS[format].logical)
-
-
-def is_storage_of(format: Format, shape: tuple[int, ...], storage_shape: tuple[int, ...]) -> bool:
+def is_storage_of(
+    format: Format, shape: tuple[int, ...], storage_shape: tuple[int, ...], groups: int = 1
+) -> bool:
     """Tell whether `storage_shape` is what `format` makes of a channels-first `shape`."""
-    c0 = storage_shape[-1] if storage_shape else 0
-    return (
-        _fits(format, shape)
-        and c0 > 0
-        and Blocking(format, shape, c0).storage_shape == storage_shape
-    )
+    try:
+        c0 = storage_shape[-1] if storage_shape else 0
+        return blocking(format, shape, c0, groups).storage_shape == storage_shape
+    except ValueError:
+        return False
 
 
 def padded_shape(format: Format, storage_shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -151,5 +215,6 @@ def padded_shape(format: Format, storage_shape: tuple[int, ...]) -> tuple[int, .
             return shape
     raise ValueError(
         f"the logical shape of {format.name} data does not follow from its shape {storage_shape}; "
-        "make the Tensor with the logical view_shape and the blocked storage_shape"
+        "make the Tensor with the logical view_shape, its view_format, any groups, and the "
+        "blocked storage_shape"
     )

@@ -6,12 +6,20 @@ from cann_ops._core import Array, copy_into
 
 from ._types import FLOATING, data_type
 
+_COPIED_AT_ONCE = 1 << 16  # elements
+
 
 def cast_into(destination: Array, source: Array) -> None:
     """Convert `source` into `destination`, which has its shape and does not overlap it."""
     if source.dtype.kind == "c" and destination.dtype.kind not in "cb":
         source = source.real
     floating = data_type(source.dtype) in FLOATING
+    needs_copies = floating and (source.itemsize == 1 or destination.dtype.kind in "iu")
+    if needs_copies and source.size > _COPIED_AT_ONCE:
+        axis = next(axis for axis, length in enumerate(source.shape) if length > 1)
+        for half in zip(*[np.array_split(a, 2, axis) for a in (destination, source)], strict=True):
+            cast_into(*half)
+        return
     with np.errstate(all="ignore"):
         if floating and source.itemsize == 1:
             # Exact, and ml_dtypes lacks some of the direct casts.

@@ -8,6 +8,8 @@ from cann_ops._core import Array
 class Format(IntEnum):
     """A layout label, with the name and number it has in CANN's ``aclFormat``.
 
+    DHWCN is not there, and has the number that CANN's graph engine gives it.
+
     Examples
     --------
     >>> Format.NDC1HWC0
@@ -25,6 +27,7 @@ class Format(IntEnum):
     NDHWC = 27
     FRACTAL_NZ = 29
     NCDHW = 30
+    DHWCN = 31
     NDC1HWC0 = 32
     FRACTAL_Z_3D = 33
     NC = 35
@@ -48,6 +51,7 @@ _RANKS = {
     Format.FRACTAL_Z_3D: 4,
     Format.NCDHW: 5,
     Format.NDHWC: 5,
+    Format.DHWCN: 5,
     Format.NC1HWC0: 5,
     Format.NC1HWC0_C04: 5,
     Format.NDC1HWC0: 6,
@@ -58,6 +62,7 @@ PERMUTED = {
     Format.NHWC: (0, 2, 3, 1),
     Format.HWCN: (2, 3, 1, 0),
     Format.NDHWC: (0, 2, 3, 4, 1),
+    Format.DHWCN: (2, 3, 4, 1, 0),
 }
 
 
@@ -78,6 +83,10 @@ def channels_first_axes(format: Format, shape: tuple[int, ...]) -> list[int]:
     check_rank(format, shape)
     order = PERMUTED.get(format, range(len(shape)))
     return [order.index(axis) for axis in range(len(shape))]
+
+
+def channels_first_shape(format: Format, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(shape[axis] for axis in channels_first_axes(format, shape))
 
 
 def channels_first(format: Format, array: Array) -> Array:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from cann_ops._core import Array, Shape
 
-from ._blocked import is_storage_of
-from ._formats import Format
+from ._blocked import MATRICES, is_storage_of
+from ._formats import BLOCKED, PERMUTED, Format, channels_first_shape
 from ._types import DataType, data_type, numpy_dtype
 from ._views import as_bytes, reach, row_major, strided_view
 
@@ -22,6 +22,7 @@ class Header(NamedTuple):
     # True if the view shape is logical and the data is its blocked form. A tensor that merely has
     # a blocked label is an ordinary view, whose own axes are the blocked ones.
     converted: bool = False
+    groups: int = 1
 
 
 def header_of(array: Array, format: Format) -> Header:
@@ -40,11 +41,37 @@ def header_of(array: Array, format: Format) -> Header:
 
 
 def blocked_header(
-    storage: Array, format: Format, view_shape: Shape, view_format: Format
+    storage: Array, format: Format, view_shape: Shape, view_format: Format, groups: int
 ) -> Header:
     """Describe the blocked form of a logical shape."""
     dtype, strides = data_type(storage.dtype), row_major(view_shape)
-    return Header(view_shape, storage.shape, strides, 0, dtype, view_format, format, converted=True)
+    return Header(view_shape, storage.shape, strides, 0, dtype, view_format, format, True, groups)
+
+
+def _label_of_view(
+    shape: Shape, format: Format, storage_shape: Shape | None, stated: Format | None, groups: int
+) -> Format | None:
+    """The label under which the storage is the blocked form of this shape, if there is one."""
+
+    def fits(label: Format) -> bool:
+        if label in PERMUTED and (format in MATRICES or len(PERMUTED[label]) != len(shape)):
+            return False
+        logical = shape if label == format else channels_first_shape(label, shape)
+        return is_storage_of(format, logical, storage_shape or (), groups)
+
+    if stated not in (None, format):
+        if stated not in BLOCKED and fits(stated):
+            return stated
+    elif fits(format):
+        return format
+    elif len(fitting := list(filter(fits, PERMUTED))) == 1:
+        return fitting[0]
+    elif groups == 1:
+        return None
+    raise ValueError(
+        f"storage_shape must be the {format.name} form of shape {shape}, with view_format "
+        f"{getattr(stated, 'name', None)} and groups {groups}, got {storage_shape}"
+    )
 
 
 def borrow(
@@ -55,14 +82,29 @@ def borrow(
     offset: int,
     format: Format,
     storage_shape: Shape | None,
+    view_format: Format | None,
+    groups: int,
 ) -> tuple[Header, Array]:
     """Lay a view over a buffer; return its header and the array that holds its data."""
     memory, element = as_bytes("buffer", buffer), numpy_dtype(dtype)
     dense = offset == 0 and strides == row_major(shape)
-    converted = storage_shape is not None and is_storage_of(format, shape, storage_shape)
+    label = None
+    if format in BLOCKED or view_format is not None or groups != 1:
+        label = _label_of_view(shape, format, storage_shape, view_format, groups)
+    converted = label is not None
     if storage_shape is None:
         storage_shape = shape if dense else (memory.size // element.itemsize,)
-    header = Header(shape, storage_shape, strides, offset, dtype, format, format, converted)
+    header = Header(
+        shape,
+        storage_shape,
+        strides,
+        offset,
+        dtype,
+        format if label is None else label,
+        format,
+        converted,
+        groups,
+    )
 
     needed = math.prod(storage_shape) * element.itemsize
     if needed > memory.size:

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
 MAX_RANK = 8  # Of CANN's Transpose, Cat and Stack.
-_PICKLE_VERSION = 1
 
 
 class Tensor:
@@ -45,8 +44,13 @@ class Tensor:
         The view's first element, counted from the start of `buffer`.
     format : Format
     storage_shape : sequence of int, optional
-        Bounds the view. To wrap blocked data, give the blocked shape here and the logical,
-        channels-first one as `view_shape`.
+        Bounds the view. To wrap blocked data, give the blocked shape here and the logical one as
+        `view_shape`.
+    view_format : Format, optional
+        For blocked data, the order of `view_shape`. By default channels first if that fits
+        `storage_shape`, and else the one order that does.
+    groups : int
+        For blocked weights, as in `to_format`.
 
     Examples
     --------
@@ -69,6 +73,8 @@ class Tensor:
         offset: int = 0,
         format: int = Format.ND,
         storage_shape: Sequence[int] | None = None,
+        view_format: int | None = None,
+        groups: int = 1,
     ) -> None:
         shape = sizes("view_shape", view_shape)
         self._header, self._array = borrow(
@@ -79,6 +85,8 @@ class Tensor:
             integer("offset", offset),
             Format(format),
             None if storage_shape is None else sizes("storage_shape", storage_shape),
+            None if view_format is None else Format(view_format),
+            integer("groups", groups),
         )
 
     @staticmethod
@@ -163,6 +171,11 @@ class Tensor:
         shape = self.storage_shape if self._header.converted else self.view_shape
         return shape[-1] if shape and self.storage_format in BLOCKED else None
 
+    @property
+    def groups(self) -> int:
+        """The groups of the convolution whose weights are blocked here, or 1."""
+        return self._header.groups
+
     def numpy(self) -> Array:
         """Return the view, or a blocked tensor's storage, as an array that shares its memory."""
         # A new array object, so that setting its shape or dtype cannot reach this tensor.
@@ -233,16 +246,18 @@ class Tensor:
         check_rank(label, array.shape)
         return _assemble(self._header._replace(view_format=label, storage_format=label), array)
 
-    def to_format(self, format: int, c0: int | None = None) -> Tensor:
+    def to_format(self, format: int, c0: int | None = None, groups: int = 1) -> Tensor:
         """Return a copy in another layout, or this tensor if it has that layout.
 
         Parameters
         ----------
         format : Format
-            NC1HWC0, NDC1HWC0, FRACTAL_NZ, FRACTAL_Z or a plain format. ND counts as channels
-            first. Blocking pads with zeros and keeps `view_shape` and `view_format`.
+            Any but NC1HWC0_C04. ND counts as channels first, except that weights need a label.
+            Blocking pads with zeros and keeps `view_shape` and `view_format`.
         c0 : int, optional
             The channels in a block; by default, as many as fill 32 bytes.
+        groups : int
+            For FRACTAL_Z and FRACTAL_Z_3D, those of the convolution.
 
         Examples
         --------
@@ -251,9 +266,10 @@ class Tensor:
         (1, 2, 4, 4, 16)
         """
         target, block = Format(format), None if c0 is None else integer("c0", c0)
-        if target == self.storage_format and block in (None, self.c0):
+        groups = integer("groups", groups)
+        if target == self.storage_format and block in (None, self.c0) and groups == self.groups:
             return self
-        return _assemble(*convert(self._header, self.numpy(), target, block))
+        return _assemble(*convert(self._header, self.numpy(), target, block, groups))
 
     def copy_from(self, source: Tensor) -> Tensor:
         """Write `source` through this view and return this tensor, as CANN's ViewCopy does.
@@ -270,6 +286,7 @@ class Tensor:
         into, values = self.numpy(), source.numpy()
         if self._header.converted or source._header.converted:
             agree = source.storage_format == self.storage_format and values.shape == into.shape
+            agree = agree and source.groups == self.groups
         else:
             agree = source.storage_format in (self.storage_format, Format.ND)
         if not agree:
@@ -292,7 +309,9 @@ class Tensor:
         blocked_shape = self.storage_shape if self._header.converted else None
         labels = int(self.dtype), int(self.view_format), int(self.storage_format)
         data = self.contiguous().numpy().tobytes()
-        return _restore, (_PICKLE_VERSION, data, self.view_shape, blocked_shape, *labels)
+        fields = data, self.view_shape, blocked_shape, *labels
+        # Version 2 adds the groups. Without them, an earlier release can still open it.
+        return _restore, (1, *fields) if self.groups == 1 else (2, *fields, self.groups)
 
     def __repr__(self) -> str:
         text = f"view_shape={self.view_shape}, dtype={self.dtype.name}"
@@ -305,13 +324,17 @@ class Tensor:
             text += f", storage_format={self.storage_format.name}"
         if self.storage_shape != self.view_shape:
             text += f", storage_shape={self.storage_shape}"
+        if self.groups != 1:
+            text += f", groups={self.groups}"
         return f"Tensor({text})"
 
     def _holding(self, array: Array) -> Tensor:
         """Return a tensor with this one's labels over `array`, which stands for `numpy()`."""
         if not self._header.converted:
             return Tensor.from_numpy(array, self.view_format)
-        header = blocked_header(array, self.storage_format, self.view_shape, self.view_format)
+        header = blocked_header(
+            array, self.storage_format, self.view_shape, self.view_format, self.groups
+        )
         return _assemble(header, array)
 
     def _plain(self, method: str) -> Array:
@@ -346,14 +369,15 @@ def _copy(array: Array) -> Array:
 
 def _restore(version: int, *fields: Any) -> Tensor:
     """Open a pickle. Every version ever written must stay readable here."""
-    if version != _PICKLE_VERSION:
+    if version not in (1, 2):
         raise ValueError(f"this Tensor's pickle has version {version}; it needs a newer cann_ops")
-    data, view_shape, blocked_shape, dtype, view_format, storage_format = fields
+    data, view_shape, blocked_shape, dtype, view_format, storage_format = fields[:6]
+    groups = fields[6] if version == 2 else 1
     stored = Tensor(bytearray(data), blocked_shape or view_shape, dtype, format=storage_format)
     if blocked_shape is None:
         return stored
     array = stored.numpy()
-    header = blocked_header(array, stored.storage_format, view_shape, Format(view_format))
+    header = blocked_header(array, stored.storage_format, view_shape, Format(view_format), groups)
     return _assemble(header, array)
 
 

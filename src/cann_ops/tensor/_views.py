@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cann_ops._core import Array, Shape
+from cann_ops._core import Array, Shape, integer
 
 from ._masks import refuse_masked
 from ._messages import conversion, wrong_type
@@ -24,7 +23,7 @@ def integers(name: str, values: Any) -> Shape:
     try:
         if len(values) > _MAX_AXES:
             raise ValueError(f"{name} must have at most {_MAX_AXES} entries, got {len(values)}")
-        return tuple(operator.index(value) for value in values)
+        return tuple([integer(name, value) for value in values])
     except TypeError:
         raise TypeError(f"{name} must be a sequence of integers, got {values!r}") from None
 

@@ -232,7 +232,8 @@ def unfold(cnp.ndarray x, cnp.ndarray out, down, across, bint streams, int threa
     job.patches = (
         job.x.stride[3] == itemsize and job.across.pad == 0 and job.across.dilation == 1
         and job.across.stride > 2 and job.across.taps * itemsize >= PART
-        and job.across.outputs * itemsize >= PART)
+        and job.across.outputs * itemsize >= PART
+        and input_at(&job.across, job.across.outputs - 1, job.across.taps - 1) < job.across.length)
 
     job.block[0] = bounded(UNFOLD_BLOCK_BYTES // (plane_bytes * min(taps, 9)), 1, channels)
     if job.channels_inner:

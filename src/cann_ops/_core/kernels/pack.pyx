@@ -199,6 +199,43 @@ cdef bint equal_types(cnp.ndarray a, cnp.ndarray b) noexcept:
     return cnp.PyArray_EquivArrTypes(a, b)
 
 
+cdef void copy_axes(
+    char* target, const int64_t* steps, const char* source, cnp.ndarray array, int axis
+) noexcept:
+    """From this axis on. At least two are left."""
+    cdef int64_t i, length = cnp.PyArray_DIM(array, axis), step = cnp.PyArray_STRIDE(array, axis)
+    if axis + 2 < cnp.PyArray_NDIM(array):
+        for i in range(length):
+            copy_axes(target + i * steps[axis], steps, source + i * step, array, axis + 1)
+    else:
+        copy_plane(plane(target, steps[axis], steps[axis + 1]),
+                   plane(<char*>source, step, cnp.PyArray_STRIDE(array, axis + 1)), length,
+                   cnp.PyArray_DIM(array, axis + 1), cnp.PyArray_ITEMSIZE(array))
+
+
+cdef int copy_small(
+    const Pack* job, const Strip* strip, cnp.ndarray array, cnp.ndarray out, int axis
+) except -1:
+    """Fill the strip of an input that is no matrix of the result's type."""
+    cdef Plane source, target = moved(job.out, 0, strip.start)
+    cdef int64_t steps[64]
+    cdef int64_t step = job.itemsize
+    cdef int a
+    PyErr_CheckSignals()
+    if not equal_types(array, out):
+        if cnp.PyArray_ISBOOL(array):
+            array = array.view("u1") != 0  # ml_dtypes would convert the byte.
+        array = array.astype(out.dtype, order="C")
+    if as_plane(array, axis, &source):
+        copy_plane(target, source, job.rows, strip.stop - strip.start, job.itemsize)
+        return 0
+    for a in range(cnp.PyArray_NDIM(array) - 1, -1, -1):
+        steps[a] = step = job.out.row if a == axis - 1 else step
+        step *= cnp.PyArray_DIM(array, a)
+    copy_axes(target.data, steps, cnp.PyArray_BYTES(array), array, 0)
+    return 0
+
+
 def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
     """Fill the dense, non-empty result, which meets no input.
 
@@ -209,10 +246,9 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
     cdef Strip* strip
     cdef cnp.ndarray array
     cdef int64_t width, start = 0
-    cdef bint same_type
+    cdef bint any_matrix = False
     assert cnp.PyArray_IS_C_CONTIGUOUS(out) and cnp.PyArray_SIZE(out)
-    dtype = out.dtype
-    left, copies = [], []
+    left = []
     job.itemsize, job.count = cnp.PyArray_ITEMSIZE(out), 0
     job.cols = elements_from(out, axis)
     job.rows = elements_from(out, 0) // job.cols
@@ -227,23 +263,27 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
                 continue
             strip = &job.strips[job.count]
             strip.start, strip.stop = start, start + width
-            same_type = equal_types(array, out)
-            if (job.rows * width * job.itemsize <= SMALL_ARRAY
-                    and not (same_type and as_plane(array, axis, &strip.source))):
-                PyErr_CheckSignals()
-                if cnp.PyArray_ISBOOL(array):
-                    array = array.view("u1") != 0  # ml_dtypes would convert the byte.
-                array, same_type = array.astype(dtype, order="C"), True
-                copies.append(array)
-            if not (same_type and as_plane(array, axis, &strip.source)):
+            if equal_types(array, out) and as_plane(array, axis, &strip.source):
+                any_matrix = True
+            else:
                 strip.source.data = NULL
-                left.append((array, start))
             start += width
             job.count += 1
         assert start == job.cols
         job.woven, job.streams = woven_width(&job), streams
         choose_blocks(&job, threads)
-        run_tasks(pack_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads, 0)
+        if any_matrix:
+            run_tasks(pack_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads, 0)
+        strip = job.strips
+        for array in arrays:
+            if elements_from(array, axis) == 0:
+                continue
+            if strip.source.data == NULL:
+                if job.rows * (strip.stop - strip.start) * job.itemsize <= SMALL_ARRAY:
+                    copy_small(&job, strip, array, out, axis)
+                else:
+                    left.append((array, strip.start))
+            strip += 1
     finally:
         PyMem_Free(job.strips)
     return left

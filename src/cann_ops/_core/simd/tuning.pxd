@@ -29,7 +29,7 @@ cdef enum:
     PACK_BLOCK_ROWS = 16  # at least, so that a narrow strip repays its call
     TRANSPOSED_STRIPS = 64  # in a block, at most
     WIDE_STRIP = 512  # bytes
-    SMALL_ARRAY = 16384  # bytes up to which an awkward input is cheaper to copy first
+    SMALL_ARRAY = 16384  # bytes up to which an awkward input is copied without Python
 
     # im2col and col2im
     UNFOLD_TASK_BYTES = 131072
