@@ -18,6 +18,17 @@ jobs:
           python-version: "3.11"
       - run: .ci/run
 
+  speed:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: tools/check speed ${{ github.event.pull_request.base.sha || github.event.before }}
+
   wheels:
     strategy:
       fail-fast: false

@@ -6,16 +6,20 @@ know of one convention only.
 
 from benchmarks.cases.attention import Attention, AttentionStep
 from benchmarks.cases.base import Case, as_arrays, nbytes
+from benchmarks.cases.cann import Aclnn, Blocking, DeformColumns
 from benchmarks.cases.deform import DeformConv, DeformStep
 from benchmarks.cases.movement import Col2im, Im2col, Pack, ToFormat
 from benchmarks.cases.resampling import MapCoordinates, Resampling, Resize, Warp
 from benchmarks.cases.sampling import GridSample, GridSampleBackward
 
 __all__ = [
+    "Aclnn",
     "Attention",
     "AttentionStep",
+    "Blocking",
     "Case",
     "Col2im",
+    "DeformColumns",
     "DeformConv",
     "DeformStep",
     "GridSample",

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 import cann_ops
-from benchmarks import inputs
 from benchmarks.cases.base import OFFSET_DEVIATION, TIES, TOLERANCE, Case, nbytes
+from benchmarks.helpers import inputs
 
 
 class Attention(Case):

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 import cann_ops
-from benchmarks import inputs
 from benchmarks.cases.base import TOLERANCE, Case
+from benchmarks.helpers import inputs
 from cann_ops import Format, Tensor
 
 

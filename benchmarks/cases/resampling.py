@@ -6,8 +6,8 @@ from importlib import import_module
 import numpy as np
 
 import cann_ops
-from benchmarks import inputs, transforms
 from benchmarks.cases.base import TIES, TOLERANCE, Case
+from benchmarks.helpers import inputs, transforms
 
 
 class Resampling(Case):

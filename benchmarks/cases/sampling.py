@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 import cann_ops
-from benchmarks import inputs
 from benchmarks.cases.base import TIES, TOLERANCE, Case, nbytes
+from benchmarks.helpers import inputs
 
 
 class GridSample(Case):

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 import cann_ops.torch
-from benchmarks import inputs, transforms
 from benchmarks.cases.base import TOLERANCE, Case, nbytes
+from benchmarks.helpers import inputs, transforms
 
 
 class AffineGrid(Case):

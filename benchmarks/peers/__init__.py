@@ -13,7 +13,7 @@ from importlib import import_module
 import numpy as np
 
 import cann_ops
-from benchmarks.forms import forms
+from benchmarks.helpers.forms import forms
 
 ALL = (
     "pytorch",

@@ -6,7 +6,7 @@ import affiners
 import numpy as np
 
 from benchmarks import cases
-from benchmarks.timing import Contender
+from benchmarks.helpers.timing import Contender
 
 FUNCTIONS = {"float32": affiners.affine_transform, "uint8": affiners.affine_transform_u8}
 

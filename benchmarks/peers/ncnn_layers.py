@@ -13,8 +13,8 @@ import numpy as np
 
 import cann_ops
 from benchmarks import cases
+from benchmarks.helpers.timing import Contender
 from benchmarks.peers import is_plain, noted
-from benchmarks.timing import Contender
 
 MAGIC = 7767517
 FLOAT32_TAG = bytes(4)

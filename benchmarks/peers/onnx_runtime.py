@@ -6,8 +6,8 @@ from onnx import helper, numpy_helper
 
 import cann_ops
 from benchmarks import cases
+from benchmarks.helpers.timing import Contender
 from benchmarks.peers import hugging_face, is_plain
-from benchmarks.timing import Contender
 
 onnxruntime.disable_telemetry_events()
 

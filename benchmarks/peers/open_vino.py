@@ -6,8 +6,8 @@ from openvino import opset15 as ops
 
 import cann_ops
 from benchmarks import cases
+from benchmarks.helpers.timing import Contender
 from benchmarks.peers import is_plain
-from benchmarks.timing import Contender
 
 CORE = openvino.Core()
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import cann_ops
 from benchmarks import cases
-from benchmarks.timing import Contender
+from benchmarks.helpers.timing import Contender
 
 cv2.setNumThreads(cann_ops.get_num_threads())
 

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import cases
-from benchmarks.timing import Contender
+from benchmarks.helpers.timing import Contender
 
 FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks import cases
-from benchmarks.timing import Contender
+from benchmarks.helpers.timing import Contender
 
 
 def contenders(case):

@@ -8,9 +8,10 @@ import torchvision
 from torch.nn import functional
 
 import cann_ops
-from benchmarks import cases, inputs
-from benchmarks.models import Model
-from benchmarks.timing import Contender
+from benchmarks import cases
+from benchmarks.cases.models import Model
+from benchmarks.helpers import inputs
+from benchmarks.helpers.timing import Contender
 
 torch.set_num_threads(cann_ops.get_num_threads())
 

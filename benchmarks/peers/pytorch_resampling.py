@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from benchmarks import cases, inputs
+from benchmarks import cases
 from benchmarks.cases.tensors import AffineGrid, WarpStep
+from benchmarks.helpers import inputs
+from benchmarks.helpers.timing import Contender
 from benchmarks.peers.pytorch import contender, tensor
-from benchmarks.timing import Contender
 
 RESIZINGS = {
     (2, "bilinear"): "bilinear",

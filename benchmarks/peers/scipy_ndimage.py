@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks import cases
-from benchmarks.timing import Contender
+from benchmarks.helpers.timing import Contender
 
 
 def contenders(case):

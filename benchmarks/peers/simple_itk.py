@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 import cann_ops
 from benchmarks import cases
-from benchmarks.timing import Contender
+from benchmarks.helpers.timing import Contender
 
 sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(cann_ops.get_num_threads())
 

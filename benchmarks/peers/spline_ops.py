@@ -8,7 +8,7 @@ from splineops.resize import ResizePlan
 
 import cann_ops
 from benchmarks import cases
-from benchmarks.timing import Contender
+from benchmarks.helpers.timing import Contender
 
 os.environ["LSRESIZE_NUM_THREADS"] = str(cann_ops.get_num_threads())
 

@@ -16,8 +16,8 @@ from vtkmodules.vtkImagingCore import (
 
 import cann_ops
 from benchmarks import cases
+from benchmarks.helpers.timing import Contender
 from benchmarks.peers import is_plain
-from benchmarks.timing import Contender
 
 vtkSMPTools.SetBackend("STDThread")
 vtkSMPTools.Initialize(cann_ops.get_num_threads())

@@ -1,7 +1,7 @@
 """Whether a call is done sooner here than by SciPy.
 
 Costs are nanoseconds on one core, since a worker has no more. They are rough, and lean towards
-SciPy; `python -m benchmarks.promise` lists the calls that they misjudge.
+SciPy; `python -m benchmarks promise` lists the calls that they misjudge.
 """
 
 from collections.abc import Callable

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from benchmarks import transforms
 from benchmarks.cases import Resize, Warp
-from benchmarks.series.base import Series, vary
+from benchmarks.cases.series.base import Series, vary
+from benchmarks.helpers import transforms
 
 IMAGE = (360, 480)
 CHANNELS = (1, 2, 3, 4, 5, 8, 16)

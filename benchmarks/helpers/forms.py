@@ -8,7 +8,8 @@ case, and jobs whose point is a layout (im2col, col2im, pack, `to_format`) have 
 import copy
 from itertools import product
 
-from benchmarks import cases, inputs
+from benchmarks import cases
+from benchmarks.helpers import inputs
 
 # The attributes that have a channel axis, then those that only share their type.
 OPERANDS = {

@@ -1,6 +1,5 @@
 """Measure memory, growth with size, fixed overheads, and the gain from threads."""
 
-import argparse
 import subprocess
 import sys
 from functools import partial
@@ -8,12 +7,13 @@ from functools import partial
 import numpy as np
 
 import cann_ops
-from benchmarks import cases, peers, report, transforms
-from benchmarks.memory import extra_memory
-from benchmarks.report import figure, flagged, milliseconds
-from benchmarks.timing import Race, best_times
+from benchmarks import cases, peers
+from benchmarks.helpers import report, transforms
+from benchmarks.helpers.memory import extra_memory
+from benchmarks.helpers.report import figure, flagged, milliseconds
+from benchmarks.helpers.timing import Race, best_times
+from benchmarks.helpers.yardsticks import plain_copy
 from benchmarks.workloads import ARRAY_ROWS, MI, select
-from benchmarks.yardsticks import plain_copy
 
 TEN_TIMES = {
     "portrait-warp": {"shape": (1, 32, 40, 128, 128)},
@@ -176,17 +176,12 @@ CHECKS = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.limits", description=__doc__)
+def main(parser, given):
     parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of: {', '.join(CHECKS)}")
     report.add_targets_option(parser)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(given)
     names = select(CHECKS, arguments.checks)
     print(f"{report.machine()}.\n")
     for name in names:
         print(f"### {CHECKS[name].__doc__}\n", flush=True)
         report.print_measured(*CHECKS[name](), arguments.targets)
-
-
-if __name__ == "__main__":
-    main()

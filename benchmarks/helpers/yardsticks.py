@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks.cases import as_arrays, nbytes
-from benchmarks.timing import Contender
+from benchmarks.helpers.timing import Contender
 
 
 def plain_copy(case, result, threads):

@@ -1,6 +1,6 @@
 """The programs, which know nothing of cann_ops. Each returns a step that gives an array.
 
-``python -m benchmarks.programs.whole NAME REPEATS FILE`` saves one's result and best time.
+``python -m benchmarks.cases.programs NAME REPEATS FILE`` saves one's result and best time.
 """
 
 import sys

@@ -5,16 +5,16 @@ Ours is timed both allocating and with out=. Each peer is set against its like, 
 is the lowest of these. A peer whose answer differs is not timed, and the exit status is then 1.
 """
 
-import argparse
 import json
 from pathlib import Path
 
 import cann_ops
-from benchmarks import peers, report
-from benchmarks.report import figure, milliseconds
-from benchmarks.timing import Contender, Race
+from benchmarks import peers
+from benchmarks.helpers import report
+from benchmarks.helpers.report import figure, milliseconds
+from benchmarks.helpers.timing import Contender, Race
+from benchmarks.helpers.yardsticks import plain_copy
 from benchmarks.workloads import ARRAY_ROWS, ROWS, SECTIONS, select
-from benchmarks.yardsticks import plain_copy
 
 TURN = 0.04  # seconds
 
@@ -39,10 +39,6 @@ def measure(row, libraries, rounds):
     yardstick = yardstick_of(row, case, race, libraries)
     race.run(rounds, TURN, beside=[yardstick] if yardstick else [])
     return {
-        "first": row.first,
-        "tuned": row.tuned,
-        "twin": row.twin,
-        "within": row.within,
         "ours": race.allocating.best,
         "ours_out": race.reusing.best if case.takes_out else None,
         "yardstick": yardstick and {"name": yardstick.name, "time": yardstick.best},
@@ -73,22 +69,7 @@ def summary(record):
     return "; ".join(filter(None, parts))
 
 
-def target(record):
-    """Give the least acceptable ratio and the goal, or the row's time over its yardstick's."""
-    if record["twin"]:
-        return f"as {record['twin']}: takes {record['ours_out'] / record['yardstick']['time']:.2f}x"
-    if limit := record["within"]:
-        share = record["ours"] / record["yardstick"]["time"]
-        text = f"at most {limit:g}x the {record['yardstick']['name']}: takes {share:.2f}x"
-        return report.flagged(text, share <= limit)
-    if not record["first"]:
-        return ""
-    ratio = record["peers"][0]["ratio"] if record["peers"] else float("inf")
-    goals = dict.fromkeys([record["first"], record["tuned"]])
-    return " / ".join(report.flagged(f"{goal:g}", ratio >= goal) for goal in goals)
-
-
-def print_results(records, targets):
+def print_results(records):
     lines = []
     for section, rows in SECTIONS.items():
         names = [row.name for row in rows if row.name in records]
@@ -99,31 +80,29 @@ def print_results(records, targets):
             rival = timed(peer) + ("†" if peer and peer["reuses"] else "")
             ratio = f"{peer['ratio']:.2f}" if peer else ""
             yardstick = timed(record["yardstick"])
-            lines.append([name, *our_times(record), rival, yardstick, ratio, target(record)])
+            lines.append([name, *our_times(record), rival, yardstick, ratio])
     print(f"{report.machine()}. Best times, in milliseconds.")
     print("A peer marked † reuses its output and meets our `out=`; the others allocate.")
     print("A layout or type in brackets is one that the peer was given, converted beforehand.\n")
     header = ["Row", "Ours", "Ours, `out=`", "Fastest peer", "Yardstick", "Ratio"]
-    report.print_measured(header, lines, targets)
+    report.print_table(header, lines)
 
 
-def parse_arguments():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.race", description=__doc__)
+def parse_arguments(parser, given):
     parser.add_argument("rows", nargs="*", metavar="ROW", help="a name or a glob; default: all")
     parser.add_argument(
         "--threads", type=report.positive, default=cann_ops.get_num_threads(), metavar="N"
     )
     parser.add_argument("--rounds", type=report.positive, default=5, metavar="N")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every contender's time")
-    report.add_targets_option(parser)
     exclusive = parser.add_mutually_exclusive_group()
     exclusive.add_argument("--ours-only", action="store_true", help="no peers and no PyTorch rows")
     exclusive.add_argument("--chart", type=Path, metavar="FILE", help="draw the ratios (svg, png)")
-    return parser.parse_args()
+    return parser.parse_args(given)
 
 
-def main():
-    arguments = parse_arguments()
+def main(parser, given):
+    arguments = parse_arguments(parser, given)
     names = select(ARRAY_ROWS if arguments.ours_only else ROWS, arguments.rows)
     cann_ops.set_num_threads(arguments.threads)
     libraries = {} if arguments.ours_only else peers.load(peers.ALL)
@@ -131,18 +110,14 @@ def main():
     for number, name in enumerate(names, 1):
         records[name] = measure(ROWS[name], libraries, arguments.rounds)
         report.progress(f"[{number}/{len(names)}] {name}: {summary(records[name])}")
-    print_results(records, arguments.targets)
+    print_results(records)
     if arguments.json:
         results = {"machine": report.machine(), "rows": records}
         arguments.json.write_text(json.dumps(results, indent=1) + "\n")
     if arguments.chart:
-        from benchmarks.charts import draw_ratios  # Matplotlib is slow to import
+        from benchmarks.helpers.charts import draw_ratios  # Matplotlib is slow to import
 
         draw_ratios(records, report.machine(), arguments.chart)
     wrong = [f"{peer} on {name}" for name in names for peer in records[name]["disagreeing"]]
     if wrong:
         raise SystemExit(f"Answers differ from ours: {'; '.join(wrong)}")
-
-
-if __name__ == "__main__":
-    main()

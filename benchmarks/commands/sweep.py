@@ -5,18 +5,19 @@ things varied, so peers get the very arrays that we do. A peer whose answer diff
 and the exit status is then 1.
 """
 
-import argparse
 from itertools import groupby
 from pathlib import Path
 
-from benchmarks import peers, report
-from benchmarks.report import figure, milliseconds
-from benchmarks.series import GROUPS, SERIES
-from benchmarks.timing import Race
+from benchmarks import peers
+from benchmarks.cases.series import GROUPS, SERIES
+from benchmarks.helpers import report
+from benchmarks.helpers.report import figure, milliseconds
+from benchmarks.helpers.timing import Race
 from benchmarks.workloads import select
 
 SHORTEST = 100e-6  # seconds; below this, a call's overhead matters more than its kernel
 TURN = 0.005
+PEERS = "pytorch", "pytorch_resampling", "plain_numpy", "opencv"
 # One short round is mostly noise, so a point that it finds close gets more.
 CLOSE, SECOND_LOOK_ROUNDS = 1.3, 2
 
@@ -43,8 +44,7 @@ def measure(case, libraries):
     }
 
 
-def parse_arguments():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
+def parse_arguments(parser, given):
     parser.add_argument(
         "names",
         nargs="*",
@@ -53,7 +53,8 @@ def parse_arguments():
     )
     parser.add_argument("--list", action="store_true", help="print the series' names and stop")
     parser.add_argument("--plot", type=Path, metavar="DIR", help="plot time per unit of work")
-    return parser.parse_args()
+    parser.add_argument("--ours-only", action="store_true", help="no peers")
+    return parser.parse_args(given)
 
 
 def ratio(record):
@@ -70,7 +71,7 @@ def sweep(name, libraries):
 
 
 def plot(curves, folder):
-    from benchmarks.charts import draw_sweep  # Matplotlib is slow to import
+    from benchmarks.helpers.charts import draw_sweep  # Matplotlib is slow to import
 
     folder.mkdir(parents=True, exist_ok=True)
     for group, names in groupby(curves, lambda name: name.partition("/")[0]):
@@ -78,13 +79,13 @@ def plot(curves, folder):
         draw_sweep(panels, f"{group}: {report.machine()}", folder / f"{group}.png")
 
 
-def main():
-    arguments = parse_arguments()
+def main(parser, given):
+    arguments = parse_arguments(parser, given)
     names = select(SERIES, [name if "/" in name else f"{name}/*" for name in arguments.names])
     if arguments.list:
         print(*names, sep="\n")
         return
-    libraries = peers.load(["pytorch", "pytorch_resampling", "plain_numpy", "opencv"])
+    libraries = peers.load([] if arguments.ours_only else PEERS)
     curves = {name: sweep(name, libraries) for name in names}
     if arguments.plot:
         plot(curves, arguments.plot)
@@ -106,7 +107,3 @@ def main():
         report.print_table(["Point", "Ours, ms", "Peer, ms", "Ratio"], losses)
     if wrong:
         raise SystemExit(f"Answers differ from ours: {'; '.join(wrong)}")
-
-
-if __name__ == "__main__":
-    main()

@@ -4,7 +4,6 @@ Both sides get the same inputs, already rounded to the type. im2col and pack onl
 Splines, resizing and attention are defined by SciPy, PyTorch and transformers, run in float64.
 """
 
-import argparse
 from itertools import chain
 
 import numpy as np
@@ -13,9 +12,11 @@ from scipy import ndimage
 from torch.nn.functional import interpolate
 
 import cann_ops
-from benchmarks import cases, report
-from benchmarks.inputs import FLOAT_TYPES
+from benchmarks import cases
+from benchmarks.helpers import report
+from benchmarks.helpers.inputs import FLOAT_TYPES
 from benchmarks.peers.hugging_face import Attend
+from benchmarks.workloads import select
 from tests import reference
 
 VOLUME, IMAGE = (1, 4, 32, 48, 64), (1, 4, 192, 256)
@@ -114,18 +115,14 @@ def error(result, expected):
     )
 
 
-def main():
-    argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__).parse_args()
-    table = {}
-    for dtype in FLOAT_TYPES:
+def main(parser, given):
+    parser.add_argument("types", nargs="*", metavar="TYPE", help=f"of: {', '.join(FLOAT_TYPES)}")
+    table, types = {}, select(FLOAT_TYPES, parser.parse_args(given).types)
+    for dtype in types:
         report.progress(dtype)
         kinds = (against_references, splines, resizing, attention)
         for title, result, expected in chain(*(kind(dtype) for kind in kinds)):
             table.setdefault(title, []).append(f"{error(result, expected):.1e}")
     print(f"{report.machine()}.")
     print("Largest error against float64, as a share of the largest value, on white noise.\n")
-    report.print_table(["Operator", *FLOAT_TYPES], [[name, *row] for name, row in table.items()])
-
-
-if __name__ == "__main__":
-    main()
+    report.print_table(["Operator", *types], [[name, *row] for name, row in table.items()])

@@ -8,8 +8,8 @@ import torchvision
 from torch import nn
 from torch.nn import functional
 
-from benchmarks import inputs
 from benchmarks.cases.base import TOLERANCE, Case
+from benchmarks.helpers import inputs
 from cann_ops.torch import accelerate
 
 

@@ -1,6 +1,5 @@
 """Time whole programs with and without the switch, and check that their results agree."""
 
-import argparse
 import math
 import subprocess
 import sys
@@ -11,9 +10,9 @@ from contextlib import nullcontext
 import numpy as np
 
 import cann_ops
-from benchmarks import report
-from benchmarks.programs.whole import PROGRAMS
-from benchmarks.report import figure, flagged, milliseconds
+from benchmarks.cases.programs import PROGRAMS
+from benchmarks.helpers import report
+from benchmarks.helpers.report import figure, flagged, milliseconds
 
 GAINS = {"nnunet": 20, "nilearn": 8, "monai": 3, "deformable-detr": 1.8}
 TOLERANCE = 1e-4  # of the largest value
@@ -33,7 +32,7 @@ def error_between(name, ours, theirs):
 def run(name, switch, repeats):
     """Return the result and best time of a program in a process of its own."""
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-        program = "-m", "benchmarks.programs.whole", name, str(repeats), file.name
+        program = "-m", "benchmarks.cases.programs", name, str(repeats), file.name
         subprocess.run([sys.executable, *switch, *program], stdout=sys.stderr, check=True)
         with np.load(file.name) as saved:
             return saved["result"], float(saved["seconds"])
@@ -68,7 +67,7 @@ def small_cell(name, call, options):
 
 
 def small_rows(options):
-    from benchmarks.programs import small
+    from benchmarks.cases import small_calls as small
 
     calls = {side: small.calls(side) for side in small.SIDES}
     yield ["Call: own microseconds, and the change", *[f"{side}x{side}" for side in calls]]
@@ -76,28 +75,18 @@ def small_rows(options):
         yield [name, *[small_cell(name, calls[side][name], options) for side in calls]]
 
 
-def print_table(header, *rows):
-    for cells in header, ["---"] * len(header), *rows:
-        print(f"| {' | '.join(cells)} |")
-    print()
-
-
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.programs", description=__doc__)
+def main(parser, given):
     known = [*PROGRAMS, "small"]
     parser.add_argument("names", nargs="*", default=known, help=f"any of {', '.join(known)}")
     parser.add_argument("--rounds", type=report.positive, default=2, help="turns of each side")
     parser.add_argument("--repeats", type=report.positive, default=5, help="runs in each turn")
     report.add_targets_option(parser)
-    options = parser.parse_args()
+    options = parser.parse_args(given)
     if unknown := set(options.names) - set(known):
         parser.error(f"no such program: {', '.join(sorted(unknown))}")
     if rows := [whole_row(name, options) for name in options.names if name in PROGRAMS]:
         header = ["Program", "Plain, ms", "Under the switch, ms", "Gain", "Largest difference"]
-        print_table(header + options.targets * ["Target"], *rows)
+        report.print_table(header + options.targets * ["Target"], rows)
     if "small" in options.names:
-        print_table(*small_rows(options))
-
-
-if __name__ == "__main__":
-    main()
+        header, *rows = small_rows(options)
+        report.print_table(header, rows)

@@ -5,7 +5,6 @@ over interleaved rounds. Our own threads are set against one thread in each prog
 PyTorch's threads are set against the same two programs without the switch.
 """
 
-import argparse
 import os
 import statistics
 import time
@@ -16,9 +15,10 @@ from functools import partial
 import numpy as np
 
 import cann_ops
-from benchmarks import cases, report
-from benchmarks.compare import Build
-from benchmarks.report import flagged, milliseconds
+from benchmarks import cases
+from benchmarks.helpers import report
+from benchmarks.helpers.builds import Build
+from benchmarks.helpers.report import flagged, milliseconds
 from benchmarks.workloads import select
 
 TURN = 0.4  # seconds: many time slices
@@ -115,13 +115,12 @@ def row(name, pair, lone, options):
     return cells + [ratio(alone / seconds, MOST_ALONE) for seconds in before]
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.sharing", description=__doc__)
+def main(parser, given):
     parser.add_argument("jobs", nargs="*", help="names or patterns; all by default")
     parser.add_argument("--rounds", type=report.positive, default=5)
     parser.add_argument("--other", help="the folder of a build to set a lone program against")
     report.add_targets_option(parser)
-    options = parser.parse_args()
+    options = parser.parse_args(given)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     pair = [Build("This"), Build("This")]
     # One of the pair would remember for a while that it had to share.
@@ -135,7 +134,3 @@ def main():
     print(f"{report.machine()}.\n")
     header = ["Job", "Two at once, ms", "Baseline, ms", "Ratio", "Alone, ms"]
     report.print_table(header + ["Alone, over the other build"] * (len(lone) - 1), rows)
-
-
-if __name__ == "__main__":
-    main()

@@ -13,8 +13,8 @@ from benchmarks.cases import (
     Pack,
     Warp,
 )
-from benchmarks.inputs import FLOAT_TYPES
-from benchmarks.series.base import Series, vary, vary_shape
+from benchmarks.cases.series.base import Series, vary, vary_shape
+from benchmarks.helpers.inputs import FLOAT_TYPES
 
 # Just below, at and above each multiple of a vector or a register tile.
 CHANNELS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65, 127, 128, 130)

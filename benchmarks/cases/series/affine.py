@@ -1,7 +1,7 @@
 """Series of the affine transforms in `cann_ops.torch`."""
 
+from benchmarks.cases.series.base import Series, vary
 from benchmarks.cases.tensors import AffineGrid, WarpStep
-from benchmarks.series.base import Series, vary
 
 GROUPS = {
     "affine": [

@@ -1,4 +1,4 @@
-"""A process of `benchmarks.compare` or `benchmarks.sharing`, with one build and one row at a time.
+"""A process of `compare` or `sharing`, with one build and one row at a time.
 
 Its argument, if any, is the folder of the build. Each line of input is a JSON list of a command
 and its arguments, and each line of output a JSON object with a "value" or an "error".
@@ -6,6 +6,7 @@ and its arguments, and each line of output a JSON object with a "value" or an "e
 
 import hashlib
 import json
+import math
 import sys
 from importlib.machinery import PathFinder
 
@@ -15,12 +16,12 @@ class Commands:
 
     def describe(self):
         import cann_ops
-        from benchmarks import report
+        from benchmarks.helpers import report
 
         return f"`{cann_ops.__path__[0]}`: {report.machine()}"
 
     def load(self, name):
-        from benchmarks.timing import Race, rest
+        from benchmarks.helpers.timing import Race, rest
         from benchmarks.workloads import ARRAY_ROWS
 
         self.contender = None  # frees the last row before the next is made
@@ -28,21 +29,22 @@ class Commands:
         rest()
 
     def turn(self, seconds):
-        """Take a turn, and return the row's best time so far."""
-        from benchmarks.timing import rest, take_turn
+        """Take a turn, and return its best time."""
+        from benchmarks.helpers.timing import rest, take_turn
 
+        self.contender.best = math.inf
         take_turn(self.contender, seconds)
         rest()  # the other worker cannot tell whether our threads still spin
         return self.contender.best
 
     def load_job(self, name):
-        from benchmarks.sharing import JOBS
+        from benchmarks.commands.sharing import JOBS
 
         self.job = JOBS[name]()
 
     def loop(self, *settings):
-        from benchmarks.sharing import mean_time
-        from benchmarks.timing import rest
+        from benchmarks.commands.sharing import mean_time
+        from benchmarks.helpers.timing import rest
 
         seconds = mean_time(self.job, *settings)
         rest()

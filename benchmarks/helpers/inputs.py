@@ -46,7 +46,9 @@ def smooth_noise(rng, count, shape):
     for size in shape:
         distance = np.linspace(0, KNOTS - 1, size) - np.arange(KNOTS)[:, None]
         hats = np.maximum(1 - np.abs(distance), 0).astype(np.float32)
-        field = np.tensordot(field, hats, axes=(1, 0))
+        field = np.einsum(
+            "ik...,kj->i...j", field, hats, order="C"
+        )  # BLAS would leave threads spinning.
     return field
 
 

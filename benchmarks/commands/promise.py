@@ -5,7 +5,6 @@ of several interleaved rounds. A call counts as slowed if it loses a fifth, and 
 operator, even over four times as many rounds.
 """
 
-import argparse
 import importlib
 import time
 import warnings
@@ -14,7 +13,7 @@ from collections import defaultdict
 import numpy as np
 
 import cann_ops
-from benchmarks import report
+from benchmarks.helpers import report
 from tests.switch.promise import outcome, switched
 
 DRAWS = {"scipy": "tests.switch.scipy_draws", "torch": "tests.torch.draws"}
@@ -46,12 +45,11 @@ def timed(call, rounds):
     return theirs, ours, loses, ", ".join(dict.fromkeys(reason or "served" for _, reason in offers))
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.promise", description=__doc__)
+def main(parser, given):
     parser.add_argument("library", choices=DRAWS)
     parser.add_argument("--calls", type=report.positive, default=1200)
     parser.add_argument("--rounds", type=report.positive, default=2)
-    options = parser.parse_args()
+    options = parser.parse_args(given)
     warnings.simplefilter("ignore")
     draw = importlib.import_module(DRAWS[options.library]).draw
     by_function, slowed = defaultdict(list), []
@@ -72,7 +70,3 @@ def main():
     print(f"{report.machine()}.\n")
     report.print_table(["Function", "Calls", "Served", "Slowed", "Gain of all together"], rows)
     report.print_table(["Slowed", "Plain, ms", "Switched, ms", "Verdict", "Call"], slowed)
-
-
-if __name__ == "__main__":
-    main()

@@ -3,7 +3,6 @@
 Volumes are uint16 noise in Zarr's default compression, and every job is Zarr to Zarr.
 """
 
-import argparse
 import asyncio
 import math
 import pickle
@@ -17,13 +16,12 @@ from tempfile import TemporaryDirectory
 import dask.array as da
 import numpy as np
 import zarr
-from dask_image.ndinterp import affine_transform
 from distributed import Client
 from zarr.storage import LocalStore
 
 import cann_ops.dask
-from benchmarks import report, transforms
-from benchmarks.report import figure, flagged
+from benchmarks.helpers import report, transforms
+from benchmarks.helpers.report import figure, flagged
 from benchmarks.workloads import MI, select
 
 CHUNK = 128
@@ -46,6 +44,8 @@ def volume(path, side, scale):
 
 def race(folder, arguments):
     """Against dask-image, linear, on Dask's threads"""
+    from dask_image.ndinterp import affine_transform
+
     x, matrix = volume(folder / "x", SIDE, arguments.scale)
     square = np.vstack([matrix, [0, 0, 0, 1]])
     contenders = {
@@ -190,20 +190,18 @@ def graph(folder, arguments):
 CHECKS = {"race": race, "memory": memory, "latency": latency, "growth": growth, "graph": graph}
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.out_of_core", description=__doc__)
+def main(parser, given):
     parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of: {', '.join(CHECKS)}")
     parser.add_argument("--scale", type=float, default=1, help="of every side; 0.125 is a trial")
     parser.add_argument("--rounds", type=report.positive, default=3, metavar="N")
     parser.add_argument("--folder", type=Path, help="for the stores, which take up to 4 GiB")
+    parser.add_argument("--ours-only", action="store_true", help="leave out the race")
     report.add_targets_option(parser)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(given)
     print(f"{report.machine()}.\n")
     for name in select(CHECKS, arguments.checks):
+        if name == "race" and arguments.ours_only:
+            continue
         print(f"### {CHECKS[name].__doc__}\n", flush=True)
         with TemporaryDirectory(dir=arguments.folder) as folder:
             report.print_measured(*CHECKS[name](Path(folder), arguments), arguments.targets)
-
-
-if __name__ == "__main__":
-    main()

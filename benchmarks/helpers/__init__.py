@@ -1,0 +1,1 @@
+"""What the commands share: inputs, timing, worker processes and output."""
