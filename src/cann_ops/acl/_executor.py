@@ -12,7 +12,7 @@ from cann_ops.tensor._messages import wrong_type
 from . import _constants as c
 from ._allocations import Bytes
 from ._device import device
-from ._jobs import Arrays, Job, check_outputs, with_copies
+from ._jobs import Arrays, Job, with_copies
 from ._memory import size_t
 from ._rules import not_null
 from ._status import ACLNN, StatusError, attempt, failing_with, require, returns_status
@@ -53,9 +53,7 @@ def phase_1(plan: Callable[P, Job]) -> Callable[P, Planned]:
 
     @functools.wraps(plan)
     def checked(*args: P.args, **kwargs: P.kwargs) -> Job:
-        job = plan(*args, **kwargs)
-        check_outputs(job)
-        return with_copies(job)
+        return with_copies(plan(*args, **kwargs))
 
     @functools.wraps(plan)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Planned:

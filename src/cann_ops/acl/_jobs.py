@@ -57,8 +57,7 @@ def _arrays_of(tensors: Tensors) -> Arrays:
     return {name: t.numpy() for name, t in tensors.items() if not isinstance(t, Descriptor)}
 
 
-def check_outputs(job: Job) -> None:
-    outputs = _arrays_of(job.outputs)
+def _check_outputs(outputs: Arrays) -> None:
     for name, array in outputs.items():
         check_writable(name, array)
     for first, second in itertools.combinations(outputs, 2):
@@ -66,25 +65,30 @@ def check_outputs(job: Job) -> None:
             raise ValueError(f"{second} must not overlap {first}, but they share memory")
 
 
-def _is_dense(tensor: Tensor) -> bool:
-    if isinstance(tensor, Descriptor):
+def _is_dense(tensor: Tensor, array: Array | None) -> bool:
+    if array is None:
         return tensor.strides == row_major(tensor.view_shape) or math.prod(tensor.view_shape) < 2
-    flags = tensor.numpy().flags
+    flags = array.flags
     return flags.c_contiguous and flags.aligned
 
 
 def with_copies(job: Job) -> Job:
-    """Adapt a job to tensors of any strides and overlap, as CANN's Contiguous and ViewCopy do."""
-    copied = {} if job.reads_any_strides else job.inputs
-    copied = {name: tensor for name, tensor in copied.items() if not _is_dense(tensor)}
-    read = tuple(array for name, array in _arrays_of(job.inputs).items() if name not in copied)
-    meets = {
-        name for name, a in _arrays_of(job.outputs).items() if kernels.strided.meets_any(a, read)
-    }
-    staged = {name: t for name, t in job.outputs.items() if name in meets or not _is_dense(t)}
-    forms = {name: (t.view_shape, numpy_dtype(t.dtype)) for name, t in (copied | staged).items()}
-    if not forms:
+    """Check the outputs, and serve strides and overlap as CANN's Contiguous and ViewCopy do."""
+    sources, targets = _arrays_of(job.inputs), _arrays_of(job.outputs)
+    _check_outputs(targets)
+    copied, staged = {}, {}
+    for name, tensor in () if job.reads_any_strides else job.inputs.items():
+        if not _is_dense(tensor, sources.get(name)):
+            copied[name] = tensor
+            sources.pop(name, None)
+    for name, tensor in job.outputs.items():
+        array = targets.get(name)
+        meets = array is not None and kernels.strided.meets_any(array, tuple(sources.values()))
+        if meets or not _is_dense(tensor, array):
+            staged[name] = tensor
+    if not copied and not staged:
         return job
+    forms = {name: (t.view_shape, numpy_dtype(t.dtype)) for name, t in (copied | staged).items()}
 
     def run(arrays: Arrays, workspace: Bytes) -> None:
         scratch = Scratch(workspace[job.workspace :])

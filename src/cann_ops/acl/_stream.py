@@ -36,9 +36,11 @@ def refuse_workers() -> None:
 
 
 class _Item:
-    def __init__(self, name: str, work: Callable[[], None] | None) -> None:
-        self.name, self.threads = name, get_num_threads()
-        self.work = [work]  # Whoever pops it has the say on whether it runs.
+    """Work, or else a mark that someone may wait for."""
+
+    def __init__(self, name: str = "", *work: Callable[[], None]) -> None:
+        self.name, self.threads = name, get_num_threads() if work else 1
+        self.work = list(work)  # Whoever pops it has the say on whether it runs.
         self.done = threading.Lock()
         self.done.acquire()
 
@@ -70,7 +72,7 @@ class Stream:
         """For the work queued so far."""
         if not self._unfinished:
             return
-        mark = _Item("", None)
+        mark = _Item()
         try:
             self._queue.put(mark)
             if (not _is_exiting and self._has_worker()) or self._work_here():
@@ -89,7 +91,7 @@ class Stream:
         """Wait for all work, and let the worker go."""
         self.wait()
         self._is_closed = True
-        self._queue.put(_Item("", None))
+        self._queue.put(_Item())
         _unclosed.discard(self)
 
     def in_child(self) -> "Stream":
@@ -120,7 +122,7 @@ class Stream:
 
     def _work_here(self) -> bool:
         """For when no thread can start, or none would be waited for."""
-        self._queue.put(_Item("", None))  # which wakes a worker that is idle
+        self._queue.put(_Item())  # which wakes a worker that is idle
         if sys.is_finalizing() and self._working.locked():
             return False
         with self._working:
@@ -133,20 +135,24 @@ class Stream:
             _this_thread.is_worker = True
             while True:
                 leaves = _is_exiting or self._is_closed
-                self._run(self._queue.get(timeout=0 if leaves else patience))
+                item = self._queue.get(timeout=0 if leaves else patience)
+                if item.work:
+                    self._run(item)
+                item.done.release()
         except Empty:
             pass
         finally:
             _this_thread.is_worker = False
 
+    @np.errstate(all="ignore")
     def _run(self, item: _Item) -> None:
-        work = None
-        with suppress(IndexError):
-            work = item.work.pop()
         try:
-            if work is not None:
-                with np.errstate(all="ignore"), using_threads(item.threads):
-                    work()
+            work = item.work.pop()
+        except IndexError:  # Its launch has just been refused.
+            return
+        try:
+            with using_threads(item.threads):
+                work()
         except BaseException as error:
             no_memory = isinstance(error, MemoryError)
             status = (
@@ -157,9 +163,8 @@ class Stream:
             if not isinstance(error, Exception):
                 raise
         finally:
-            del work
+            del work  # so that its memory is gone by the time that anyone hears
             self._unfinished.discard(item)
-            item.done.release()
 
 
 def forget_streams() -> None:
