@@ -73,8 +73,8 @@ def read(folder, entry):
     size = math.prod(entry["storage_shape"]) * acl.aclDataTypeSize(dtype)
     if len(raw) != size:
         raise ValueError(f"{entry['file']} must have {size} bytes, got {len(raw)}")
-    label = Format[entry["view_format"]]
-    layout = {name: entry[name] for name in ("storage_shape", "groups")}
+    label = Format[entry.get("view_format", "ND")]
+    layout = {"storage_shape": entry["storage_shape"], "groups": entry.get("groups", 1)}
     tensor = Tensor(
         raw, entry["view_shape"], dtype, format=Format[entry["format"]], view_format=label, **layout
     )

@@ -29,6 +29,7 @@ def slowly(text, queue=stream):
 
 def raising(error):
     def handler(number, frame):
+        del number, frame
         raise error
     signal.signal(signal.SIGALRM, handler)
 """
@@ -146,6 +147,17 @@ status, out = launch()
 _thread.start_new_thread = start
 print(status, step(), out.any())"""
     assert printed(script) == ["361001", "True", "False"]
+
+
+def test_a_child_that_is_forked_during_a_wait_gets_an_error():
+    script = """
+gate, parent = threading.Event(), os.getpid()
+device.enqueue(stream, "", gate.wait)
+signal.signal(signal.SIGALRM, lambda *_: os.fork() and (os.wait(), gate.set()))
+signal.setitimer(signal.ITIMER_REAL, 0.2)
+print(acl.aclrtSynchronizeStream(stream), flush=True)
+os._exit(0)"""
+    assert printed(script) == ["507000", "0"]
 
 
 def test_a_child_is_told_of_the_work_that_it_lacks():

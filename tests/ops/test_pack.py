@@ -142,3 +142,8 @@ def test_swapping_the_halves_of_out():
     x = np.arange(4000).reshape(100, 40)
     expected = np.roll(x, 15, axis=1)
     assert_same_bits(cann_ops.pack([x[:, -15:], x[:, :-15]], 1, out=x), expected)
+
+
+def test_a_lone_bool_is_converted():
+    result = cann_ops.pack([np.array(True), np.array(2, "f4")], new_axis=True)
+    assert (result.dtype, result.tolist()) == (np.float32, [1, 2])

@@ -134,12 +134,19 @@ def test_a_blocked_file_reads_back_with_the_fields_of_its_tensor(source, format,
     values = random(np.random.default_rng(2), (2, 3, 4, 20, 35)[-len(source.name) :])
     made = Tensor.from_numpy(values, source).to_format(format)
     fields = {"format": format, "storage_shape": made.storage_shape}
-    fields |= {"view_format": source} if states else {}
+    fields |= {"view_format": source} if states or format == Format.FRACTAL_Z else {}
     read = Tensor(made.numpy().tobytes(), made.view_shape, made.dtype, **fields)
     assert repr(read) == repr(made)
     assert_same_bits(read.to_format(source).numpy(), values)
     with pytest.raises(ValueError, match="storage_shape must be the"):
         Tensor(made.numpy(), made.view_shape, made.dtype, **fields | {"view_format": Format.ND})
+
+
+def test_raw_weights_are_not_taken_for_a_logical_shape():
+    shape = 9, 1, 16, 16
+    raw = Tensor(bytes(9 * 512), shape, "f2", format=Format.FRACTAL_Z, storage_shape=shape)
+    with pytest.raises(ValueError, match="view_format"):
+        raw.to_format(Format.NCHW)
 
 
 @pytest.fixture
@@ -207,6 +214,7 @@ def test_copy_between_blocked_tensors(image):
         (lambda t: t.to_format(Format.NHWC, 16), "c0 must be None"),
         (lambda t: t.reformat(Format.NHWC).to_format(Format.FRACTAL_NZ), "blocks matrices"),
         (lambda t: t.reformat(Format.ND).to_format(Format.FRACTAL_Z), "label it NCHW or HWCN"),
+        (lambda t: t.reformat(2).to_format(Format.FRACTAL_NZ).to_format(4), "label it"),
         (lambda t: t.to_format(Format.FRACTAL_NZ_C0_16, 8), "c0 must be 16"),
         (lambda t: t.to_format(Format.FRACTAL_Z, groups=4), "groups must divide"),
         (lambda t: t.to_format(Format.FRACTAL_Z, groups=0), "groups must divide"),

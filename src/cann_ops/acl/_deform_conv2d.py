@@ -187,6 +187,7 @@ def _plan(tensors: Tensors, window: dict[str, Any], groups: int, offset_groups: 
     check_formats(tensors, [Format.ND])
     shapes = {name: tensor.view_shape for name, tensor in tensors.items()}
     kernel, strides, pads, dilations = _geometry(window)
+    groups, offset_groups = integer("groups", groups), integer("deformable_groups", offset_groups)
     with failing_with(c.ACLNN_ERR_INNER_TILING_ERROR):
         plan = _deform_plan.plan(
             shapes["x"],
@@ -201,9 +202,8 @@ def _plan(tensors: Tensors, window: dict[str, Any], groups: int, offset_groups: 
             True,
         )
         _check_agrees("kernel_size", kernel, shapes["weight"][1:3])
-        _check_agrees("groups", integer("groups", groups), plan.groups)
-        stated = integer("deformable_groups", offset_groups)
-        _check_agrees("deformable_groups", stated, plan.offset_groups)
+        _check_agrees("groups", groups, plan.groups)
+        _check_agrees("deformable_groups", offset_groups, plan.offset_groups)
     return plan
 
 

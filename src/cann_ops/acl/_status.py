@@ -5,6 +5,7 @@ here gives it the C convention.
 """
 
 import functools
+import signal
 import threading
 import traceback
 from collections import deque
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 # A program that never asks for its messages must not grow.
 _KEPT_MESSAGES = 16
+_SIGNALS = [number for number in signal.valid_signals() if isinstance(number, signal.Signals)]
 
 
 class StatusError(Exception):
@@ -36,8 +38,12 @@ class Interruption(BaseException):
 
 
 def is_from_signal_handler(error: BaseException) -> bool:
-    """A handler is the one function that is given its caller's frame."""
+    """A handler is still installed, or else is the one function that holds its caller's frame."""
+    handlers = [getattr(h, "func", h) for h in map(signal.getsignal, _SIGNALS) if callable(h)]
+    codes = [getattr(f, "__code__", None) for h in handlers for f in (h, type(h).__call__)]
     for frame, _ in traceback.walk_tb(error.__traceback__):
+        if any(frame.f_code is code for code in codes):
+            return True
         given = [v for a in frame.f_locals.values() for v in (a if type(a) is tuple else [a])]
         if frame.f_back is not None and any(value is frame.f_back for value in given):
             return True

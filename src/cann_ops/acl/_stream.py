@@ -6,6 +6,7 @@ SimpleQueue, and starts a worker if it sees none. Workers that are too many leav
 """
 
 import _thread
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from . import _constants as c
 from ._status import Interruption, StatusError, is_from_signal_handler
 
 _IDLE_SECONDS = 1.0  # after which a worker leaves
+_PATIENCE = 1.0  # seconds
 
 _this_thread = threading.local()
 _unclosed: set["Stream"] = set()
@@ -53,20 +55,30 @@ class Stream:
         self._unfinished: set[_Item] = set()
         self._working = threading.Lock()  # held by the one thread that takes from the queue
         self._failures: list[StatusError] = []
-        self._is_closed = False
+        self._is_closed, self._process = False, os.getpid()
 
     def enqueue(self, name: str, work: Callable[[], None]) -> None:
         """If this raises a StatusError, the work never runs."""
         item = _Item(name, work)
         _unclosed.add(self)
-        self._unfinished.add(item)
-        self._queue.put(item)
-        if self._work_here() if _is_exiting else self._has_worker():
-            return
-        with suppress(IndexError):  # Another caller has had more luck.
-            item.work.pop()
-            self._unfinished.discard(item)
+        try:
+            self._unfinished.add(item)
+            self._queue.put(item)
+            has_worker = self._work_here() if _is_exiting else self._has_worker()
+        except BaseException:
+            self._cancel(item)
+            raise
+        if not has_worker and self._cancel(item):
             raise StatusError(c.ACL_ERROR_RT_INTERNAL_ERROR, "the stream's thread cannot start")
+
+    def _cancel(self, item: _Item) -> bool:
+        """False if a worker has begun it."""
+        try:
+            item.work.pop()
+        except IndexError:
+            return False
+        self._unfinished.discard(item)
+        return True
 
     def wait(self) -> None:
         """For the work queued so far."""
@@ -76,11 +88,13 @@ class Stream:
         try:
             self._queue.put(mark)
             if (not _is_exiting and self._has_worker()) or self._work_here():
-                mark.done.acquire()
-                return
+                # A signal handler may fork, and the child then returns to this wait.
+                while self._process == os.getpid():
+                    if mark.done.acquire(timeout=_PATIENCE):
+                        return
         except Exception as error:
             raise Interruption from error
-        raise StatusError(c.ACL_ERROR_RT_INTERNAL_ERROR, "Python has stopped the stream's thread")
+        raise StatusError(c.ACL_ERROR_RT_INTERNAL_ERROR, "the stream's thread is gone")
 
     def report(self) -> None:
         """Raise the first failure since the last report."""
@@ -160,7 +174,7 @@ class Stream:
             )
             if not self._failures:
                 self._failures.append(StatusError(status, f"{item.name} failed: {error!r}"))
-            if not isinstance(error, Exception):
+            if not isinstance(error, Exception) or is_from_signal_handler(error):
                 raise
         finally:
             del work  # so that its memory is gone by the time that anyone hears

@@ -117,6 +117,7 @@ def aclCreateTensor(
             offset=offset,
             format=label,
             storage_shape=storage or None,
+            view_format=label,
         )
     else:
         tensor = Descriptor(Header(shape, storage or shape, steps, offset, element, label, label))

@@ -148,24 +148,28 @@ class GroupedBlocking:
             yield diagonal, logical.reshape(self._by_group)[run].reshape(diagonal.shape)
 
 
+def _misfit(format: Format, shape: tuple[int, ...], c0: int, groups: int) -> str | None:
+    """Why a channels-first shape cannot be stored so."""
+    layout = _layout(format)
+    if len(shape) != len(layout.logical) and not (shape and format in MATRICES):
+        return f"format {format.name} blocks the axes {layout.logical.upper()}, got shape {shape}"
+    if c0 < 1 or layout.c0 not in (None, c0):
+        return f"c0 must be {layout.c0 or 'at least 1'} for {format.name}, got {c0}"
+    if groups != 1 and format not in WEIGHTS:
+        return f"groups must be 1 for format {format.name}, got {groups}"
+    if groups < 1 or shape[0] % groups:
+        return f"groups must divide the {shape[0]} output channels, got {groups}"
+    return None
+
+
 def blocking(
     format: Format, shape: tuple[int, ...], c0: int, groups: int = 1
 ) -> Blocking | GroupedBlocking:
-    """Check that a channels-first shape can be stored so."""
-    layout = _layout(format)
-    if len(shape) != len(layout.logical) and not (shape and format in MATRICES):
-        raise ValueError(
-            f"format {format.name} blocks the axes {layout.logical.upper()}, got shape {shape}"
-        )
-    if c0 < 1 or layout.c0 not in (None, c0):
-        raise ValueError(f"c0 must be {layout.c0 or 'at least 1'} for {format.name}, got {c0}")
-    if groups == 1:
-        return Blocking(format, shape, c0)
-    if format not in WEIGHTS:
-        raise ValueError(f"groups must be 1 for format {format.name}, got {groups}")
-    if groups < 1 or shape[0] % groups:
-        raise ValueError(f"groups must divide the {shape[0]} output channels, got {groups}")
-    return GroupedBlocking(format, shape, c0, groups)
+    if reason := _misfit(format, shape, c0, groups):
+        raise ValueError(reason)
+    return (
+        Blocking(format, shape, c0) if groups == 1 else GroupedBlocking(format, shape, c0, groups)
+    )
 
 
 def default_c0(format: Format, itemsize: int) -> int:
@@ -196,11 +200,12 @@ def is_storage_of(
     format: Format, shape: tuple[int, ...], storage_shape: tuple[int, ...], groups: int = 1
 ) -> bool:
     """Tell whether `storage_shape` is what `format` makes of a channels-first `shape`."""
-    try:
-        c0 = storage_shape[-1] if storage_shape else 0
-        return blocking(format, shape, c0, groups).storage_shape == storage_shape
-    except ValueError:
-        return False
+    c0 = storage_shape[-1] if storage_shape else 0
+    return (
+        format in _LAYOUTS
+        and not _misfit(format, shape, c0, groups)
+        and blocking(format, shape, c0, groups).storage_shape == storage_shape
+    )
 
 
 def padded_shape(format: Format, storage_shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -30,7 +30,7 @@ def convert(
             f"format {format.name} blocks matrices, got a {header.view_format.name} tensor; "
             "reformat it to ND to block its last two axes"
         )
-    if format in WEIGHTS and source == Format.ND:
+    if format in WEIGHTS and header.view_format == Format.ND and source in {Format.ND, *MATRICES}:
         labels = "NCHW or HWCN" if format == Format.FRACTAL_Z else "NCDHW or DHWCN"
         raise ValueError(
             f"format {format.name} needs to know which axes are channels, got an ND tensor; "

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cann_ops._core import Array, Shape
 
-from ._blocked import MATRICES, is_storage_of
+from ._blocked import MATRICES, WEIGHTS, is_storage_of
 from ._formats import BLOCKED, PERMUTED, Format, channels_first_shape
 from ._types import DataType, data_type, numpy_dtype
 from ._views import as_bytes, reach, row_major, strided_view
@@ -59,12 +59,14 @@ def _label_of_view(
         logical = shape if label == format else channels_first_shape(label, shape)
         return is_storage_of(format, logical, storage_shape or (), groups)
 
+    # A weight's storage shape is too plain to tell the order, and so is one that is the view's.
+    guesses = stated is None and format not in WEIGHTS and shape != storage_shape
     if stated not in (None, format):
         if stated not in BLOCKED and fits(stated):
             return stated
     elif fits(format):
         return format
-    elif len(fitting := list(filter(fits, PERMUTED))) == 1:
+    elif guesses and len(fitting := list(filter(fits, PERMUTED))) == 1:
         return fitting[0]
     elif groups == 1:
         return None
@@ -89,7 +91,7 @@ def borrow(
     memory, element = as_bytes("buffer", buffer), numpy_dtype(dtype)
     dense = offset == 0 and strides == row_major(shape)
     label = None
-    if format in BLOCKED or view_format is not None or groups != 1:
+    if format in BLOCKED or view_format not in (None, format) or groups != 1:
         label = _label_of_view(shape, format, storage_shape, view_format, groups)
     converted = label is not None
     if storage_shape is None:

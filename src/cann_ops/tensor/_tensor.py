@@ -48,7 +48,7 @@ class Tensor:
         `view_shape`.
     view_format : Format, optional
         For blocked data, the order of `view_shape`. By default channels first if that fits
-        `storage_shape`, and else the one order that does.
+        `storage_shape`, and else channels last, except for weights.
     groups : int
         For blocked weights, as in `to_format`.
 
@@ -257,7 +257,8 @@ class Tensor:
         c0 : int, optional
             The channels in a block; by default, as many as fill 32 bytes.
         groups : int
-            For FRACTAL_Z and FRACTAL_Z_3D, those of the convolution.
+            For FRACTAL_Z and FRACTAL_Z_3D, those of the convolution. Grouped weights are
+            blocked again as one group unless it is given.
 
         Examples
         --------

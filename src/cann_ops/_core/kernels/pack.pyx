@@ -224,7 +224,7 @@ cdef int copy_small(
     PyErr_CheckSignals()
     if not equal_types(array, out):
         if cnp.PyArray_ISBOOL(array):
-            array = array.view("u1") != 0  # ml_dtypes would convert the byte.
+            array = array.view("u1").astype(bool)  # ml_dtypes would convert the byte.
         array = array.astype(out.dtype, order="C")
     if as_plane(array, axis, &source):
         copy_plane(target, source, job.rows, strip.stop - strip.start, job.itemsize)
