@@ -1,11 +1,9 @@
 """resize by "area" and "vote" with antialias."""
 
-import cv2
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from cann_ops import resize
 from tests.reference._resize import vote_by_area, weights
@@ -80,10 +78,3 @@ def test_long_rows_into_another_type_or_over_the_input(level):
 
 def test_the_mean_is_weighted_by_overlap():
     assert resize([0, 90, 0], (2,), "area", antialias=True).tolist() == [30, 30]
-
-
-@pytest.mark.parametrize("new", [(17, 23), (1, 2), (299, 400)])
-def test_opencv_agrees_on_the_mean(new):
-    x = np.random.default_rng(0).random((300, 401, 3), np.float32)
-    ours = resize(x, new, "area", antialias=True, channels_last=True)
-    assert_allclose(ours, cv2.resize(x, new[::-1], interpolation=cv2.INTER_AREA), atol=1e-4)

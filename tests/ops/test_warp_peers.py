@@ -1,4 +1,4 @@
-"""warp against SciPy and OpenCV."""
+"""warp, and resize by area, against SciPy and OpenCV."""
 
 import numpy as np
 import pytest
@@ -154,3 +154,13 @@ def test_the_manuals_nifti_recipe_keeps_the_last_slice():
             np.ones((4, 5, 201)), mode="spline", padding_mode=padding_mode, **onto
         )
         np.testing.assert_allclose(voxels[..., -1], last)
+
+
+@pytest.mark.parametrize("new", [(17, 23), (1, 2), (299, 400)])
+def test_opencv_agrees_on_the_mean_by_overlap(new):
+    import cv2
+
+    x = np.random.default_rng(0).random((300, 401, 3), np.float32)
+    ours = cann_ops.resize(x, new, "area", antialias=True, channels_last=True)
+    theirs = cv2.resize(x, new[::-1], interpolation=cv2.INTER_AREA)
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
