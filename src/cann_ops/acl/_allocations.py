@@ -13,19 +13,15 @@ Bytes = NDArray[np.uint8]
 ALIGNMENT = 64
 
 
-def aligned(memory: Bytes, size: int) -> Bytes:
-    """Return `size` aligned bytes of `memory`, which has `ALIGNMENT` bytes to spare."""
-    start = -memory.ctypes.data % ALIGNMENT
-    return memory[start : start + size]
-
-
 class Allocation:
     """Freeing it retires the address; the bytes go with their last view."""
 
     def __init__(self, size: int, is_host: bool) -> None:
         if size > sys.maxsize - ALIGNMENT:
             raise MemoryError(f"cannot allocate {size} bytes")
-        self.memory = aligned(np.empty(size + ALIGNMENT, np.uint8), size)
+        memory = np.empty(size + ALIGNMENT, np.uint8)
+        start = -memory.ctypes.data % ALIGNMENT
+        self.memory = memory[start : start + size]
         self.address: int = self.memory.ctypes.data
         self.is_host, self.freed = is_host, False
         # No two that are at least 2**scale long start in one stretch of that length.

@@ -22,7 +22,7 @@ from . import _constants as c
 from ._status import Interruption, StatusError, is_from_signal_handler
 
 _IDLE_SECONDS = 1.0  # after which a worker leaves
-_PATIENCE = 1.0  # seconds
+_PATIENCE = 1.0  # seconds after which a wait looks whether it is now in a forked child
 
 _this_thread = threading.local()
 _unclosed: set["Stream"] = set()

@@ -37,9 +37,7 @@ def workspace_for(plan: Plan) -> int:
     """For the weights in both orders, x's repacked copy, and the sums of its gradient."""
     shapes = [_packed_shape(plan, _band(plan), lanes) for lanes in (False, True)]
     size = sum(scratch_bytes(shape, plan.computed) for shape in [*shapes, plan.x_shape])
-    return size + scratch_bytes(plan.x_shape, plan.dtype) * (
-        plan.repacks and not plan.channels_last
-    )
+    return size + plan.repacked_bytes
 
 
 def _pack_transposed(

@@ -34,11 +34,15 @@ class Plan(NamedTuple):
     nanoseconds: float
 
     @property
-    def workspace(self) -> int:
-        """For the packed weights, and for the repacked copy of a dense x."""
+    def repacked_bytes(self) -> int:
+        """The scratch for the repacked copy of a dense x."""
         repacked = self.repacks and not self.channels_last
-        copy = scratch_bytes(self.x_shape, self.dtype) if repacked else 0
-        return scratch_bytes(packed_shape(self), self.computed) + copy
+        return scratch_bytes(self.x_shape, self.dtype) if repacked else 0
+
+    @property
+    def workspace(self) -> int:
+        """For the packed weights, and for the repacked x."""
+        return scratch_bytes(packed_shape(self), self.computed) + self.repacked_bytes
 
 
 def _first(shape: Shape, channels_last: bool) -> Shape:
