@@ -22,7 +22,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)  # so that no level's inline function se
 set(CORE ${PROJECT_SOURCE_DIR}/src/cann_ops/_core)
 file(GLOB KERNELS CONFIGURE_DEPENDS ${CORE}/kernels/*.pyx)
 
-# A module that others cimport has a package, given with its closing dot.
+# The package is given with its closing dot.
 function(translate path package)
   cmake_path(GET path STEM name)
   add_custom_command(
@@ -96,7 +96,7 @@ target_link_libraries(gomp_cann_ops PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS gomp_cann_ops DESTINATION cann_ops/_core/runtime)
 
 foreach(path IN LISTS KERNELS)
-  translate(${path} "")
+  translate(${path} kernels.)
 endforeach()
 add_level(portable ${CANN_OPS_PORTABLE_BYTES})
 if(TARGETS_X86_64)

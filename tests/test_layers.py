@@ -9,16 +9,20 @@ import pytest
 import cann_ops
 
 ROOT = Path(cann_ops.__file__).parent
+BELOW_OPS = {"_core", "_foreign", "tensor", "_inputs", "_chunked"}
 MAY_USE = {
     "_core": set(),
-    "tensor": {"_core"},
-    "tensor_util": {"_core", "tensor"},
-    "ops": {"_core", "tensor"},
-    "acl": {"_core", "tensor", "ops"},
-    "ndimage": {"_core", "tensor", "ops"},
-    "dask": {"_core", "tensor", "ops"},
-    "torch": {"_core", "tensor", "ops", "_switch"},  # for accelerate(), which is the switch's
-    "_switch": {"_core", "ops", "ndimage", "torch"},
+    "_foreign": {"_core"},
+    "tensor": {"_core", "_foreign"},
+    "tensor_util": {"_core", "_foreign", "tensor"},
+    "_inputs": {"_core", "_foreign", "tensor", "ops"},
+    "_chunked": {"_core", "_foreign", "_inputs", "ops"},
+    "ops": BELOW_OPS,
+    "acl": {*BELOW_OPS, "ops"},
+    "ndimage": {*BELOW_OPS, "ops"},
+    "dask": {*BELOW_OPS, "ops"},
+    "torch": {*BELOW_OPS, "ops", "_switch"},  # for accelerate(), which is the switch's
+    "_switch": {"_core", "_inputs", "ops", "ndimage", "torch"},
     "__main__": {"_switch", "__version__"},
     "__init__": {"_core", "tensor", "ops", "_switch"},
 }

@@ -11,17 +11,17 @@ from ._core.runtime.info import runtime_info
 from ._core.runtime.threads import get_num_threads, set_num_threads
 from ._switch import accelerate, install
 from .ops._col2im import col2im
-from .ops._deform_attention import deform_attention
-from .ops._deform_attention_backward import deform_attention_backward
-from .ops._deform_conv2d import deform_conv2d
-from .ops._deform_conv2d_backward import deform_conv2d_backward
-from .ops._deform_layer import DeformConv2d
 from .ops._grid_sample import grid_sample
 from .ops._grid_sample_backward import grid_sample_backward
 from .ops._im2col import im2col
 from .ops._pack import pack
-from .ops._resize import resize
-from .ops._warp import warp
+from .ops.deform._attention import deform_attention
+from .ops.deform._attention_backward import deform_attention_backward
+from .ops.deform._conv2d import deform_conv2d
+from .ops.deform._conv2d_backward import deform_conv2d_backward
+from .ops.deform._conv2d_layer import DeformConv2d
+from .ops.resample._resize import resize
+from .ops.resample._warp import warp
 from .tensor import DataType, Format, Tensor, combine_categories, promote_types
 
 __version__ = "0.2.0"

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cann_ops._foreign.messages import not_a_tensor
 from cann_ops.tensor import DataType, Format, Tensor, combine_categories, promote_types
-from cann_ops.tensor._messages import not_a_tensor
 
 __all__ = [
     "combine_categories",

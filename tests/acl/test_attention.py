@@ -10,7 +10,7 @@ from cann_ops import acl
 from cann_ops.tensor import Tensor
 from tests import reference
 from tests.acl.calls import output, plan, run, strided, upload
-from tests.ops.attention_calls import Attention
+from tests.ops.deform.attention_calls import Attention
 from tests.support import (
     FLOATS,
     POISON,

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cann_ops.dask
 from tests.dask.support import MODES, PADDINGS, stored, turn
-from tests.ops.resizing import OPTIONS
-from tests.ops.test_holes import holes_in
+from tests.inputs.test_holes import holes_in
+from tests.ops.resample.resizing import OPTIONS
 
 VOTES = [{"mode": "vote"}, {"mode": "vote", "antialias": True}]
 

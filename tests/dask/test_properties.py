@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import cann_ops
 import cann_ops.dask
-from cann_ops.ops import _tiling, _warp_tiles
+from cann_ops._chunked import tiling, warp_tiles
 from tests.dask.support import (
     MODES,
     PADDINGS,
@@ -97,8 +97,8 @@ def draw_warp(rng, mode, source):
 def budget(request, monkeypatch):
     """A tight one has even small tiles cut into pieces."""
     if request.param == "tight":
-        monkeypatch.setattr(_tiling, "_LARGEST_WINDOW", 0)
-        monkeypatch.setattr(_warp_tiles, "MOST_POINTS", 200)
+        monkeypatch.setattr(tiling, "_LARGEST_WINDOW", 0)
+        monkeypatch.setattr(warp_tiles, "MOST_POINTS", 200)
 
 
 POSITIONS = ["matrix", "displacement", "matrix and displacement", "coordinates"]

@@ -9,8 +9,8 @@ from dask.core import get_dependencies
 
 import cann_ops
 import cann_ops.dask
+from cann_ops._chunked.reader import Reader
 from cann_ops.dask._tasks import Work
-from cann_ops.ops._reader import Reader
 from tests.dask.support import MODES, PADDINGS, SOURCES, Counted, assert_same, computed, shift, turn
 
 SHAPE, CHUNK = (256, 256), 16

@@ -15,7 +15,7 @@ import zarr
 
 import cann_ops
 import cann_ops.dask
-from cann_ops.tensor._stores import as_store
+from cann_ops._foreign.stores import as_store
 from tests.dask.support import Counted, assert_same, shift, turn
 from tests.stores.files import AXES, CHUNK, KINDS, RAW, SHAPE, write
 from tests.support import run_python

@@ -12,7 +12,7 @@ KERNELS = {
     "grid_sample": (ops._grid_sample, "run"),
     "grid_sample_backward": (ops._grid_sample_backward, "run"),
     "deform_conv2d": (cann_ops, "deform_conv2d"),
-    "deform_conv2d_backward": (ops._deform_conv2d_backward, "run"),
+    "deform_conv2d_backward": (ops.deform._conv2d_backward, "run"),
 }
 
 

@@ -13,23 +13,23 @@ Index: TypeAlias = tuple[Any, ...]  # of an array: slices, an ellipsis, masks
 class Rules(NamedTuple):
     """How a position becomes a sample."""
 
-    filter: str  # a name in sampling/filters.pxd
-    edge: str  # a name in sampling/edges.pxd
+    filter: str  # a name in sampling/weights/filters.pxd
+    edge: str  # a name in sampling/weights/edges.pxd
     double_positions: bool  # whether float32 would not do for them
     # As warp, a NaN at weight 0 is ignored, and linear weights are rounded to sum to exactly 1.
     exact: bool = False
     # If corners vote for their labels rather than being blended, the label that a tie goes to.
     ties: Literal["smallest", "nearest"] | None = None
     abstainer: int | None = None  # the bits of a label that has no votes
-    tails: Sequence[Array] = ()  # of a spline, for each axis; see sampling/slides.pxd
+    tails: Sequence[Array] = ()  # of a spline, for each axis; see sampling/weights/slides.pxd
     double_weights: bool = False  # whether to blend in float64, however narrow the input's type
     # Whether a position is summed and folded in SciPy's order, so that a near tie falls as there.
     as_scipy: bool = False
-    snaps_to: float = 0.5  # pixels, or 0; see Note [Exact positions] in sampling/maps.pxd
+    snaps_to: float = 0.5  # pixels, or 0; see Note [Exact positions] in sampling/coords/maps.pxd
 
 
 class Source(NamedTuple):
-    """Where the points of an output read. See sampling/sources.pxd."""
+    """Where the points of an output read. See sampling/coords/sources.pxd."""
 
     field: Array | None  # [N, axis, *points]
     # Pixels; or -1 to 1 between the outermost pixels' centres, or between their outer edges.
@@ -50,7 +50,7 @@ class Table(NamedTuple):
 
 
 class Window(NamedTuple):
-    """A sliding window along one axis. See sliding/windows.pxd."""
+    """A sliding window along one axis. See conv/windows.pxd."""
 
     length: int
     outputs: int
@@ -61,7 +61,7 @@ class Window(NamedTuple):
 
 
 class Taps(NamedTuple):
-    """Where a deformable convolution reads. See sliding/layer.pxd."""
+    """Where a deformable convolution reads. See conv/layer.pxd."""
 
     down: Window
     across: Window

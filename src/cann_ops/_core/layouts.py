@@ -1,4 +1,4 @@
-"""How the kernels that work one axis at a time go through their arrays. See passes/."""
+"""How the kernels that work one axis at a time go through their arrays. See separable/."""
 
 from typing import NamedTuple
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from .._core import Array, Shape, is_below, overlap
 from .._core.arrays import overlaps_itself
+from .._inputs.arguments import DType
+from .._inputs.fills import holds
 from ..ndimage._arguments import EDGES, REALS, NotServed, method_of
-from ..ops._arguments import DType
-from ..ops._fills import holds
 from ..ops._memory import native
 from ..ops._methods import Method
 

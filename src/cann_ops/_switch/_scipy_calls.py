@@ -11,11 +11,11 @@ import numpy as np
 from scipy import special  # type: ignore[import-untyped]
 
 from .._core import Array, Shape, is_below
+from .._inputs.arguments import DType
 from ..ndimage import _geometry as geometry
 from ..ndimage._arguments import REALS, NotServed, matrix_rows
 from ..ndimage._filters import filter_into
 from ..ndimage._results import produce
-from ..ops._arguments import DType
 from ..ops._memory import native
 from ..ops._methods import Method
 from . import _scipy_arguments as given

@@ -14,8 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..ops import _affine_grid, _col2im, _deform_plan, _im2col
-from ..ops._sampling import GRID_MODES, PADDINGS
+from .._inputs.sampling import GRID_MODES, PADDINGS
+from ..ops import _affine_grid, _col2im, _im2col
+from ..ops.deform import _conv2d_plan
 from ..torch import _kernels
 from ..torch._dispatch import transformed
 from ..torch._memory import FLOAT_TYPES, all_below
@@ -232,7 +233,7 @@ def _deforming(
     stride, padding, dilation = (tuple(geometry[at : at + 2]) for at in (0, 2, 4))
     shapes = [None if tensor is None else tuple(tensor.shape) for tensor in tensors]
     plan = _accepts(
-        _deform_plan.plan, shapes[0], _ANY_FLOAT, *shapes[1:], stride, padding, dilation, False
+        _conv2d_plan.plan, shapes[0], _ANY_FLOAT, *shapes[1:], stride, padding, dilation, False
     )
     # We read both counts off the shapes, so the caller's must agree with them.
     if not plan or (plan.groups, plan.offset_groups) != (groups, offset_groups):

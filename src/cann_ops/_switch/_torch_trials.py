@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from .._core import Array
-from ..ops._sampling import GRID_MODES, PADDINGS
+from .._inputs.sampling import GRID_MODES, PADDINGS
 from ..torch import _kernels
 from ..torch._memory import as_array
 from . import _tally

@@ -1,8 +1,8 @@
 """aclnnMultiScaleDeformableAttnFunction and aclnnMultiScaleDeformableAttentionGrad."""
 
 from cann_ops._core.contracts import Level
-from cann_ops.ops import _attention_plan, _deform_attention, _deform_attention_backward
-from cann_ops.ops._attention_plan import Plan
+from cann_ops.ops.deform import _attention, _attention_backward, _attention_plan
+from cann_ops.ops.deform._attention_plan import Plan
 from cann_ops.tensor import DataType, Tensor
 from cann_ops.tensor._types import numpy_dtype
 
@@ -68,7 +68,7 @@ def aclnnMultiScaleDeformableAttnFunctionGetWorkspaceSize(
 
     def run(arrays: Arrays, workspace: Bytes) -> None:
         primals = arrays["value"], arrays["location"], arrays["attn_weight"]
-        _deform_attention.run(plan, _levels(plan, arrays), *primals, arrays["output"], workspace)
+        _attention.run(plan, _levels(plan, arrays), *primals, arrays["output"], workspace)
 
     return Job(inputs, outputs, plan.workspace, run)
 
@@ -124,9 +124,9 @@ def aclnnMultiScaleDeformableAttentionGradGetWorkspaceSize(
     def run(arrays: Arrays, workspace: Bytes) -> None:
         sources = arrays["grad_output"], arrays["value"], arrays["location"], arrays["attn_weight"]
         gradients = [arrays[name] for name in outputs]
-        _deform_attention_backward.run(plan, _levels(plan, arrays), *sources, gradients, workspace)
+        _attention_backward.run(plan, _levels(plan, arrays), *sources, gradients, workspace)
 
-    size = _deform_attention_backward.workspace_for(plan, numpy_dtype(grad_value.dtype))
+    size = _attention_backward.workspace_for(plan, numpy_dtype(grad_value.dtype))
     return Job(inputs, outputs, size, run)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from cann_ops._core import copy_into, integer
-from cann_ops.ops import _deform_conv2d, _deform_conv2d_backward, _deform_plan
-from cann_ops.ops._deform_plan import Plan
 from cann_ops.ops._memory import Scratch, scratch_bytes
+from cann_ops.ops.deform import _conv2d, _conv2d_backward, _conv2d_plan
+from cann_ops.ops.deform._conv2d_plan import Plan
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
 from cann_ops.tensor._views import integers
@@ -92,7 +92,7 @@ def aclnnDeformableConv2dV2GetWorkspaceSize(
         required = arrays["x"], arrays["offset"], arrays["weight"]
         optional = arrays.get("bias"), arrays.get("mask")
         targets = arrays["y"], arrays.get("offset_output")
-        _deform_conv2d.run(plan, *required, *optional, *targets, workspace)
+        _conv2d.run(plan, *required, *optional, *targets, workspace)
 
     return Job(inputs, outputs, plan.workspace, run)
 
@@ -160,11 +160,11 @@ def aclnnDeformableConv2dGradV2GetWorkspaceSize(
         gradients = {name.removeprefix("grad_"): arrays[name] for name in outputs}
         sources = arrays["grad_y"], arrays["x"], arrays["offset"], arrays["weight"]
         gradients["offset"] = pairs
-        _deform_conv2d_backward.run(plan, *sources, arrays.get("mask"), gradients, workspace[ours:])
+        _conv2d_backward.run(plan, *sources, arrays.get("mask"), gradients, workspace[ours:])
         by_axis = arrays["grad_offset"].reshape(planar).swapaxes(3, 4)
         copy_into(by_axis, pairs.reshape(by_axis.shape))
 
-    return Job(inputs, outputs, ours + _deform_conv2d_backward.workspace_for(plan), run)
+    return Job(inputs, outputs, ours + _conv2d_backward.workspace_for(plan), run)
 
 
 aclnnDeformableConv2dV2 = phase_2("aclnnDeformableConv2dV2")
@@ -189,7 +189,7 @@ def _plan(tensors: Tensors, window: dict[str, Any], groups: int, offset_groups: 
     kernel, strides, pads, dilations = _geometry(window)
     groups, offset_groups = integer("groups", groups), integer("deformable_groups", offset_groups)
     with failing_with(c.ACLNN_ERR_INNER_TILING_ERROR):
-        plan = _deform_plan.plan(
+        plan = _conv2d_plan.plan(
             shapes["x"],
             numpy_dtype(tensors["x"].dtype),
             shapes["offset"],

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cann_ops._core import Array, Shape, copy_into, integer
-from cann_ops.ops import _deform_conv2d, _deform_conv2d_backward, _deform_plan
-from cann_ops.ops._deform_plan import Plan
 from cann_ops.ops._memory import Scratch, scratch_bytes
+from cann_ops.ops.deform import _conv2d, _conv2d_backward, _conv2d_plan
+from cann_ops.ops.deform._conv2d_plan import Plan
 from cann_ops.tensor import Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
 from cann_ops.tensor._views import integers
@@ -94,7 +94,7 @@ def aclnnDeformableConv2dGetWorkspaceSize(
         offsets, mask = _split(arrays["offset"], scratch)
         columns = None if deform_out is None else scratch.take(plan.columns_shape, plan.dtype)
         sources = arrays["x"], offsets, arrays["weight"], arrays.get("bias"), mask
-        _deform_conv2d.run(plan, *sources, arrays["out"], columns, workspace[ours:])
+        _conv2d.run(plan, *sources, arrays["out"], columns, workspace[ours:])
         if columns is not None:
             _spread(plan, columns, arrays["deform_out"])
 
@@ -156,10 +156,10 @@ def aclnnDeformableConv2dBackwardGetWorkspaceSize(
         gradients = dict(x=arrays["grad_input"], offset=pairs, mask=by_mask)
         gradients |= dict(weight=arrays["grad_weight"], bias=arrays["grad_bias"])
         sources = arrays["grad_output"], arrays["input"], offsets, arrays["weight"], mask
-        _deform_conv2d_backward.run(plan, *sources, gradients, workspace[ours:])
+        _conv2d_backward.run(plan, *sources, gradients, workspace[ours:])
         copy_into(by_pair, pairs.reshape(by_pair.shape))
 
-    return Job(inputs, outputs, ours + _deform_conv2d_backward.workspace_for(plan), run)
+    return Job(inputs, outputs, ours + _conv2d_backward.workspace_for(plan), run)
 
 
 aclnnDeformableConv2d = phase_2("aclnnDeformableConv2d")
@@ -255,7 +255,7 @@ def _check_shapes(layer: _Layer, tensors: Tensors) -> None:
 def _plan(layer: _Layer, x: Tensor, weight: Tensor, offset: Tensor) -> Plan:
     batch, thrice, *size = offset.view_shape
     top, bottom, left, right = layer.padding
-    return _deform_plan.plan(
+    return _conv2d_plan.plan(
         x.view_shape,
         numpy_dtype(x.dtype),
         _paired(offset.view_shape),

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from cann_ops._core import overlap
-from cann_ops.tensor._messages import wrong_type
+from cann_ops._foreign.messages import wrong_type
 
 from . import _constants as c
 from ._allocations import Bytes

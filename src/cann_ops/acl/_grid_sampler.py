@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cann_ops._core import Shape, integer
+from cann_ops._inputs.sampling import GRID_MODES, PADDINGS
 from cann_ops.ops import _grid_sample, _grid_sample_backward
-from cann_ops.ops._sampling import GRID_MODES, PADDINGS
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
 

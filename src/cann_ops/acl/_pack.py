@@ -4,9 +4,9 @@ import functools
 from collections.abc import Collection, Sequence
 
 from cann_ops._core import integer
+from cann_ops._foreign.messages import wrong_type
 from cann_ops.ops import _pack
 from cann_ops.tensor import DataType, Format, Tensor, promote_types
-from cann_ops.tensor._messages import wrong_type
 from cann_ops.tensor._promotion import can_cast
 from cann_ops.tensor._tensor import MAX_RANK
 from cann_ops.tensor._types import INTEGERS, STORABLE, numpy_dtype

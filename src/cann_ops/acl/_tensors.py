@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
 from cann_ops._core import Array, Shape, integer
+from cann_ops._foreign.messages import not_a_tensor
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._header import Header
-from cann_ops.tensor._messages import not_a_tensor
 from cann_ops.tensor._types import STORABLE, data_type, numpy_dtype
 from cann_ops.tensor._views import integers, strides_for
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+from cann_ops._chunked.reader import Edges
 from cann_ops._core import Array, Shape
-from cann_ops.ops._reader import Edges
-from cann_ops.tensor._stores import Store
+from cann_ops._foreign.stores import Store
 
 CACHED_BYTES = 128 << 20
 _BYTES_A_REQUEST = 16 << 20

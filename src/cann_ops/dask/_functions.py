@@ -8,16 +8,17 @@ import dask
 import dask.array as da
 from dask.array.core import normalize_chunks
 
+from cann_ops._chunked.resize_tiles import Resizing
+from cann_ops._chunked.warp_tiles import Warping
 from cann_ops._core import Shape
+from cann_ops._inputs import arguments as args
+from cann_ops._inputs.arguments import DType, Input
+from cann_ops._inputs.channels import stated_layout
+from cann_ops._inputs.holes import Missing
 from cann_ops.dask._graph import check_tasks, lazy_result
 from cann_ops.dask._inputs import Chunks, Operand
-from cann_ops.ops import _arguments as args
-from cann_ops.ops import _resize, _warp_plan
-from cann_ops.ops._arguments import DType, Input
-from cann_ops.ops._channels import stated_layout
-from cann_ops.ops._holes import Missing
-from cann_ops.ops._resize_tiles import Resizing
-from cann_ops.ops._warp_tiles import Warping
+from cann_ops.ops import _warp_plan
+from cann_ops.ops.resample import _resize
 
 # Default chunks grow while there are more than so many, until they have so many bytes.
 _MANY_CHUNKS, _LARGE_CHUNK = 1 << 17, 32 << 20

@@ -25,13 +25,13 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
 
+from cann_ops._chunked.reader import Box, runs
+from cann_ops._chunked.tiling import Job, whole
 from cann_ops._core import Array, Shape
+from cann_ops._inputs.arguments import DType
+from cann_ops._inputs.masked import Masked, as_numpy, as_pixels, with_mask
 from cann_ops.dask._inputs import Chunks, Operand, edges_of
 from cann_ops.dask._tasks import Under, Work, indices_of
-from cann_ops.ops._arguments import DType
-from cann_ops.ops._masked import Masked, as_numpy, as_pixels, with_mask
-from cann_ops.ops._reader import Box, runs
-from cann_ops.ops._tiling import Job, whole
 
 MOST_TASKS = 1 << 21  # which take about 750 MB
 

@@ -12,13 +12,20 @@ import numpy as np
 from dask.array.core import normalize_chunks
 from dask.base import tokenize
 
+from cann_ops._chunked.reader import Edges, Reader
 from cann_ops._core import Array, Shape
+from cann_ops._foreign.stores import (
+    Slices,
+    Store,
+    as_store,
+    is_dask_array,
+    stores_under,
+    unlabelled,
+)
+from cann_ops._inputs import arguments as args
+from cann_ops._inputs.channels import is_in_fortran_order
+from cann_ops._inputs.masked import Masked, as_numpy, as_pixels
 from cann_ops.dask._cache import CACHED_BYTES, Blocks
-from cann_ops.ops import _arguments as args
-from cann_ops.ops._channels import is_in_fortran_order
-from cann_ops.ops._masked import Masked, as_numpy, as_pixels
-from cann_ops.ops._reader import Edges, Reader
-from cann_ops.tensor._stores import Slices, Store, as_store, is_dask_array, stores_under, unlabelled
 
 Chunks = tuple[Shape, ...]
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cann_ops._chunked.reader import Box, Edges, Reader
+from cann_ops._chunked.tiling import Job, Piece, Share
 from cann_ops._core import Array, Shape, using_threads
-from cann_ops.ops import _arguments as args
-from cann_ops.ops._masked import Masked, Pixels, as_numpy, as_pixels, empty_like, written
-from cann_ops.ops._reader import Box, Edges, Reader
-from cann_ops.ops._tiling import Job, Piece, Share
+from cann_ops._inputs import arguments as args
+from cann_ops._inputs.masked import Masked, Pixels, as_numpy, as_pixels, empty_like, written
 
 # The blocks under a window: their indices along each axis.
 Under: TypeAlias = Sequence[Shape]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._core import Array, Shape, check_writable
-from ..ops._arguments import DType, native_type
+from .._foreign.arrays import not_numbers
+from .._inputs.arguments import DType, native_type
 from ..ops._methods import Method
-from ..tensor._foreign import not_numbers
 
 _FILTERS = ("nearest", "linear", "spline2", "spline3", "spline4", "spline5")
 EDGES = {

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Array
-from ..ops._arguments import DType, native_type
+from .._inputs.arguments import DType, native_type
 from ..ops._memory import deliver
 from ..ops._methods import FLOAT64, Method
 from ..ops._shortcuts import rounded

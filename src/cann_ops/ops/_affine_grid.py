@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Array, Shape, copy_into, kernels, threads_for
-from . import _arguments as args
-from ._arguments import DType
+from .._inputs import arguments as args
+from .._inputs.arguments import DType
 from ._memory import Scratch, deliver, stand_in
 
 Centres = Callable[[int, bool], Array]

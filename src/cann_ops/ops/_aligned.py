@@ -6,8 +6,8 @@ import numpy as np
 
 from .._core import Array
 from .._core.contracts import Table
+from .._inputs.arguments import DType
 from . import _separable
-from ._arguments import DType
 from ._memory import native
 from ._methods import FLOAT64, Method, computed_in, planes, prefiltered, tails_of
 from ._separable import Arithmetic
@@ -18,7 +18,7 @@ from ._tables import MOST_ENTRIES, SNAP, AnyTable, snapped, table_of, taps_at, t
 # Results times corners, below which the sampler is done before the tables are.
 _WORTH_TABLES = 1 << 19
 _RESULTS_PER_POSITION = 32  # since making a position's taps costs as much as sampling this many
-# As in sampling/maps.pxd: the grid that a position's terms are rounded to, and how far it goes.
+# As in maps.pxd: the grid that a position's terms are rounded to, and how far it goes.
 _LATTICE_STEP, _LATTICE_REACH = 2.0**-31, 2.0**20
 _HALVES_REACH = 2.0**52  # from here a double has no half pixels, and folding a position rounds it
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from .._core import Array, Shape, kernels, threads_for
-from . import _arguments as args
-from ._arguments import DType, Input, Output, Padding, PaddingLike, Pair, PairLike, Result
+from .._inputs import arguments as args
+from .._inputs.arguments import DType, Input, Output, Padding, PaddingLike, Pair, PairLike, Result
 from ._im2col import Plan, split_columns
 from ._memory import Scratch, deliver, stand_in
 from ._windows import windows

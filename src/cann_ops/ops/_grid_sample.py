@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 from .._core import Array, Shape, kernels, threads_for
 from .._core.contracts import Rules, Source
-from . import _arguments as args
+from .._inputs import arguments as args
+from .._inputs import sampling
+from .._inputs.arguments import DType, Input, Output, Result
 from . import _repacking
-from . import _sampling as sampling
-from ._arguments import DType, Input, Output, Result
 from ._memory import channels_first, deliver, native, readable, scratch_bytes, stand_in
 
 _FILTERS = {"bilinear": "linear", "nearest": "nearest-even", "bicubic": "keys"}

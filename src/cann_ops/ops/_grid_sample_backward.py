@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from .._core import Array, Shape, clear, copy_into, kernels, threads_for
 from .._core.contracts import Source
-from . import _arguments as args
+from .._inputs import arguments as args
+from .._inputs.arguments import Input, Result
 from . import _grid_sample
-from ._arguments import Input, Result
 from ._grid_sample import grid_components
 from ._memory import (
     Scratch,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from .._core import Array, Shape, kernels, threads_for
 from .._core.contracts import Window
-from . import _arguments as args
-from ._arguments import DType, Input, Output, Padding, PaddingLike, Pair, PairLike, Result
+from .._inputs import arguments as args
+from .._inputs.arguments import DType, Input, Output, Padding, PaddingLike, Pair, PairLike, Result
 from ._memory import Scratch, deliver, native, stand_in, streams
 from ._windows import windows
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._core import Array, Shape, copy_into, kernels
-from ._arguments import DType, native_type
+from .._inputs.arguments import DType, native_type
 
 _LINE = 64
 # From this many bytes read and written, the last-level cache keeps too little to matter.

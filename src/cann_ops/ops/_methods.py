@@ -8,8 +8,8 @@ import numpy as np
 from .._core import Array, Index
 from .._core.contracts import Rules
 from .._core.layouts import NOT_FINITE, NOT_TINY
+from .._inputs.arguments import DType
 from . import _splines
-from ._arguments import DType
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 DROPPING_EDGES = ("zeros", "hard", "extent", "extent-mirror", "interior")  # those with a fill

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Array, Shape, copy_into, duplicate, kernels, threads_for
+from .._foreign.messages import wrong_type
+from .._inputs import arguments as args
+from .._inputs.arguments import DType, Input, Output, Result
 from ..tensor import Tensor
-from ..tensor._messages import wrong_type
-from . import _arguments as args
-from ._arguments import DType, Input, Output, Result
 from ._memory import deliver, streams
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._core import Array, Shape, copy_into
-from ._arguments import DType
+from .._inputs.arguments import DType
 from ._memory import Scratch, channels_first
 
 # From this many channels, it pays to have them consecutive and to take them as the lanes.

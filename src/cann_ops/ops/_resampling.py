@@ -3,10 +3,10 @@
 import numpy as np
 
 from .._core import Array, copy_into
+from .._inputs import sampling
+from .._inputs.arguments import DType
+from .._inputs.fills import holds
 from . import _aligned, _sampler, _shortcuts
-from . import _sampling as sampling
-from ._arguments import DType
-from ._fills import holds
 from ._memory import deliver, native, readable, stand_in
 from ._methods import FLOAT64, prefiltered, tails_of
 from ._methods import Method as Method

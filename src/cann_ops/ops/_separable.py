@@ -9,8 +9,8 @@ import numpy as np
 from .._core import Array, Index, copy_into, kernels, threads_for
 from .._core.contracts import Table
 from .._core.layouts import Route
+from .._inputs.arguments import DType
 from . import _separable_plan as plans
-from ._arguments import DType
 from ._memory import deliver, readable, stand_in
 from ._methods import FLOAT32, FLOAT64, computed_in
 from ._shortcuts import rounded

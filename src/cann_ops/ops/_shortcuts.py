@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._core import Array, Index, Shape, copy_into, is_float
-from ._arguments import DType
+from .._inputs.arguments import DType
 from ._methods import DROPPING_EDGES
 from ._tables import SNAP
 

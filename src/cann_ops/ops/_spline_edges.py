@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from .._core import Array
-from ._arguments import DType
+from .._inputs.arguments import DType
 
 # The roots, within the unit circle, of the polynomial of each B-spline's values at whole numbers.
 POLES = {

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._core import Array, Shape, copy_into, is_below, kernels, threads_for
 from .._core.layouts import LONGEST_LINE, NOT_FINITE, NOT_TINY, Extent, Sweep
-from ._arguments import DType
+from .._inputs.arguments import DType
 from ._extents import continues, memory_order, merged
 from ._memory import Scratch, readable
 from ._spline_edges import POLES, REACH, extended, starting_states

@@ -9,7 +9,7 @@ from .._core import Array, kernels
 from .._core.contracts import Table
 from ._methods import Method
 
-# A position from a matrix is a whole or half pixel if it is this near one, as in sampling/maps.pxd.
+# A position from a matrix is a whole or half pixel if it is this near one, as in maps.pxd.
 SNAP = 1.25e-9
 MOST_ENTRIES = 1 << 16  # of a table that is held whole; each takes 16 bytes
 _TAPS = {"nearest": 1, "linear": 2, "keys": 4} | {f"spline{n}": n + 1 for n in range(2, 6)}

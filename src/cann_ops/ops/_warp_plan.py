@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import Array, Shape, is_float
-from ..tensor._masks import mask_of
-from ..tensor._messages import comes_from, type_name
-from . import _arguments as args
-from . import _sampling as sampling
-from ._arguments import DType, Input
-from ._channels import check_one_reading
-from ._fills import fill_elements
-from ._holes import Missing
-from ._masked import Pixels
+from .._foreign.masks import mask_of
+from .._foreign.messages import comes_from, type_name
+from .._inputs import arguments as args
+from .._inputs import sampling
+from .._inputs.arguments import DType, Input
+from .._inputs.channels import check_one_reading
+from .._inputs.fills import fill_elements
+from .._inputs.holes import Missing
+from .._inputs.masked import Pixels
 from ._methods import Method
 
 MODES = {

@@ -1,7 +1,7 @@
 """The sliding window that im2col, col2im and deformable convolution share."""
 
 from .._core.contracts import Shape, Window
-from ._arguments import Padding, Pair
+from .._inputs.arguments import Padding, Pair
 
 # Keeps every position exact in a double, and every product of two far from wrapping round.
 _LIMIT = 2**48

@@ -10,14 +10,14 @@ import numpy as np
 
 from cann_ops._core import Array, Shape, check_writable, copy_into, integer
 
+from .._foreign.arrays import read_array
+from .._foreign.dlpack import from_producer, to_capsule
+from .._foreign.masks import refuse_masked
+from .._foreign.messages import conversion, not_a_tensor, type_name, wrong_type
 from ._cast import cast_into
 from ._convert import convert
-from ._dlpack import from_producer, to_capsule
-from ._foreign import read_array
 from ._formats import BLOCKED, Format, check_rank
 from ._header import Header, blocked_header, borrow, header_of
-from ._masks import refuse_masked
-from ._messages import conversion, not_a_tensor, type_name, wrong_type
 from ._types import DataType, data_type, numpy_dtype
 from ._views import axes, integers, sizes, strides_for
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._messages import wrong_type
+from .._foreign.messages import wrong_type
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

@@ -9,8 +9,8 @@ import numpy as np
 
 from cann_ops._core import Array, Shape, integer
 
-from ._masks import refuse_masked
-from ._messages import conversion, wrong_type
+from .._foreign.masks import refuse_masked
+from .._foreign.messages import conversion, wrong_type
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cann_ops.ops import _attention_plan
+from cann_ops.ops.deform import _attention_plan
 from cann_ops.torch import _onnx, _plain_attention, _private
 from cann_ops.torch._dispatch import as_list, is_traced, record, served, transformed
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from cann_ops.ops._sampling import GRID_MODES, PADDINGS
+from cann_ops._inputs.sampling import GRID_MODES, PADDINGS
 
 Gradients = tuple[Tensor | None, ...]
 

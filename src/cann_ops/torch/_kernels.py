@@ -12,17 +12,10 @@ from torch import Tensor
 
 import cann_ops
 from cann_ops._core import Array, copy_into
-from cann_ops.ops import (
-    _affine_grid,
-    _attention_plan,
-    _deform_attention_backward,
-    _deform_conv2d_backward,
-    _deform_plan,
-    _grid_sample,
-    _grid_sample_backward,
-    _warp_backward,
-)
-from cann_ops.ops._arguments import check_shape
+from cann_ops._inputs.arguments import check_shape
+from cann_ops.ops import _affine_grid, _grid_sample, _grid_sample_backward
+from cann_ops.ops.deform import _attention_backward, _attention_plan, _conv2d_backward, _conv2d_plan
+from cann_ops.ops.resample import _warp_backward
 from cann_ops.torch import _results, _warp_checks
 from cann_ops.torch._memory import as_array, as_optional_array, as_result
 from cann_ops.torch._results import Pair
@@ -147,18 +140,18 @@ def deform_conv2d_backward(
 ) -> tuple[Tensor, ...]:
     incoming, x, offsets, weights = map(as_array, (grad_output, input, offset, weight))
     biases, masks = as_optional_array(bias), as_optional_array(mask)
-    plan = _deform_plan.plan_call(
+    plan = _conv2d_plan.plan_call(
         x, offsets, weights, biases, masks, stride, padding, dilation, False
     )
     check_shape("grad_output", incoming.shape, plan.shape, " like the forward result")
     inputs = input, offset, weight, bias, mask
     wanted = [want and tensor is not None for want, tensor in zip(wanted, inputs, strict=True)]
     gradients = _results.gradients(grad_output, wanted, *inputs)
-    names = _deform_conv2d_backward.DeformConv2dGradients._fields
+    names = _conv2d_backward.DeformConv2dGradients._fields
     rooms = zip(names, _rooms(gradients, wanted), strict=True)
     results = {name: room for name, room in rooms if room is not None}
     with pytorch_threads():
-        _deform_conv2d_backward.run(plan, incoming, x, offsets, weights, masks, results)
+        _conv2d_backward.run(plan, incoming, x, offsets, weights, masks, results)
     return gradients
 
 
@@ -200,7 +193,7 @@ def deform_attention_backward(
     gradients = _results.gradients(grad_output, wanted, value, locations, weights, None)
     rooms = _rooms(gradients, wanted)[:3]
     with pytorch_threads():
-        _deform_attention_backward.run(plan, levels, incoming, values, places, factors, rooms)
+        _attention_backward.run(plan, levels, incoming, values, places, factors, rooms)
     return gradients
 
 

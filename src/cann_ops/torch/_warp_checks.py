@@ -6,7 +6,8 @@ import numpy as np
 from torch import Tensor
 
 from cann_ops._core import Array
-from cann_ops.ops import _sampling, _warp_plan
+from cann_ops._inputs import sampling
+from cann_ops.ops import _warp_plan
 from cann_ops.ops._warp_plan import Plan
 
 _ANY_FLOAT = np.dtype(np.float32)
@@ -37,7 +38,7 @@ def plan(
 
 
 def check_padding(padding_mode: str) -> str:
-    _sampling.check_choice("padding_mode", padding_mode, _sampling.PADDINGS)
+    sampling.check_choice("padding_mode", padding_mode, sampling.PADDINGS)
     return padding_mode
 
 

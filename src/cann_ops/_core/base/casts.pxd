@@ -13,8 +13,8 @@ from base.types cimport (
 from base.views cimport View
 from simd.tuning cimport CAST_LINES
 from simd.vectors cimport (
-    LINE, Line, Real, Vec, absolute, apart, bfloat, boolean, can_be_nan, floor, half, keep, lanes,
-    load, load_real, load_some, select, store, store_reals, store_some
+    LINE, Line, Real, Vec, absolute, bfloat, boolean, can_be_nan, floor, half, keep, lanes, load,
+    load_real, load_some, noinline, select, store, store_reals, store_some
 )
 
 
@@ -112,7 +112,7 @@ cdef inline void narrow(
     cdef Line between[CAST_LINES]
     cdef bint wide = kind in (INT32, INT64, UINT32, UINT64)
     if kind == FLOAT32 or kind == FLOAT64:
-        apart(widen)(target, kind == FLOAT64, source, FLOAT64 if doubles else FLOAT32, count)
+        noinline(widen)(target, kind == FLOAT64, source, FLOAT64 if doubles else FLOAT32, count)
         return
     if doubles and kind in (FLOAT16, BFLOAT16, BOOL):
         round_to_odd(<float*>between, <const double*>source, count)
@@ -121,7 +121,7 @@ cdef inline void narrow(
         round_to_whole(<float*>between, <const double*>source, count)
         source = <char*>between
     elif wide and not doubles:
-        apart(widen)(<char*>between, True, source, FLOAT32, count)
+        noinline(widen)(<char*>between, True, source, FLOAT32, count)
         source = <char*>between
     if kind == UINT8:
         narrow_row(<uint8_t*>target, source, count)
@@ -177,12 +177,12 @@ cdef inline void cast_block(
                 if staged.data != part.data:
                     copy_plane(staged, part, part_rows, part_cols, view.itemsize)
                 for row in range(part_rows):
-                    apart(widen)(values.data + row * values.row, doubles,
-                                 staged.data + row * staged.row, view.kind, part_cols)
+                    noinline(widen)(values.data + row * values.row, doubles,
+                                    staged.data + row * staged.row, view.kind, part_cols)
             else:
                 for row in range(part_rows):
-                    apart(narrow)(staged.data + row * staged.row, view.kind,
-                                  values.data + row * values.row, doubles, part_cols)
+                    noinline(narrow)(staged.data + row * staged.row, view.kind,
+                                     values.data + row * values.row, doubles, part_cols)
                 if staged.data != part.data:
                     copy_plane(part, staged, part_rows, part_cols, view.itemsize)
 
@@ -190,11 +190,11 @@ cdef inline void cast_block(
 cdef inline void read_block(
     Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols
 ) noexcept nogil:
-    apart(cast_block)(reals, doubles, array, view, rows, cols, True)
+    noinline(cast_block)(reals, doubles, array, view, rows, cols, True)
 
 
 cdef inline void write_block(
     Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols
 ) noexcept nogil:
     """Integers are rounded half away from zero, and saturate."""
-    apart(cast_block)(reals, doubles, array, view, rows, cols, False)
+    noinline(cast_block)(reals, doubles, array, view, rows, cols, False)

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from base.copies cimport clear_rows
-from base.numbers cimport Run, ceil_div, run_of
+from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, interrupted
 
 cdef enum:
@@ -15,12 +15,12 @@ cdef inline void clear_sums(
 ) noexcept nogil:
     """As clear_rows, but it stops if the call is interrupted."""
     cdef int64_t together = ceil_div(CLEARED_AT_ONCE, max(nbytes, 1)), i, j
-    cdef Run some, part
+    cdef Range some, part
     for i in range(ceil_div(rows, together)):
-        some = run_of(i, together, rows)
+        some = range_of(i, together, rows)
         for j in range(ceil_div(nbytes, CLEARED_AT_ONCE)):
             if interrupted(worker):
                 return
-            part = run_of(j, CLEARED_AT_ONCE, nbytes)
+            part = range_of(j, CLEARED_AT_ONCE, nbytes)
             clear_rows(target + some.start * step + part.start, step, some.stop - some.start,
                        part.stop - part.start)

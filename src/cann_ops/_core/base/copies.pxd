@@ -7,7 +7,7 @@ from base.numbers cimport ceil_div, magnitude
 from base.types cimport word
 from simd.tuning cimport FETCH_AHEAD, LONG_ROW
 from simd.vectors cimport (
-    BYTES, LINE, apart, copy_reversed, deinterleave, interleave, move, prefetch, transpose
+    BYTES, LINE, copy_reversed, deinterleave, interleave, move, noinline, prefetch, transpose
 )
 
 cdef enum:
@@ -100,7 +100,7 @@ cdef inline void copy_rows(
     int64_t nbytes
 ) noexcept nogil:
     """Copy rows of `nbytes` consecutive bytes."""
-    apart(copy_any_rows)(target, target_step, source, source_step, rows, nbytes)
+    noinline(copy_any_rows)(target, target_step, source, source_step, rows, nbytes)
 
 
 cdef extern from *:
@@ -217,7 +217,7 @@ cdef inline bint shuffle_plane(
         if cols <= 4 and target.row == cols * itemsize and rows * itemsize >= BYTES:
             for way in range(cols):
                 sources[way] = source.data + way * source.col
-            apart(interleave_rows[word])(data, sources, rows, cols)
+            noinline(interleave_rows[word])(data, sources, rows, cols)
             return True
         if 2 <= rows <= 4 and source.col == rows * itemsize and cols * itemsize >= BYTES:
             if rows == 2:
@@ -285,4 +285,4 @@ cdef inline void copy_plane(
     Plane target, Plane source, int64_t rows, int64_t cols, int64_t itemsize
 ) noexcept nogil:
     """Copy rows x cols elements. The two must not overlap."""
-    apart(copy_any_plane)(target, source, rows, cols, itemsize)
+    noinline(copy_any_plane)(target, source, rows, cols, itemsize)

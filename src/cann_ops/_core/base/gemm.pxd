@@ -10,7 +10,7 @@ from base.copies cimport Plane
 from base.numbers cimport ceil_div
 from base.types cimport real
 from simd.tuning cimport MR, NR_VECTORS
-from simd.vectors cimport BYTES, LINE, Real, Vec, apart, broadcast, fma, load, prefetch, store
+from simd.vectors cimport BYTES, LINE, Real, Vec, broadcast, fma, load, noinline, prefetch, store
 
 cdef enum:
     NR_BYTES = NR_VECTORS * BYTES
@@ -99,8 +99,9 @@ cdef inline void multiply(
         if b.row == NR_BYTES:
             following = source + b.col if vectors > NR_VECTORS else b.data + depth * b.row
         if c.col == 4:
-            apart(multiply_panel[float])(<float*>target, c.row, a, source, b.row, rows, depth, adds,
-                                         following, vectors)
+            noinline(multiply_panel[float])(<float*>target, c.row, a, source, b.row, rows, depth,
+                                            adds,
+                                            following, vectors)
         else:
-            apart(multiply_panel[double])(<double*>target, c.row, a, source, b.row, rows, depth,
-                                          adds, following, vectors)
+            noinline(multiply_panel[double])(<double*>target, c.row, a, source, b.row, rows, depth,
+                                             adds, following, vectors)

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint64_t
 cdef extern from * nogil:
     int lowest_bit "__builtin_ctzll"(uint64_t bits)  # its place; there must be one
 
-cdef struct Run:
+cdef struct Range:
     int64_t start
     int64_t stop
 
@@ -33,6 +33,6 @@ cdef inline int64_t even_share(int64_t total, int64_t most, int64_t unit) noexce
     return round_up(ceil_div(total, ceil_div(total, most)), unit)
 
 
-cdef inline Run run_of(int64_t index, int64_t length, int64_t total) noexcept nogil:
+cdef inline Range range_of(int64_t index, int64_t length, int64_t total) noexcept nogil:
     """The index-th run of `length` in 0 to total."""
-    return Run(index * length, min((index + 1) * length, total))
+    return Range(index * length, min((index + 1) * length, total))

@@ -9,14 +9,14 @@ An item is cut into pieces, of whole rows or of part of one, that do not depend 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.numbers cimport Run, bounded, ceil_div, run_of
+from base.numbers cimport Range, bounded, ceil_div, range_of
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact
 from base.views cimport View, view_of
 from simd.tuning cimport GRID_PIECE, GRID_TASK_PIECES
 from simd.vectors cimport (
-    LINE, Line, Real, Vec, add_lanes, apart, bfloat, broadcast, count_from, fma, half, keep, lanes,
-    load, load_real, load_some, select, store, store_some
+    LINE, Line, Real, Vec, add_lanes, bfloat, broadcast, count_from, fma, half, keep, lanes, load,
+    load_real, load_some, noinline, select, store, store_some
 )
 
 cdef enum:
@@ -42,8 +42,8 @@ cdef struct Grid:
 cdef struct Piece:
     int64_t index
     int64_t n
-    Run rows
-    Run numbers
+    Range rows
+    Range numbers
 
 
 cdef inline Vec[inexact] mapped(
@@ -167,21 +167,21 @@ cdef inline void run_piece(const Grid* job, const Piece* piece, inexact* grid) n
 
 cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Grid* job = <const Grid*>context
-    cdef Run pieces = run_of(task, job.task_pieces, job.grid.shape[0] * job.item_pieces)
+    cdef Range pieces = range_of(task, job.task_pieces, job.grid.shape[0] * job.item_pieces)
     cdef int64_t index, part
     cdef Piece piece
     for index in range(pieces.start, pieces.stop):
         piece.index, piece.n, part = index, index // job.item_pieces, index % job.item_pieces
-        piece.rows = run_of(part // job.row_pieces, job.piece_rows, job.rows)
-        piece.numbers = run_of(part % job.row_pieces, GRID_PIECE * job.dims, job.numbers)
+        piece.rows = range_of(part // job.row_pieces, job.piece_rows, job.rows)
+        piece.numbers = range_of(part % job.row_pieces, GRID_PIECE * job.dims, job.numbers)
         if job.grid.kind == FLOAT32:
-            apart(run_piece[float])(job, &piece, <float*>job.grid.data)
+            noinline(run_piece[float])(job, &piece, <float*>job.grid.data)
         elif job.grid.kind == FLOAT64:
-            apart(run_piece[double])(job, &piece, <double*>job.grid.data)
+            noinline(run_piece[double])(job, &piece, <double*>job.grid.data)
         elif job.grid.kind == FLOAT16:
-            apart(run_piece[half])(job, &piece, <half*>job.grid.data)
+            noinline(run_piece[half])(job, &piece, <half*>job.grid.data)
         else:
-            apart(run_piece[bfloat])(job, &piece, <bfloat*>job.grid.data)
+            noinline(run_piece[bfloat])(job, &piece, <bfloat*>job.grid.data)
 
 
 cdef inline int computed_type(const Grid* job) noexcept:

@@ -1,4 +1,4 @@
-"""Multi-scale deformable attention and its gradients. The two stages are in attending/.
+"""Multi-scale deformable attention and its gradients. The two stages are in attention/.
 
 A task is a run of queries of one head, whose pixels so stay in the cache. It goes tile by tile: as
 many whole queries as fit, or some of the points of one.
@@ -11,18 +11,18 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from attending.channels cimport BLEND, DOT, SCATTER, Queries, Step, Upcoming, take_step
-from attending.points cimport Numbers, Pixels, Points, differentiate, place_corners
+from attention.channels cimport BLEND, DOT, SCATTER, Queries, Step, Upcoming, take_step
+from attention.points cimport Numbers, Pixels, Points, differentiate, place_corners
 from base.casts cimport cast_block, widen
 from base.copies cimport plane
-from base.numbers cimport Run, bounded, ceil_div, round_up, run_of
+from base.numbers cimport Range, bounded, ceil_div, range_of, round_up
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64
 from base.views cimport View, same_shape, view_of
 from simd.tuning cimport (
     ATTENTION_FETCHED, ATTENTION_ROWS_BYTES, ATTENTION_TASK, ATTENTION_TILE, POINT_CHANNELS
 )
-from simd.vectors cimport LINE, apart, bfloat, half
+from simd.vectors cimport LINE, bfloat, half, noinline
 
 cdef struct Attention:
     Step step
@@ -42,9 +42,9 @@ cdef struct Attention:
 cdef struct Tile:
     int64_t n
     int64_t head
-    Run queries
-    Run points  # of each query
-    Run channels
+    Range queries
+    Range points  # of each query
+    Range channels
 
 cdef struct Room:
     # The spare pixel follows it, and then the tile's rows.
@@ -60,14 +60,15 @@ cdef inline char* row_of(const View* view, const Tile* tile, int64_t column) noe
 
 cdef void transfer(
     bint reading, void* reals, int64_t itemsize, int64_t pitch, const View* view, const Tile* tile,
-    Run columns
+    Range columns
 ) noexcept nogil:
     """Move some columns of the tile's queries between a view, if it is present, and reals."""
     if view.data != NULL:
-        apart(cast_block)(plane(reals, pitch, itemsize), itemsize == 8,
-                          plane(row_of(view, tile, columns.start), view.stride[1], view.stride[3]),
-                          view, tile.queries.stop - tile.queries.start,
-                          columns.stop - columns.start, reading)
+        noinline(cast_block)(plane(reals, pitch, itemsize), itemsize == 8,
+                             plane(row_of(view, tile, columns.start), view.stride[1],
+                                   view.stride[3]),
+                             view, tile.queries.stop - tile.queries.start,
+                             columns.stop - columns.start, reading)
 
 
 cdef void transfer_points(
@@ -76,12 +77,12 @@ cdef void transfer_points(
 ) noexcept nogil:
     cdef int64_t pitch = (tile.points.stop - tile.points.start) * itemsize
     transfer(reading, points.locations, itemsize, 2 * pitch, locations, tile,
-             Run(2 * tile.points.start, 2 * tile.points.stop))
+             Range(2 * tile.points.start, 2 * tile.points.stop))
     transfer(reading, &points.weights, itemsize, pitch, weights, tile, tile.points)
 
 
 cdef inline Upcoming upcoming(
-    const Attention* job, const View* view, const Tile* tile, Run columns
+    const Attention* job, const View* view, const Tile* tile, Range columns
 ) noexcept nogil:
     cdef int64_t nbytes = bounded((columns.stop - columns.start) * view.stride[3], 1,
                                   ATTENTION_FETCHED)
@@ -113,17 +114,17 @@ cdef void visit_tile(const Attention* job, const Tile* tile, Room* room, char* r
     queries.count = tile.queries.stop - tile.queries.start
     queries.points_each = tile.points.stop - tile.points.start
     queries.channels = tile.channels.stop - tile.channels.start
-    queries.upcoming[0] = upcoming(job, &job.locations, tile, Run(0, job.locations.shape[3]))
-    queries.upcoming[1] = upcoming(job, &job.weights, tile, Run(0, job.weights.shape[3]))
+    queries.upcoming[0] = upcoming(job, &job.locations, tile, Range(0, job.locations.shape[3]))
+    queries.upcoming[1] = upcoming(job, &job.weights, tile, Range(0, job.weights.shape[3]))
     queries.upcoming[2] = upcoming(job, &job.rows, tile, tile.channels)
     if job.value.kind == FLOAT32:
-        apart(take_step[float])(&queries, NULL, job.step)
+        noinline(take_step[float])(&queries, NULL, job.step)
     elif job.value.kind == FLOAT64:
-        apart(take_step[double])(&queries, NULL, job.step)
+        noinline(take_step[double])(&queries, NULL, job.step)
     elif job.value.kind == FLOAT16:
-        apart(take_step[half])(&queries, NULL, job.step)
+        noinline(take_step[half])(&queries, NULL, job.step)
     else:
-        apart(take_step[bfloat])(&queries, NULL, job.step)
+        noinline(take_step[bfloat])(&queries, NULL, job.step)
 
 
 cdef void write_gradients(const Attention* job, const Tile* tile, Room* room) noexcept nogil:
@@ -131,8 +132,8 @@ cdef void write_gradients(const Attention* job, const Tile* tile, Room* room) no
     if job.levels.itemsize == 4:
         differentiate(points, <const float*>room.dots)
     else:
-        apart(widen)(<char*>room.wide_dots, True, <char*>room.dots,
-                     FLOAT64 if job.itemsize == 8 else FLOAT32, 4 * points.count)
+        noinline(widen)(<char*>room.wide_dots, True, <char*>room.dots,
+                        FLOAT64 if job.itemsize == 8 else FLOAT32, 4 * points.count)
         differentiate(points, <const double*>room.wide_dots)
     transfer_points(False, points, job.levels.itemsize, &job.grad_locations, &job.grad_weights,
                     tile)
@@ -149,7 +150,7 @@ cdef void run_tile(const Attention* job, Tile* tile, Worker* worker) noexcept no
     for part in range(ceil_div(points, ATTENTION_TILE)):
         if interrupted(worker):
             return
-        tile.points = run_of(part, ATTENTION_TILE, points)
+        tile.points = range_of(part, ATTENTION_TILE, points)
         locate_tile(job, tile, &room.points, spare)
         if job.step == DOT:
             memset(room.dots, 0, 4 * room.points.count * job.itemsize)
@@ -170,14 +171,14 @@ cdef inline int64_t runs_of_channels(const Attention* job) noexcept nogil:
 
 cdef void attention_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Attention* job = <const Attention*>context
-    cdef Run left = run_of(task % runs_of_queries(job), job.task_queries, job.rows.shape[1])
+    cdef Range left = range_of(task % runs_of_queries(job), job.task_queries, job.rows.shape[1])
     cdef Tile tile
     task //= runs_of_queries(job)
-    tile.channels = run_of(task % runs_of_channels(job), job.task_channels, job.value.shape[3])
+    tile.channels = range_of(task % runs_of_channels(job), job.task_channels, job.value.shape[3])
     task //= runs_of_channels(job)
     tile.n, tile.head = task // job.value.shape[2], task % job.value.shape[2]
     while left.start < left.stop and not interrupted(worker):
-        tile.queries = Run(left.start, min(left.start + job.tile_queries, left.stop))
+        tile.queries = Range(left.start, min(left.start + job.tile_queries, left.stop))
         run_tile(job, &tile, worker)
         left.start = tile.queries.stop
 

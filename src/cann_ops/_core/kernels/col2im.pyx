@@ -10,15 +10,15 @@ from libc.string cimport memset
 
 from base.casts cimport write_block
 from base.copies cimport Plane, copy_plane, copy_rows, moved, plane
-from base.numbers cimport Run, ceil_div, even_share, run_of
+from base.numbers cimport Range, ceil_div, even_share, range_of
 from base.tasks cimport Worker, interrupted, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact
 from base.views cimport View, view_of
+from conv.windows cimport Window, are_columns, input_at, outputs_reading, window_of
 from simd.tuning cimport FETCH_AHEAD, FOLD_PIXELS
 from simd.vectors cimport (
     BYTES, Line, Real, Vec, bfloat, half, lanes, load, load_real, load_some, prefetch, store_real
 )
-from sliding.windows cimport Window, are_columns, input_at, outputs_reading, window_of
 
 cdef struct Block:
     Line sums[(FOLD_PIXELS >> 2) + 1]  # of doubles, with room for the rows' slack
@@ -56,7 +56,7 @@ cdef inline int64_t slack(const Fold* job, int64_t cols) noexcept nogil:
 
 cdef void fold_block(
     const Fold* job, Worker* worker, const inexact* columns, char* image, int64_t channels,
-    Run rows, Run cols
+    Range rows, Range cols
 ) noexcept nogil:
     cdef Block* block = <Block*>worker.scratch
     cdef Real[inexact]* sums = <Real[inexact]*>block.sums
@@ -65,7 +65,7 @@ cdef void fold_block(
     cdef int64_t phases = min(job.across.stride, wide), length = ceil_div(wide, phases)
     cdef int64_t pitch = phases * length + slack(job, wide), whole = wide // phases
     cdef int64_t i, j, channel, row, col
-    cdef Run from_rows, from_cols
+    cdef Range from_rows, from_cols
     cdef const char* source
     cdef Plane pixels = plane(sums, pitch * itemsize, itemsize)
 
@@ -73,13 +73,13 @@ cdef void fold_block(
     for i in range(job.down.taps):
         if interrupted(worker):
             return
-        from_rows = outputs_reading(&job.down, i, rows, Run(0, job.down.outputs))
+        from_rows = outputs_reading(&job.down, i, rows, Range(0, job.down.outputs))
         if from_rows.start == from_rows.stop:
             continue
         for j in range(job.across.taps):
             if interrupted(worker):
                 return
-            from_cols = outputs_reading(&job.across, j, cols, Run(0, job.across.outputs))
+            from_cols = outputs_reading(&job.across, j, cols, Range(0, job.across.outputs))
             if from_cols.start == from_cols.stop:
                 continue
             col = input_at(&job.across, from_cols.start, j) - cols.start
@@ -114,9 +114,9 @@ cdef void fold_block(
 cdef void fold_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Fold* job = <const Fold*>context
     cdef int64_t rest = task // job.blocks[2] // job.blocks[1], n = rest // job.blocks[0]
-    cdef Run channels = run_of(rest % job.blocks[0], job.block[0], job.out.shape[1])
-    cdef Run rows = run_of(task // job.blocks[2] % job.blocks[1], job.block[1], job.down.length)
-    cdef Run cols = run_of(task % job.blocks[2], job.block[2], job.across.length)
+    cdef Range channels = range_of(rest % job.blocks[0], job.block[0], job.out.shape[1])
+    cdef Range rows = range_of(task // job.blocks[2] % job.blocks[1], job.block[1], job.down.length)
+    cdef Range cols = range_of(task % job.blocks[2], job.block[2], job.across.length)
     cdef int64_t count = channels.stop - channels.start
     cdef const char* columns = (job.columns.data + n * job.columns.stride[0]
                                 + channels.start * job.columns.stride[1])

@@ -3,7 +3,7 @@
 A task owns MC output pixels by at most NC output channels. It samples up to KC (tap, channel)
 columns for its pixels into a panel that stays in the cache, multiplies that at once with the packed
 weights, and goes on to the next columns. The reduction is never split, and its order does not
-depend on MC or NC. See Note [Deformable convolution] in sliding/layer.pxd.
+depend on MC or NC. See Note [Deformable convolution] in conv/layer.pxd.
 """
 
 cimport numpy as cnp
@@ -12,16 +12,16 @@ from libc.string cimport memset
 
 from base.copies cimport Plane, copy_plane, flipped, moved, plane
 from base.gemm cimport NR_BYTES, multiply
-from base.numbers cimport Run, ceil_div, even_share, round_up, run_of
+from base.numbers cimport Range, ceil_div, even_share, range_of, round_up
 from base.tasks cimport Worker, interrupted, run_tasks
 from base.types cimport real
 from base.views cimport View, view_of
-from simd.tuning cimport FEWEST_PIXELS, KC, MC, MR, NC
-from simd.vectors cimport BYTES, Vec, apart, fma, lanes, load, load_some, store
-from sliding.layer cimport (
+from conv.layer cimport (
     Layer, Pixels, is_wide, odd_lines, panel_bytes, sample_panel, sample_tap, set_layer,
     start_pixels, transfer_pixels
 )
+from simd.tuning cimport FEWEST_PIXELS, KC, MC, MR, NC
+from simd.vectors cimport BYTES, Vec, fma, lanes, load, load_some, noinline, store
 
 cdef struct Deform:
     Layer layer
@@ -37,26 +37,26 @@ cdef struct Deform:
     int64_t depth  # of a full panel
 
 
-cdef inline Run piece_of(const Layer* layer, int64_t piece) noexcept nogil:
+cdef inline Range piece_of(const Layer* layer, int64_t piece) noexcept nogil:
     """A band deeper than a panel is sampled in near-equal pieces."""
     cdef int64_t pieces = ceil_div(layer.band, KC)
-    return Run(layer.band * piece // pieces, layer.band * (piece + 1) // pieces)
+    return Range(layer.band * piece // pieces, layer.band * (piece + 1) // pieces)
 
 
 cdef void sample_columns(
-    const Deform* job, Pixels* pixels, int64_t band, int64_t tap, Run channels, Plane samples,
+    const Deform* job, Pixels* pixels, int64_t band, int64_t tap, Range channels, Plane samples,
     bint reports
 ) noexcept nogil:
     cdef const Layer* layer = &job.layer
     cdef int64_t first = (tap * layer.x.shape[1] + band) * layer.band
-    apart(sample_tap)(layer, pixels, band, tap, channels, samples)
+    noinline(sample_tap)(layer, pixels, band, tap, channels, samples)
     if reports and job.columns.data != NULL:
         transfer_pixels(layer, pixels.run, False, flipped(samples), layer.itemsize == 8,
                         &job.columns, first + channels.start, channels.stop - channels.start)
 
 
 cdef bint convolve(
-    const Deform* job, Worker* worker, int64_t group, Run outputs, Plane panel, Plane sums
+    const Deform* job, Worker* worker, int64_t group, Range outputs, Plane panel, Plane sums
 ) noexcept nogil:
     """Say whether the sums are complete."""
     cdef Pixels* pixels = <Pixels*>worker.scratch
@@ -66,7 +66,7 @@ cdef bint convolve(
         + outputs.start * layer.itemsize // NR_BYTES * job.weights.stride[1],
         job.weights.stride[2], job.weights.stride[1])
     cdef int64_t band, tap, piece, filled = 0, width = outputs.stop - outputs.start
-    cdef Run channels
+    cdef Range channels
     for band in range(group * layer.bands_per_group, (group + 1) * layer.bands_per_group):
         for tap in range(layer.taps):
             for piece in range(ceil_div(layer.band, KC)):
@@ -74,12 +74,12 @@ cdef bint convolve(
                 if filled + channels.stop - channels.start > KC:
                     if interrupted(worker):
                         return False
-                    apart(multiply)(sums, panel, weights, pixels.count, width, filled, True)
+                    noinline(multiply)(sums, panel, weights, pixels.count, width, filled, True)
                     weights, filled = moved(weights, filled, 0), 0
                 sample_columns(job, pixels, band, tap, channels, moved(panel, 0, filled),
                                outputs.start == 0)
                 filled += channels.stop - channels.start
-    apart(multiply)(sums, panel, weights, pixels.count, width, filled, True)
+    noinline(multiply)(sums, panel, weights, pixels.count, width, filled, True)
     return True
 
 
@@ -105,7 +105,7 @@ cdef void scale_and_add(
 
 
 cdef bint convolve_depthwise(
-    const Deform* job, Worker* worker, int64_t band, Run channels, Plane panel, Plane sums
+    const Deform* job, Worker* worker, int64_t band, Range channels, Plane panel, Plane sums
 ) noexcept nogil:
     """With one channel in and out of each group, the product is taken lane by lane."""
     cdef Pixels* pixels = <Pixels*>worker.scratch
@@ -144,12 +144,12 @@ cdef void deform_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef char* memory = <char*>(pixels + 1)
     cdef Plane panel = sample_panel(layer, memory, job.tile_pixels, job.depth)
     cdef Plane sums = sums_at(job, memory + panel_bytes(layer, job.tile_pixels, job.depth))
-    cdef Run outputs = (piece_of(layer, block) if job.depthwise
-                        else run_of(block, job.block_outputs, layer.group_outputs))
+    cdef Range outputs = (piece_of(layer, block) if job.depthwise
+                          else range_of(block, job.block_outputs, layer.group_outputs))
     cdef int64_t first = group * layer.group_outputs + outputs.start
     cdef int64_t width = outputs.stop - outputs.start
     start_pixels(layer, pixels,
-                 run_of(task // job.blocks // job.groups, job.tile_pixels, layer.pixels))
+                 range_of(task // job.blocks // job.groups, job.tile_pixels, layer.pixels))
     memset(sums.data, 0, sums_bytes(job))
     if job.bias.data != NULL:
         copy_plane(sums, plane(job.bias.data + first * job.bias.stride[0], 0, job.bias.stride[0]),

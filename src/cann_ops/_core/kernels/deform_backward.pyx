@@ -2,7 +2,7 @@
 
 Each is a pass of its own, cut so that one task owns every sum: offsets and masks by pixels, the
 input by bands and slabs, weights by bands, taps and output channels. See gradients.pxd and
-scatter.pxd in sampling/, and Note [Deformable convolution] in sliding/layer.pxd.
+scatter.pxd in sampling/, and Note [Deformable convolution] in conv/layer.pxd.
 """
 
 cimport numpy as cnp
@@ -13,24 +13,24 @@ from base.casts cimport narrow, write_block
 from base.clearing cimport clear_sums
 from base.copies cimport Plane, copy_plane, flipped, moved, plane
 from base.gemm cimport NR_BYTES, multiply
-from base.numbers cimport Run, bounded, ceil_div, even_share, run_of
+from base.numbers cimport Range, bounded, ceil_div, even_share, range_of
 from base.tasks cimport Worker, interrupted, run_tasks
 from base.types cimport real
 from base.views cimport View, view_of
-from sampling.geometry cimport Geometry
-from sampling.gradients cimport Dotting, add_dots, blend_dots, clear_dots
-from sampling.products cimport Products
-from sampling.rows cimport Row, rows_plane, vectors_in
-from sampling.scatter cimport Scatter, Touching, find_touching, scatter, slab_of, slabs_for
-from sampling.stencil cimport Derivatives
-from simd.tuning cimport (
-    BIAS_PIXELS, GRADIENT_PIXELS, GRADIENT_TILE_BYTES, MR, TASK_COLUMNS, TASK_OUTPUTS
-)
-from simd.vectors cimport BYTES, Real, Vec, add_lanes, apart, store
-from sliding.layer cimport (
+from conv.layer cimport (
     Layer, Pixels, band_of, locate_tap, odd_lines, panel_bytes, sample_panel, sample_tap, set_layer,
     start_pixels, transfer_pixels, weigh_tap
 )
+from sampling.coords.geometry cimport Geometry
+from sampling.coords.rows cimport Row, rows_plane, vectors_in
+from sampling.grad.gradients cimport Dotting, add_dots, blend_dots, clear_dots
+from sampling.grad.products cimport Products
+from sampling.grad.scatter cimport Scatter, Touching, find_touching, scatter, slab_of, slabs_for
+from sampling.weights.stencil cimport Derivatives
+from simd.tuning cimport (
+    BIAS_PIXELS, GRADIENT_PIXELS, GRADIENT_TILE_BYTES, MR, TASK_COLUMNS, TASK_OUTPUTS
+)
+from simd.vectors cimport BYTES, Real, Vec, add_lanes, noinline, store
 
 cdef struct Backward:
     Layer layer
@@ -74,12 +74,13 @@ cdef Plane sample_gradient(
     cdef const char* weights = w.data + band * w.stride[0] + tap * w.stride[1]
     cdef Plane samples = sample_panel(layer, memory, job.tile_pixels, layer.band)
     if layer.channel_lanes:
-        apart(multiply)(samples, flipped(gradient), plane(weights, w.stride[3], w.stride[2]), count,
-                        layer.band, layer.group_outputs, False)
+        noinline(multiply)(samples, flipped(gradient), plane(weights, w.stride[3], w.stride[2]),
+                           count,
+                           layer.band, layer.group_outputs, False)
     else:
-        apart(multiply)(flipped(samples), plane(weights, w.stride[4], w.stride[3]),
-                        plane(gradient.data, gradient.row, NR_BYTES), layer.band, count,
-                        layer.group_outputs, False)
+        noinline(multiply)(flipped(samples), plane(weights, w.stride[4], w.stride[3]),
+                           plane(gradient.data, gradient.row, NR_BYTES), layer.band, count,
+                           layer.group_outputs, False)
     return samples
 
 
@@ -123,7 +124,7 @@ cdef void offset_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef char* memory = <char*>(room + 1)
     cdef const char* x
     cdef Plane samples
-    start_pixels(layer, pixels, run_of(task, job.tile_pixels, layer.pixels))
+    start_pixels(layer, pixels, range_of(task, job.tile_pixels, layer.pixels))
     cdef Plane gradient = read_gradient(job, pixels, memory, 0, outputs)
     for channel in range(layer.offset.shape[1] // 2):
         first, tap = channel // layer.taps * bands, channel % layer.taps
@@ -149,20 +150,20 @@ cdef void input_task(const void* context, int64_t task, Worker* worker) noexcept
     cdef Pixels* pixels = &room.pixels
     cdef int64_t band = task // job.slabs % layer.x.shape[1], index, tap
     cdef int64_t n = task // job.slabs // layer.x.shape[1]
-    cdef Run slab = slab_of(task % job.slabs, job.slabs, g.axis[0].length * g.axis[1].length,
-                            layer.itemsize * (layer.band if layer.channel_lanes else 1))
+    cdef Range slab = slab_of(task % job.slabs, job.slabs, g.axis[0].length * g.axis[1].length,
+                              layer.itemsize * (layer.band if layer.channel_lanes else 1))
     cdef Scatter s = Scatter(g, &pixels.stencil, &room.touching, Products(NULL, NULL), slab,
                              layer.x.stride[4], layer.channel_lanes)
     cdef char* sums = layer.x.data + n * layer.x.stride[0] + band * layer.x.stride[1]
     cdef char* memory = <char*>(room + 1)
     cdef Plane gradient, samples
-    cdef Run run
+    cdef Range run
     clear_sums(worker, sums + slab.start, layer.x.stride[4],
                1 if layer.channel_lanes else layer.band, slab.stop - slab.start)
     for index in range(ceil_div(layer.image_pixels, job.tile_pixels)):
-        run = run_of(index, job.tile_pixels, layer.image_pixels)
-        start_pixels(layer, pixels, Run(n * layer.image_pixels + run.start,
-                                        n * layer.image_pixels + run.stop))
+        run = range_of(index, job.tile_pixels, layer.image_pixels)
+        start_pixels(layer, pixels, Range(n * layer.image_pixels + run.start,
+                                          n * layer.image_pixels + run.stop))
         gradient.data = NULL
         for tap in range(layer.taps):
             if interrupted(worker):
@@ -186,8 +187,8 @@ cdef void weight_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef const View* result = &job.grad_weight
     cdef int64_t blocks = ceil_div(layer.group_outputs, job.task_outputs)
     cdef int64_t tap_runs = ceil_div(layer.taps, job.task_taps), band = task // blocks // tap_runs
-    cdef Run outputs = run_of(task % blocks, job.task_outputs, layer.group_outputs)
-    cdef Run taps = run_of(task // blocks % tap_runs, job.task_taps, layer.taps)
+    cdef Range outputs = range_of(task % blocks, job.task_outputs, layer.group_outputs)
+    cdef Range taps = range_of(task // blocks % tap_runs, job.task_taps, layer.taps)
     cdef int64_t first = band // layer.bands_per_group * layer.group_outputs + outputs.start
     cdef int64_t rows = outputs.stop - outputs.start, cols = (taps.stop - taps.start) * layer.band
     cdef int64_t pitch = odd_lines(cols * layer.itemsize), index, tap
@@ -202,15 +203,15 @@ cdef void weight_task(const void* context, int64_t task, Worker* worker) noexcep
     for index in range(ceil_div(layer.pixels, job.tile_pixels)):
         if interrupted(worker):
             return
-        start_pixels(layer, pixels, run_of(index, job.tile_pixels, layer.pixels))
+        start_pixels(layer, pixels, range_of(index, job.tile_pixels, layer.pixels))
         gradient = read_gradient(job, pixels, memory, first, rows)
         for tap in range(taps.start, taps.stop):
-            apart(sample_tap)(layer, pixels, band, tap, Run(0, layer.band),
-                              moved(samples, 0, (tap - taps.start) * layer.band))
+            noinline(sample_tap)(layer, pixels, band, tap, Range(0, layer.band),
+                                 moved(samples, 0, (tap - taps.start) * layer.band))
         if not layer.channel_lanes:
             copy_plane(columns, samples, pixels.count, cols, layer.itemsize)
-        apart(multiply)(sums, gradient, plane(columns.data, pitch, NR_BYTES), rows, cols,
-                        pixels.count, True)
+        noinline(multiply)(sums, gradient, plane(columns.data, pitch, NR_BYTES), rows, cols,
+                           pixels.count, True)
     for tap in range(taps.start, taps.stop):
         write_block(moved(sums, 0, (tap - taps.start) * layer.band), layer.itemsize == 8,
                     plane(result.data + first * result.stride[0]
@@ -225,19 +226,19 @@ cdef void bias_task(const void* context, int64_t channel, Worker* worker) noexce
     cdef Vec[double] totals = Vec[double](0)
     cdef double total = 0
     cdef int64_t index, i
-    cdef Run run
+    cdef Range run
     for index in range(ceil_div(job.layer.pixels, BIAS_PIXELS)):
         if interrupted(worker):
             return
-        run = run_of(index, BIAS_PIXELS, job.layer.pixels)
+        run = range_of(index, BIAS_PIXELS, job.layer.pixels)
         transfer_pixels(&job.layer, run, True, rows_plane(&row, True), True, &job.grad_output,
                         channel, 1)
         store(<double*>&row + run.stop - run.start, Vec[double](0))
         for i in range(ceil_div(run.stop - run.start, BYTES // 8)):
             totals = totals + (<Vec[double]*>&row)[i]
     add_lanes(<Real[double]*>&total, totals)
-    apart(narrow)(job.grad_bias.data + channel * job.grad_bias.stride[0], job.grad_bias.kind,
-                  <char*>&total, True, 1)
+    noinline(narrow)(job.grad_bias.data + channel * job.grad_bias.stride[0], job.grad_bias.kind,
+                     <char*>&total, True, 1)
 
 
 cdef void set_job(Backward* job, cnp.ndarray grad_output, cnp.ndarray x, object taps) except *:

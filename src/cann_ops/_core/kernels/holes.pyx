@@ -11,13 +11,13 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from base.casts cimport narrow, widen
-from base.numbers cimport Run, ceil_div, run_of
+from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport BOOL, FLOAT32, FLOAT64, real
 from base.views cimport View, view_of
-from sampling.geometry cimport is_narrow
+from sampling.coords.geometry cimport is_narrow
 from simd.tuning cimport HOLES_BLOCK, HOLES_TASK
-from simd.vectors cimport BYTES, Mask, Vec, apart, keep, lanes, load, select, store
+from simd.vectors cimport BYTES, Mask, Vec, keep, lanes, load, noinline, select, store
 
 cdef struct Job:
     View values
@@ -32,7 +32,7 @@ cdef struct Job:
     int64_t blocks_per_task
 
 
-cdef inline const real* read_reals(real* buffer, const View* array, Run run) noexcept nogil:
+cdef inline const real* read_reals(real* buffer, const View* array, Range run) noexcept nogil:
     """A block in whole vectors: where it lies if that will do, or else in the buffer."""
     cdef int64_t count = run.stop - run.start
     cdef const char* source = array.data + run.start * array.itemsize
@@ -42,18 +42,18 @@ cdef inline const real* read_reals(real* buffer, const View* array, Run run) noe
     elif count == HOLES_BLOCK and array.kind == (FLOAT64 if doubles else FLOAT32):
         return <const real*>source
     else:
-        apart(widen)(<char*>buffer, doubles, source, array.kind, count)
+        noinline(widen)(<char*>buffer, doubles, source, array.kind, count)
         memset(buffer + count, 0, -<size_t>count * sizeof(real) % BYTES)
     return buffer
 
 
-cdef inline void write_reals(const View* array, const real* buffer, Run run) noexcept nogil:
+cdef inline void write_reals(const View* array, const real* buffer, Range run) noexcept nogil:
     if array.data != NULL:
-        apart(narrow)(array.data + run.start * array.itemsize, array.kind, <const char*>buffer,
-                      real is double, run.stop - run.start)
+        noinline(narrow)(array.data + run.start * array.itemsize, array.kind, <const char*>buffer,
+                         real is double, run.stop - run.start)
 
 
-cdef inline void pass_block(const Job* job, Run run, real* results) noexcept nogil:
+cdef inline void pass_block(const Job* job, Range run, real* results) noexcept nogil:
     cdef real* flags = results + HOLES_BLOCK
     cdef const real* values = read_reals(results, &job.values, run)
     cdef const real* weights = read_reals(flags, &job.weights, run)
@@ -79,12 +79,12 @@ cdef inline void pass_block(const Job* job, Run run, real* results) noexcept nog
 cdef void holes_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef int64_t block, count = job.values.shape[0]
-    cdef Run blocks = run_of(task, job.blocks_per_task, ceil_div(count, HOLES_BLOCK))
+    cdef Range blocks = range_of(task, job.blocks_per_task, ceil_div(count, HOLES_BLOCK))
     for block in range(blocks.start, blocks.stop):
         if job.doubles:
-            pass_block(job, run_of(block, HOLES_BLOCK, count), <double*>worker.scratch)
+            pass_block(job, range_of(block, HOLES_BLOCK, count), <double*>worker.scratch)
         else:
-            pass_block(job, run_of(block, HOLES_BLOCK, count), <float*>worker.scratch)
+            pass_block(job, range_of(block, HOLES_BLOCK, count), <float*>worker.scratch)
 
 
 cdef View flat(cnp.ndarray array, cnp.ndarray like) except *:

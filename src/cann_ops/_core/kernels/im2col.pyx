@@ -8,13 +8,13 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from base.copies cimport PART, Plane, clear_rows, copy_plane, copy_rows, plane
-from base.numbers cimport Run, bounded, ceil_div, even_share, run_of
+from base.numbers cimport Range, bounded, ceil_div, even_share, range_of
 from base.streams cimport PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.views cimport View, view_of
+from conv.windows cimport Window, are_columns, input_at, outputs_reading, window_of
 from simd.tuning cimport LONG_ROW, UNFOLD_BLOCK_BYTES, UNFOLD_TASK_BYTES
 from simd.vectors cimport LINE, prefetch
-from sliding.windows cimport Window, are_columns, input_at, outputs_reading, window_of
 
 cdef enum:
     # The result's axes after the batch.
@@ -22,7 +22,7 @@ cdef enum:
 
 cdef struct Block:
     int64_t n
-    Run run[AXES]
+    Range run[AXES]
 
 cdef struct Unfold:
     View x  # [N, C, H, W]
@@ -42,7 +42,7 @@ cdef struct Unfold:
 
 
 cdef void clear_box(
-    const Unfold* job, char* tap, int64_t channels, Run rows, Run cols
+    const Unfold* job, char* tap, int64_t channels, Range rows, Range cols
 ) noexcept nogil:
     cdef int64_t itemsize = job.x.itemsize, pitch = job.across.outputs * itemsize, i
     cdef int64_t high = rows.stop - rows.start, nbytes = (cols.stop - cols.start) * itemsize
@@ -82,8 +82,8 @@ cdef void copy_box(
 
 
 cdef void copy_patches(
-    const Unfold* job, char* taps, const char* image, int64_t channels, int64_t i, Run rows,
-    Run cols
+    const Unfold* job, char* taps, const char* image, int64_t channels, int64_t i, Range rows,
+    Range cols
 ) noexcept nogil:
     """Serve a whole row of taps at once, by transposing each input row.
 
@@ -116,16 +116,16 @@ cdef void unfold_block(
     cdef int64_t count = block.run[CHANNELS].stop - block.run[CHANNELS].start, i, j, line
     cdef int64_t area = job.down.outputs * job.across.outputs * job.x.itemsize
     cdef int64_t share = count * area if area < LONG_ROW and not (job.patches or job.streams) else 0
-    cdef Run rows = block.run[ROWS], cols = block.run[COLS], inside_rows, inside_cols
+    cdef Range rows = block.run[ROWS], cols = block.run[COLS], inside_rows, inside_cols
     cdef int64_t high = rows.stop - rows.start, wide = cols.stop - cols.start
-    cdef Run middle, center
+    cdef Range middle, center
     cdef char* taps
     cdef char* tap
     for i in range(block.run[TAPS_DOWN].start, block.run[TAPS_DOWN].stop):
         if not job.streams and interrupted(worker):
             return
-        inside_rows = outputs_reading(&job.down, i, Run(0, job.down.length), rows)
-        middle = Run(inside_rows.start - rows.start, inside_rows.stop - rows.start)
+        inside_rows = outputs_reading(&job.down, i, Range(0, job.down.length), rows)
+        middle = Range(inside_rows.start - rows.start, inside_rows.stop - rows.start)
         taps = result + (i - block.run[TAPS_DOWN].start) * job.out.stride[2]
         if job.patches:
             copy_patches(job, taps + middle.start * job.out.stride[4], image, count, i,
@@ -135,23 +135,23 @@ cdef void unfold_block(
         for j in range(block.run[TAPS_ACROSS].start, block.run[TAPS_ACROSS].stop):
             if not job.streams and interrupted(worker):
                 return
-            inside_cols = outputs_reading(&job.across, j, Run(0, job.across.length), cols)
-            center = Run(inside_cols.start - cols.start, inside_cols.stop - cols.start)
+            inside_cols = outputs_reading(&job.across, j, Range(0, job.across.length), cols)
+            center = Range(inside_cols.start - cols.start, inside_cols.stop - cols.start)
             tap = taps + (j - block.run[TAPS_ACROSS].start) * job.out.stride[3]
             # Small planes are written out of order, so fetch the next block's, a share each tap.
             for line in range(share // LINE):
                 prefetch(result, count * job.out.stride[1] + (i * job.across.taps + j) * share
                          + line * LINE)
-            clear_box(job, tap, count, Run(0, middle.start), Run(0, wide))
+            clear_box(job, tap, count, Range(0, middle.start), Range(0, wide))
             if not job.patches and middle.start < middle.stop and center.start < center.stop:
                 copy_box(
                     job, tap + middle.start * job.out.stride[4] + center.start * job.x.itemsize,
                     image + input_at(&job.down, inside_rows.start, i) * job.x.stride[2]
                     + input_at(&job.across, inside_cols.start, j) * job.x.stride[3],
                     count, middle.stop - middle.start, center.stop - center.start)
-            clear_box(job, tap, count, middle, Run(0, center.start))
-            clear_box(job, tap, count, middle, Run(center.stop, wide))
-            clear_box(job, tap, count, Run(middle.stop, high), Run(0, wide))
+            clear_box(job, tap, count, middle, Range(0, center.start))
+            clear_box(job, tap, count, middle, Range(center.stop, wide))
+            clear_box(job, tap, count, Range(middle.stop, high), Range(0, wide))
 
 
 cdef inline char* corner_of(const Unfold* job, const Block* block) noexcept nogil:
@@ -166,11 +166,11 @@ cdef void stream_block(
     const Unfold* job, Block block, int axis, Stream* pieces, Worker* worker
 ) noexcept nogil:
     """Go through the block in the result's order, a piece at a time."""
-    cdef Run whole = block.run[axis]
+    cdef Range whole = block.run[axis]
     cdef int64_t at = whole.start
     while at < whole.stop and not interrupted(worker):
-        block.run[axis] = Run(at, min(at + (job.piece if axis == job.piece_axis else 1),
-                                      whole.stop))
+        block.run[axis] = Range(at, min(at + (job.piece if axis == job.piece_axis else 1),
+                                        whole.stop))
         if axis < job.piece_axis:
             stream_block(job, block, axis + 1, pieces, worker)
         else:
@@ -181,19 +181,20 @@ cdef void stream_block(
 
 cdef void unfold_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Unfold* job = <const Unfold*>context
-    cdef Run blocks = run_of(task, job.blocks_per_task, job.total)
+    cdef Range blocks = range_of(task, job.blocks_per_task, job.total)
     cdef int64_t index, rest
     cdef Block block
     cdef Stream pieces
     open_stream(&pieces)
-    block.run[TAPS_DOWN], block.run[TAPS_ACROSS] = Run(0, job.down.taps), Run(0, job.across.taps)
+    block.run[TAPS_DOWN], block.run[TAPS_ACROSS] = Range(0, job.down.taps), Range(0,
+                                                                                  job.across.taps)
     for index in range(blocks.start, blocks.stop):
         rest = index // job.blocks[2] // job.blocks[1]
         block.n = rest // job.blocks[0]
-        block.run[CHANNELS] = run_of(rest % job.blocks[0], job.block[0], job.x.shape[1])
-        block.run[ROWS] = run_of(index // job.blocks[2] % job.blocks[1], job.block[1],
-                                 job.down.outputs)
-        block.run[COLS] = run_of(index % job.blocks[2], job.block[2], job.across.outputs)
+        block.run[CHANNELS] = range_of(rest % job.blocks[0], job.block[0], job.x.shape[1])
+        block.run[ROWS] = range_of(index // job.blocks[2] % job.blocks[1], job.block[1],
+                                   job.down.outputs)
+        block.run[COLS] = range_of(index % job.blocks[2], job.block[2], job.across.outputs)
         if job.streams:
             stream_block(job, block, CHANNELS, &pieces, worker)
         else:

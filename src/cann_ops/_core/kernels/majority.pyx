@@ -9,11 +9,11 @@ cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from base.numbers cimport Run, bounded, ceil_div, run_of
+from base.numbers cimport Range, bounded, ceil_div, range_of
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport BOOL, INT8, UINT8, Kind, word
 from base.views cimport View
-from passes.extents cimport (
+from separable.extents cimport (
     Extent, Loops, Place, Reach, elements_of, extent_of, holds, no_reach, place_of, reached,
     read_loops
 )
@@ -177,7 +177,7 @@ cdef uint64_t winner_of(
 
 
 cdef inline void vote_rows(
-    const Job* job, const word* like, Run rows, Run columns, Worker* worker
+    const Job* job, const word* like, Range rows, Range columns, Worker* worker
 ) noexcept nogil:
     """Rows count through the channels and the planes too."""
     cdef Footprint* across = <Footprint*>worker.scratch
@@ -212,8 +212,8 @@ cdef inline int64_t count_rows(const Job* job) noexcept nogil:
 cdef void vote_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef int64_t width = job.axis[2].extent.length, parts = ceil_div(width, job.columns_per_task)
-    cdef Run columns = run_of(task % parts, job.columns_per_task, width)
-    cdef Run rows = run_of(task // parts, job.rows_per_task, count_rows(job))
+    cdef Range columns = range_of(task % parts, job.columns_per_task, width)
+    cdef Range rows = range_of(task // parts, job.rows_per_task, count_rows(job))
     if job.x.itemsize == 1:
         vote_rows(job, <const uint8_t*>job.x.data, rows, columns, worker)
     elif job.x.itemsize == 2:

@@ -11,7 +11,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 
 from base.copies cimport PART, Plane, copy_plane, copy_rows, interleave_rows, moved, plane
-from base.numbers cimport Run, ceil_div, even_share, run_of
+from base.numbers cimport Range, ceil_div, even_share, range_of
 from base.streams cimport (
     PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece, stream_row
 )
@@ -42,7 +42,7 @@ cdef struct Pack:
     int64_t blocks_per_task
 
 
-cdef void transpose_block(const Pack* job, Plane target, Run rows, Run cols) noexcept nogil:
+cdef void transpose_block(const Pack* job, Plane target, Range rows, Range cols) noexcept nogil:
     """Lay each strip's run in a row of a buffer, which is then transposed."""
     cdef Line buffer[PIECE_LINES]
     cdef int64_t high = rows.stop - rows.start, each = job.woven // job.itemsize, i
@@ -55,7 +55,7 @@ cdef void transpose_block(const Pack* job, Plane target, Run rows, Run cols) noe
                count, job.woven)
 
 
-cdef void weave_block(const Pack* job, char* target, Run rows) noexcept nogil:
+cdef void weave_block(const Pack* job, char* target, Range rows) noexcept nogil:
     cdef char* sources[4]
     cdef int64_t way, high = rows.stop - rows.start
     for way in range(job.count):
@@ -81,7 +81,7 @@ cdef inline void copy_strip(
     copy_plane(target, source, rows, cols, job.itemsize)
 
 
-cdef void pack_block(const Pack* job, Plane target, Run rows, Run cols) noexcept nogil:
+cdef void pack_block(const Pack* job, Plane target, Range rows, Range cols) noexcept nogil:
     """The target is at the block's corner."""
     cdef int64_t low = 0, high = job.count - 1, middle, start, stop
     cdef const Strip* strip
@@ -109,16 +109,16 @@ cdef void pack_block(const Pack* job, Plane target, Run rows, Run cols) noexcept
 
 cdef void pack_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Pack* job = <const Pack*>context
-    cdef Run blocks = run_of(task, job.blocks_per_task, job.blocks)
+    cdef Range blocks = range_of(task, job.blocks_per_task, job.blocks)
     cdef int64_t index, across = ceil_div(job.cols, job.block_cols)
     cdef Stream pieces
     cdef int64_t nbytes
-    cdef Run rows, cols
+    cdef Range rows, cols
     cdef Plane target
     open_stream(&pieces)
     for index in range(blocks.start, blocks.stop):
-        rows = run_of(index // across, job.block_rows, job.rows)
-        cols = run_of(index % across, job.block_cols, job.cols)
+        rows = range_of(index // across, job.block_rows, job.rows)
+        cols = range_of(index % across, job.block_cols, job.cols)
         target = moved(job.out, rows.start, cols.start)
         nbytes = (rows.stop - rows.start) * job.out.row
         if job.streams and across == 1 and nbytes <= PIECE_BYTES:

@@ -9,12 +9,12 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memset
 
 from base.copies cimport copy_rows
-from base.numbers cimport Run, ceil_div, even_share, run_of
+from base.numbers cimport Range, ceil_div, even_share, range_of
 from base.tasks cimport Worker, per_task, run_tasks
-from passes.extents cimport MAX_LOOPS, Extent, Place, Reach, extent_of, holds, no_reach, reached
-from passes.pixels cimport pick_pixels
-from passes.tables cimport numbers_of
-from simd.tuning cimport PICK_TASK_BYTES, PICKED_BYTES
+from separable.extents cimport MAX_LOOPS, Extent, Place, Reach, extent_of, holds, no_reach, reached
+from separable.pixels cimport pick_pixels
+from separable.tables cimport numbers_of
+from simd.tuning cimport PICKED_BYTES, PICK_TASK_BYTES
 from simd.vectors cimport LOOKS_UP, WINDOW, Window, look_up, prefetch
 
 cdef enum:
@@ -55,7 +55,7 @@ cdef Place place_of(const Axes* axes, int rank, int64_t index) noexcept nogil:
     return at
 
 
-cdef void find_offsets(const Axes* axes, Run pixels, int64_t* offsets) noexcept nogil:
+cdef void find_offsets(const Axes* axes, Range pixels, int64_t* offsets) noexcept nogil:
     cdef int last = axes.rank - 1
     cdef int64_t run, i, base, length = axes.extent[last].length
     for run in range(pixels.start // length, ceil_div(pixels.stop, length)):
@@ -118,8 +118,8 @@ cdef inline void shuffle_row(
 cdef void pick_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef int64_t row, ahead, tiles = ceil_div(job.inner.count, job.tile)
-    cdef Run pixels = run_of(task % tiles, job.tile, job.inner.count)
-    cdef Run rows = run_of(task // tiles, job.rows_per_task, job.outer.count)
+    cdef Range pixels = range_of(task % tiles, job.tile, job.inner.count)
+    cdef Range rows = range_of(task // tiles, job.rows_per_task, job.outer.count)
     cdef int64_t count = pixels.stop - pixels.start, nbytes = count * job.pixel
     cdef int64_t* offsets = <int64_t*>worker.scratch
     cdef Window* windows = <Window*>(offsets + job.tile)

@@ -17,15 +17,15 @@ from libcpp.atomic cimport atomic
 
 from base.casts cimport read_block
 from base.copies cimport Plane, copy_plane, plane
-from base.numbers cimport Run, ceil_div, run_of
+from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT32, FLOAT64, real
 from base.views cimport View
-from passes.extents cimport (
+from separable.extents cimport (
     Extent, Loops, Place, Reach, advanced, elements_of, extent_of, holds, no_reach, place_of,
     read_loops
 )
-from simd.tuning cimport PREFILTER_TASK, STRIP_VECTORS, STRIPS_AHEAD
+from simd.tuning cimport PREFILTER_TASK, STRIPS_AHEAD, STRIP_VECTORS
 from simd.vectors cimport (
     BYTES, LINE, Vec, absolute, bitmask, flush_denormals, fma, lanes, load, or_bits, prefetch,
     set_float_modes, store
@@ -153,7 +153,7 @@ cdef inline Plane one_way(Plane p, int64_t way, int64_t ways) noexcept nogil:
 cdef void sweep_strip(
     const Job* job, const Sweep* sweep, Place at, int64_t index, char* scratch
 ) noexcept nogil:
-    cdef Run lines = run_of(index, job.width, sweep.lines.length)
+    cdef Range lines = range_of(index, job.width, sweep.lines.length)
     cdef int64_t way, count = lines.stop - lines.start, itemsize = job.out.itemsize
     at = advanced(at, &sweep.lines, lines.start)
     cdef Plane x = plane(sweep.source.data + at.x, sweep.along.step.x, sweep.lines.step.x)
@@ -177,7 +177,7 @@ cdef void sweep_strip(
 cdef void sweep_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
     cdef const Sweep* first = &job.sweep[0]
-    cdef Run units = run_of(task, job.units_per_task, job.units)
+    cdef Range units = range_of(task, job.units_per_task, job.units)
     cdef int64_t unit, strip
     cdef Place at
     # Over a background of zeros, every line of floats soon decays through the denormals.

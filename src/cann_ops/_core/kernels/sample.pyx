@@ -4,7 +4,7 @@
            (the source)       (the edge rule and the filter)     (samples, then seams and fills)
 
 The stages meet in small buffers, so each is specialised on its own few choices only. The stencil
-serves all channels; see Note [Stencil] in sampling/stencil.pxd.
+serves all channels; see Note [Stencil] in sampling/weights/stencil.pxd.
 """
 
 cimport numpy as cnp
@@ -12,36 +12,36 @@ from libc.math cimport fabs, lrint
 from libc.stdint cimport int64_t
 
 from base.copies cimport Plane, moved, plane
-from base.numbers cimport Run, bounded, ceil_div, round_up, run_of
+from base.numbers cimport Range, bounded, ceil_div, range_of, round_up
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from base.views cimport View, view_of
-from sampling.edges cimport WRAP, edge_named
-from sampling.fills cimport fill_dropped, fill_missing, fill_run
-from sampling.filters cimport filter_named
-from sampling.gather cimport ALONE, LAST_AXIS, Reading
-from sampling.geometry cimport Geometry, is_narrow, set_geometry, set_rules
-from sampling.lattice cimport (
-    Lattice, lattice_serves, locate_in_perspective, locate_on_lattice, set_columns
-)
-from sampling.locate cimport locate
-from sampling.rows cimport Row
-from sampling.samples cimport (
-    BLENDED, TO_NEAREST, TO_SMALLEST, Sampler, Ties, sample_any, sampler_of
-)
-from sampling.seams cimport Seam, copy_corners, find_seam, place_samples
-from sampling.sources cimport Positions, Source, find_positions, set_source
-from sampling.spans cimport Spans, spans_of
-from sampling.stencil cimport Stencil, begin_stencil
-from sampling.tiles cimport (
+from sampling.coords.geometry cimport Geometry, is_narrow, set_geometry, set_rules
+from sampling.coords.rows cimport Row
+from sampling.coords.sources cimport Positions, Source, find_positions, set_source
+from sampling.coords.spans cimport Spans, spans_of
+from sampling.coords.tiles cimport (
     WRITE_BITS, WRITE_DOUBLES, WRITE_FLOATS, Box, Tiling, box_after, box_in, box_of, cut_tiles,
     is_one_run, merge_points, point_view, transfer
 )
-from simd.tuning cimport (
-    CHANNELS_PER_TASK, CHANNEL_GROUP, FETCH_SPACING, ROWS_AHEAD, STAGED_ROWS, TILE,
-    TILES_PER_TASK, TRIM_FROM
+from sampling.interp.fills cimport fill_dropped, fill_missing, fill_run
+from sampling.interp.gather cimport ALONE, LAST_AXIS, Reading
+from sampling.interp.samples cimport (
+    BLENDED, TO_NEAREST, TO_SMALLEST, Sampler, Ties, sample_any, sampler_of
 )
-from simd.vectors cimport FUSES, LINE, Line, add_to_offsets, apart
+from sampling.interp.seams cimport Seam, copy_corners, find_seam, place_samples
+from sampling.weights.edges cimport WRAP, edge_named
+from sampling.weights.filters cimport filter_named
+from sampling.weights.lattice cimport (
+    Lattice, lattice_serves, locate_in_perspective, locate_on_lattice, set_columns
+)
+from sampling.weights.locate cimport locate
+from sampling.weights.stencil cimport Stencil, begin_stencil
+from simd.tuning cimport (
+    CHANNELS_PER_TASK, CHANNEL_GROUP, FETCH_SPACING, ROWS_AHEAD, STAGED_ROWS, TILE, TILES_PER_TASK,
+    TRIM_FROM
+)
+from simd.vectors cimport FUSES, LINE, Line, add_to_offsets, noinline
 
 cdef struct Sample:
     Geometry geometry
@@ -72,7 +72,7 @@ cdef struct Room:
 
 
 cdef void mend_seams(
-    const Sample* job, const Reading* whole, const char* x, Run channels, Plane target,
+    const Sample* job, const Reading* whole, const char* x, Range channels, Plane target,
     int64_t itemsize, Seam* seam
 ) noexcept nogil:
     cdef Sampler sampler = Sampler(job.x.kind, job.x.itemsize, 1, 0, job.sampler.ties, False,
@@ -86,13 +86,13 @@ cdef void mend_seams(
         point = find_seam(seam, &job.geometry, whole.stencil, point, job.x.itemsize)
         for channel in range(channels.start, channels.stop if seam.stencil.count else 0):
             copy_corners(seam, x + channel * job.x.stride[1], job.x.itemsize)
-            apart(sample_any)(&sampler, &reading, <char*>seam.corners, NULL, Run(0, 1),
-                              plane(&seam.samples, 0, itemsize))
+            noinline(sample_any)(&sampler, &reading, <char*>seam.corners, NULL, Range(0, 1),
+                                 plane(&seam.samples, 0, itemsize))
             place_samples(seam, moved(target, channel - channels.start, 0), itemsize)
 
 
 cdef void sample_some(
-    const Sample* job, Reading* reading, int64_t n, Run channels, Plane target, int64_t itemsize,
+    const Sample* job, Reading* reading, int64_t n, Range channels, Plane target, int64_t itemsize,
     Room* room
 ) noexcept nogil:
     """Write these channels of one batch item to the target, which is [channel, point]."""
@@ -106,7 +106,7 @@ cdef void sample_some(
     if stencil.is_empty:
         fill_run(target, fill, count, stencil.count, itemsize)
         return
-    apart(sample_any)(&job.sampler, reading, x, fill, channels, target)
+    noinline(sample_any)(&job.sampler, reading, x, fill, channels, target)
     if stencil.wraps:
         mend_seams(job, reading, x, channels, target, itemsize, <Seam*>(room + 1))
     if g.filter.taps == 1:
@@ -133,7 +133,7 @@ cdef bint writes_final_type(const Sample* job, const Stencil* stencil) noexcept 
 
 
 cdef void sample_box(
-    const Sample* job, Reading* reading, const Box* box, Run channels, Room* room
+    const Sample* job, Reading* reading, const Box* box, Range channels, Room* room
 ) noexcept nogil:
     """Samples go straight to the output if it is consecutive along the lanes, else by staging."""
     cdef const View* out = &job.out
@@ -157,19 +157,19 @@ cdef void sample_box(
         else:
             count = min(count, <int64_t>STAGED_ROWS)
             staged = plane(room.staging, TILE * itemsize + LINE, itemsize)
-        sample_some(job, reading, box.n, Run(first, first + count), staged, itemsize, room)
+        sample_some(job, reading, box.n, Range(first, first + count), staged, itemsize, room)
         transfer(WRITE_BITS if final else WRITE_DOUBLES if doubles else WRITE_FLOATS, staged, out,
                  box, first, count)
         first += count
 
 
-cdef Box columns_of(Box box, Run columns) noexcept nogil:
+cdef Box columns_of(Box box, Range columns) noexcept nogil:
     box.start[2], box.cols = box.start[2] + columns.start, columns.stop - columns.start
     return box
 
 
 cdef void fill_box(
-    const Sample* job, Box box, Run channels, Room* room, Stencil* spare
+    const Sample* job, Box box, Range channels, Room* room, Stencil* spare
 ) noexcept nogil:
     cdef Reading reading
     reading.stencil = spare
@@ -179,23 +179,23 @@ cdef void fill_box(
         sample_box(job, &reading, &box, channels, room)
 
 
-cdef Run columns_to_sample(const Sample* job, const Box* box, Run touching) noexcept nogil:
+cdef Range columns_to_sample(const Sample* job, const Box* box, Range touching) noexcept nogil:
     """Those of a box that touch the input, and any that are too few to repay leaving them out."""
     cdef int64_t fewest = TRIM_FROM // (job.geometry.corners * job.x.shape[1])
     # The fill of a vote is a label of the input's type, which the vote itself converts.
     if job.sampler.ties != BLENDED and job.x.kind != job.out.kind:
-        return Run(0, box.cols)
+        return Range(0, box.cols)
     if touching.stop <= touching.start:
-        return Run(0, 0)
+        return Range(0, 0)
     if box.rows > 1:
         fewest = max(fewest // box.rows, box.cols // 4)  # what is left is no longer one run
-    touching = Run(touching.start // 16 * 16, round_up(touching.stop, 16))
-    return Run(touching.start if touching.start > fewest else 0,
-               touching.stop if box.cols - touching.stop > fewest else box.cols)
+    touching = Range(touching.start // 16 * 16, round_up(touching.stop, 16))
+    return Range(touching.start if touching.start > fewest else 0,
+                 touching.stop if box.cols - touching.stop > fewest else box.cols)
 
 
 cdef void locate_box(
-    const Sample* job, const Box* box, const Box* following, Run channels, Room* room, Tile* tile
+    const Sample* job, const Box* box, const Box* following, Range channels, Room* room, Tile* tile
 ) noexcept nogil:
     """Make a box's stencil. Columns that a map puts outside are filled at once, and left out."""
     cdef const Geometry* g = &job.geometry
@@ -203,7 +203,7 @@ cdef void locate_box(
     cdef Stencil* stencil = &tile.stencil
     cdef bint only_mapped = job.source.field.data == NULL, is_inside = False
     cdef Spans spans
-    cdef Run kept
+    cdef Range kept
     cdef int64_t row
     find_positions(g, &job.source, box, following, positions)
     if only_mapped:
@@ -212,8 +212,8 @@ cdef void locate_box(
         is_inside = spans.inside.stop - spans.inside.start == box.cols and not g.as_scipy
         kept = columns_to_sample(job, box, spans.touching)
         if kept.stop - kept.start < box.cols:
-            fill_box(job, columns_of(box[0], Run(0, kept.start)), channels, room, stencil)
-            fill_box(job, columns_of(box[0], Run(kept.stop, box.cols)), channels, room, stencil)
+            fill_box(job, columns_of(box[0], Range(0, kept.start)), channels, room, stencil)
+            fill_box(job, columns_of(box[0], Range(kept.stop, box.cols)), channels, room, stencil)
             positions.box = columns_of(box[0], kept)
             positions.count = box.rows * positions.box.cols
     tile.box = positions.box
@@ -229,7 +229,7 @@ cdef void locate_box(
         locate_in_perspective(g, &room.lattice, positions.map, &tile.box, stencil, 2)
     else:
         set_columns(&room.lattice, g, positions.map, box)
-        locate_on_lattice(g, &room.lattice, &tile.box, Run(
+        locate_on_lattice(g, &room.lattice, &tile.box, Range(
             bounded(spans.inside.start - kept.start, 0, tile.box.cols),
             bounded(spans.inside.stop - kept.start, 0, tile.box.cols)), stencil)
     stencil.has_missing &= not is_inside
@@ -246,9 +246,9 @@ cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef const Sample* job = <const Sample*>context
     cdef Room* room = <Room*>worker.scratch
     cdef int64_t group = task % job.groups, index
-    cdef Run channels = Run(job.x.shape[1] * group // job.groups,
-                            job.x.shape[1] * (group + 1) // job.groups)
-    cdef Run tiles = run_of(task // job.groups, job.tiles_per_task, job.tiles)
+    cdef Range channels = Range(job.x.shape[1] * group // job.groups,
+                                job.x.shape[1] * (group + 1) // job.groups)
+    cdef Range tiles = range_of(task // job.groups, job.tiles_per_task, job.tiles)
     cdef Box box = box_of(&job.tiling, tiles.start)
     cdef Box following = box_after(&job.tiling, box, tiles.start)
     cdef Tile* tile
@@ -256,8 +256,8 @@ cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef Reading reading = Reading(
         geometry=&job.geometry, stencil=NULL, exact=job.geometry.exact, narrows=False,
         picked=&room.picked,
-        careful=(job.geometry.exact and not FUSES
-                 and job.x.kind in (FLOAT32, FLOAT64, FLOAT16, BFLOAT16)),
+        nan_safe=(job.geometry.exact and not FUSES
+                  and job.x.kind in (FLOAT32, FLOAT64, FLOAT16, BFLOAT16)),
         next_stencil=NULL, next_x=NULL, phase=0)
     room.lattice.map = NULL
     locate_box(job, &box, &following, channels, room, next_tile)

@@ -5,26 +5,26 @@ from libc.stdint cimport int64_t
 
 from base.clearing cimport clear_sums
 from base.copies cimport Plane, flipped, plane
-from base.numbers cimport Run, ceil_div, run_of
+from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport real
 from base.views cimport View, same_shape, view_of
-from sampling.chain cimport add_to_matrix, to_displacement
-from sampling.edges cimport edge_named
-from sampling.filters cimport SPLINE, filter_named
-from sampling.geometry cimport Geometry, set_geometry, set_rules
-from sampling.gradients cimport Dotting, add_dots, blend_dots, clear_dots
-from sampling.locate cimport locate
-from sampling.maps cimport Map
-from sampling.products cimport Products, weigh
-from sampling.rows cimport Row, rows_plane
-from sampling.scatter cimport Scatter, Touching, find_touching, scatter, slab_of, slabs_for
-from sampling.sources cimport Positions, Source, find_positions, set_source
-from sampling.stencil cimport Derivatives, Stencil
-from sampling.tiles cimport (
+from sampling.coords.geometry cimport Geometry, set_geometry, set_rules
+from sampling.coords.maps cimport Map
+from sampling.coords.rows cimport Row, rows_plane
+from sampling.coords.sources cimport Positions, Source, find_positions, set_source
+from sampling.coords.tiles cimport (
     READ_DOUBLES, READ_FLOATS, WRITE_DOUBLES, WRITE_FLOATS, Box, Tiling, box_after, box_of,
     cut_tiles, merge_points, point_view, transfer
 )
+from sampling.grad.chain cimport add_to_matrix, to_displacement
+from sampling.grad.gradients cimport Dotting, add_dots, blend_dots, clear_dots
+from sampling.grad.products cimport Products, weigh
+from sampling.grad.scatter cimport Scatter, Touching, find_touching, scatter, slab_of, slabs_for
+from sampling.weights.edges cimport edge_named
+from sampling.weights.filters cimport SPLINE, filter_named
+from sampling.weights.locate cimport locate
+from sampling.weights.stencil cimport Derivatives, Stencil
 from simd.tuning cimport GRADIENT_TILE, GRADIENT_TILES_PER_TASK, STAGED_ROWS
 from simd.vectors cimport BYTES, LINE, Line
 
@@ -42,7 +42,7 @@ cdef struct Backward:
     int64_t tiles_per_task
     int64_t pixels  # of one channel
     int64_t slabs
-    Run* reaches  # of each tile, if there are many slabs
+    Range* reaches  # of each tile, if there are many slabs
 
 cdef struct Room:
     # Rows for the dots or the products follow it, as many as the filter needs.
@@ -102,16 +102,16 @@ cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept 
     cdef Room* room = <Room*>worker.scratch
     cdef Dotting dotting = Dotting(g, &room.stencil, job.x.kind, job.x.stride[1], job.channel_lanes,
                                    <Row*>(room + 1))
-    cdef Run tiles = run_of(task, job.tiles_per_task, job.tiles)
+    cdef Range tiles = range_of(task, job.tiles_per_task, job.tiles)
     cdef int64_t index, first, count, tasks = job.grad_matrices.shape[1]
     cdef double* grad_matrix = <double*>job.grad_matrices.data
     cdef Plane gradient
     cdef int a
     if grad_matrix != NULL:
         grad_matrix += task * g.dims * (g.dims + 1)
-        tiles = run_of(task % tasks, job.tiles_per_task, job.tiling.tiles)
+        tiles = range_of(task % tasks, job.tiles_per_task, job.tiling.tiles)
         first = task // tasks * job.tiling.tiles
-        tiles = Run(first + tiles.start, first + tiles.stop)
+        tiles = Range(first + tiles.start, first + tiles.stop)
     for index in range(tiles.start, tiles.stop):
         locate_tile(job, index, room, &room.derivatives)
         clear_dots(&dotting)
@@ -135,9 +135,9 @@ cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept 
                      g.dims)
 
 
-cdef Run reach_of(const Geometry* g, const Stencil* stencil) noexcept nogil:
+cdef Range reach_of(const Geometry* g, const Stencil* stencil) noexcept nogil:
     """A range of offsets that holds all the stencil's corners. The strides must be positive."""
-    cdef Run reach = Run(stencil.offset[0], stencil.offset[0])
+    cdef Range reach = Range(stencil.offset[0], stencil.offset[0])
     cdef int point
     for point in range(stencil.count):
         reach.start = min(reach.start, stencil.offset[point])
@@ -146,14 +146,14 @@ cdef Run reach_of(const Geometry* g, const Stencil* stencil) noexcept nogil:
     return reach
 
 
-cdef inline bint meet(Run a, Run b) noexcept nogil:
+cdef inline bint meet(Range a, Range b) noexcept nogil:
     return a.start < b.stop and b.start < a.stop
 
 
 cdef void reach_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Backward* job = <const Backward*>context
     cdef Room* room = <Room*>worker.scratch
-    cdef Run tiles = run_of(task, job.tiles_per_task, job.tiles)
+    cdef Range tiles = range_of(task, job.tiles_per_task, job.tiles)
     cdef int64_t index
     for index in range(tiles.start, tiles.stop):
         locate_tile(job, index, room, NULL)
@@ -165,8 +165,8 @@ cdef void slab_task(const void* context, int64_t task, Worker* worker) noexcept 
     cdef const Geometry* g = &job.geometry
     cdef Room* room = <Room*>worker.scratch
     cdef int64_t n = task // job.slabs, channels = job.x.shape[1], index, first, count
-    cdef Run slab = slab_of(task % job.slabs, job.slabs, job.pixels,
-                            job.itemsize * (channels if job.channel_lanes else 1))
+    cdef Range slab = slab_of(task % job.slabs, job.slabs, job.pixels,
+                              job.itemsize * (channels if job.channel_lanes else 1))
     cdef Scatter s = Scatter(g, &room.stencil, &room.touching, Products(NULL, NULL), slab,
                              job.x.stride[1], job.channel_lanes)
     cdef char* sums = job.x.data + n * job.x.stride[0]
@@ -265,6 +265,6 @@ def input_gradient(cnp.ndarray grad_output, cnp.ndarray sums, source, rules, int
     if job.slabs > 2:
         records = 2 * job.tiles
         reaches = cnp.PyArray_EMPTY(1, &records, cnp.NPY_INT64, 0)
-        job.reaches = <Run*>cnp.PyArray_DATA(reaches)
+        job.reaches = <Range*>cnp.PyArray_DATA(reaches)
         run_tasks(reach_task, &job, ceil_div(job.tiles, job.tiles_per_task), threads, scratch)
     run_tasks(slab_task, &job, job.x.shape[0] * job.slabs, threads, scratch)

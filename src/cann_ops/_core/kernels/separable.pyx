@@ -14,17 +14,17 @@ from libc.string cimport memset
 
 from base.casts cimport write_block
 from base.copies cimport Plane, copy_plane, flipped, plane
-from base.numbers cimport Run, bounded, ceil_div, even_share, round_up, run_of
+from base.numbers cimport Range, bounded, ceil_div, even_share, range_of, round_up
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT32, FLOAT64
 from base.views cimport kind_of
-from passes.down cimport make_line, spread_fill, start_plane
-from passes.extents cimport (
+from separable.down cimport make_line, spread_fill, start_plane
+from separable.extents cimport (
     Place, Reach, advanced, elements_of, extent_of, holds, no_reach, place_of, read_loops
 )
-from passes.job cimport TURNED, Job, Room, lay_out, pitch_for
-from passes.sums cimport is_summable, sum_columns
-from passes.tables cimport Table, Tile, find_columns, read_table, tile_from
+from separable.job cimport TURNED, Job, Room, lay_out, pitch_for
+from separable.sums cimport is_summable, sum_columns
+from separable.tables cimport Table, Tile, find_columns, read_table, tile_from
 from simd.tuning cimport PLANE_ROWS, SEPARABLE_TASK
 from simd.vectors cimport BYTES, LINE, flush_denormals, prefetch, set_float_modes
 
@@ -97,7 +97,7 @@ cdef inline void fetch_line(const Job* job, const Room* room, const char* out) n
             prefetch(out, k * LINE)
 
 
-cdef void make_group(const Job* job, Worker* worker, Place at, Run group) noexcept nogil:
+cdef void make_group(const Job* job, Worker* worker, Place at, Range group) noexcept nogil:
     cdef Room* room = <Room*>worker.scratch
     cdef const char* x = job.x.data + at.x
     cdef char* out = job.out.data + advanced(at, &job.rows.extent, group.start).out
@@ -144,10 +144,10 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
     cdef Tile tile = job.tiles[task % job.tile_count]
     cdef int64_t item, start, planes = job.planes.extent.length
     cdef int64_t parts = ceil_div(job.rows.extent.length, job.rows_per_task)
-    cdef Run rows = run_of(task // job.tile_count % parts, job.rows_per_task,
-                           job.rows.extent.length)
-    cdef Run items = run_of(task // job.tile_count // parts, job.items_per_task,
-                            job.loops.count * planes)
+    cdef Range rows = range_of(task // job.tile_count % parts, job.rows_per_task,
+                               job.rows.extent.length)
+    cdef Range items = range_of(task // job.tile_count // parts, job.items_per_task,
+                                job.loops.count * planes)
     cdef Place at
     cdef size_t modes = flush_denormals(job.flushes)
     lay_out(job, room)
@@ -163,7 +163,7 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
         start_plane(job, room, item % planes)
         start = rows.start
         while start < rows.stop:
-            make_group(job, worker, at, Run(start, min(start + job.group, rows.stop)))
+            make_group(job, worker, at, Range(start, min(start + job.group, rows.stop)))
             start += job.group
     set_float_modes(modes)
 

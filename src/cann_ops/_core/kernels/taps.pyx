@@ -7,19 +7,19 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from base.numbers cimport Run, ceil_div, run_of
+from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, run_tasks
 from base.types cimport FLOAT64
 from base.views cimport View, kind_of, view_of
-from sampling.by_axis cimport place_taps, split_positions
-from sampling.edges cimport WRAP, Axis, edge_named, nearest_as_scipy
-from sampling.filters cimport filter_named
-from sampling.geometry cimport FLOAT_ROUNDER, Geometry, set_geometry, set_rules
-from sampling.maps cimport snapped
-from sampling.rows cimport Row, vectors_in
-from sampling.seams cimport start_of
-from sampling.sources cimport Positions, use_written
-from sampling.stencil cimport Stencil, begin_stencil
+from sampling.coords.geometry cimport FLOAT_ROUNDER, Geometry, set_geometry, set_rules
+from sampling.coords.maps cimport snapped
+from sampling.coords.rows cimport Row, vectors_in
+from sampling.coords.sources cimport Positions, use_written
+from sampling.interp.seams cimport start_of
+from sampling.weights.by_axis cimport place_taps, split_positions
+from sampling.weights.edges cimport WRAP, Axis, edge_named, nearest_as_scipy
+from sampling.weights.filters cimport filter_named
+from sampling.weights.stencil cimport Stencil, begin_stencil
 from simd.tuning cimport TILE
 from simd.vectors cimport Vec
 
@@ -40,7 +40,7 @@ cdef void tabulate_task(const void* context, int64_t task, Worker* worker) noexc
     cdef const Tabulate* job = <const Tabulate*>context
     cdef const Axis* axis = &job.geometry.axis[0]
     cdef Room* room = <Room*>worker.scratch
-    cdef Run run = run_of(task, TILE, job.count)
+    cdef Range run = range_of(task, TILE, job.count)
     cdef int taps = job.geometry.filter.taps, count = run.stop - run.start, i, tap
     cdef Vec[double]* positions = <Vec[double]*>&room.positions.written[0]
     cdef int64_t at, index

@@ -14,10 +14,10 @@ namespace simd {
 constexpr int BYTES = CANN_OPS_VECTOR_BYTES;  // in a vector
 constexpr int LINE = 64;                      // bytes in a cache line
 
-// A function of a .pxd file is always inlined. apart(f)(...) calls one shared copy of it instead,
+// A function of a .pxd file is always inlined. noinline(f)(...) calls one shared copy instead,
 // which keeps the code small and gives its loops the registers.
 template <class F>
-SIMD_INLINE F* apart(F* function) {
+SIMD_INLINE F* noinline(F* function) {
     asm("" : "+r"(function));
     return function;
 }

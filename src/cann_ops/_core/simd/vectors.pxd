@@ -11,7 +11,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
         LINE
         FUSES
 
-    F apart[F](F function)
+    F noinline[F](F function)
 
     ctypedef struct half:
         pass

@@ -1,0 +1,284 @@
+"""warp, tile by tile.
+
+With a matrix alone, a tile's corners bound its positions, and the kernel gets that matrix moved to
+the tile and its window. With a field, or a matrix that scatters its points, the positions are
+written out, and grouped by where they lie.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from .._core import Array, Shape
+from .._inputs import holes
+from .._inputs.arguments import DType
+from .._inputs.holes import Missing, Resampler
+from .._inputs.masked import Masked, Pixels, data_of, empty_like
+from ..ops._methods import DROPPING_EDGES, Method
+from ..ops._resampling import resample
+from ..ops._tables import snapped
+from ..ops._warp_plan import Plan, channels_first
+from .reader import Box, Reader, slices
+from .spans import Spans, bring_near, spans, ties_by_period
+from .tiling import Job, Piece, Share, halves, margin_of, whole, within
+
+MOST_POINTS = 1 << 21  # whose positions are written out at once
+_TAME = 2.0**30  # positions up to which the corners' rounding is far within the slack
+_SLACK = 1e-3  # pixels
+_SURELY_SNAPPED = (
+    5e-11  # from a whole pixel; see Note [Exact positions] in sampling/coords/maps.pxd
+)
+
+
+def sample(
+    dims: int,
+    method: Method,
+    x: Pixels,
+    matrices: Array | None,
+    field: Array | None,
+    displaces: bool,
+    fill: Array | None,
+    missing: Missing,
+    out: Pixels,
+) -> None:
+    """As `_resampling.resample`, but x may have holes."""
+
+    def apply(method: Method, x: Array, fill: Array | None, out: Array) -> None:
+        resample(x, out, dims, method, matrices, field, displaces, fill)
+
+    holes.run(Resampler(apply, method, range(x.ndim - dims, x.ndim)), x, fill, missing, out)
+
+
+def _fill(fill: Array | None, missing: Missing, channels: int, out: Pixels) -> None:
+    """Write points that are all outside. Out has this many channel axes first."""
+    missing.check_mask(out)
+    data, outside, points = data_of(out), missing.outside, (..., *[None] * (out.ndim - channels))
+    data[...] = 0 if fill is None else fill[points]
+    if outside is not None:
+        np.copyto(data, holes.blank_for(out, missing.skipna), where=outside[points])
+    if isinstance(out, Masked):
+        out.mask[...] = False if outside is None else outside[points]
+
+
+def _applied(matrices: Array, points: Array) -> Array:
+    """[..., row], summed in one order whatever the shapes, so that every process agrees."""
+    terms = (matrices[..., j] * points[..., j, None] for j in range(points.shape[-1]))
+    total: Array = sum(terms, matrices[..., -1])
+    return total
+
+
+@np.errstate(all="ignore")
+def _bounds(matrices: Array, boxes: Array, drops: bool) -> tuple[Array, Array]:
+    """The lowest and highest position on each axis, for each matrix and its box of points."""
+    dims = boxes.shape[1]
+    ends = itertools.product(*np.moveaxis(boxes - [0, 1], 0, -1))
+    corners = np.array([_applied(matrices, np.stack(corner, -1)) for corner in ends])
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    reach = _applied(np.abs(matrices), boxes[..., 1])
+    if matrices.shape[1] == dims:
+        # A bound on a whole pixel needs no slack, which would take in the next chunk.
+        near = np.rint([low, high])
+        exact = np.abs(near - [low, high]) + reach * 2.0**-50 < _SURELY_SNAPPED
+        low, high = np.where(exact, near, [low - _SLACK, high + _SLACK])
+        return low, high
+    noise = reach[:, dims:] * 2.0**-20
+    least, most = low[:, dims:], high[:, dims:] + noise
+    positions = corners[..., :dims] / corners[..., dims:]
+    ahead = least > noise
+    # Towards the horizon, positions run off to infinity on the side of their numerator's sign.
+    # Beyond it they are NaN, which is outside if the edge drops points, and else pixel 0.
+    low, high = low[:, :dims], high[:, :dims]
+    low = np.where(ahead, positions.min(axis=0), np.where(drops & (low > 0), low / most, -np.inf))
+    high = np.where(ahead, positions.max(axis=0), np.where(drops & (high < 0), high / most, np.inf))
+    slack = _SLACK + reach[:, :dims] * 2.0**-30 / np.where(ahead, least, most)
+    behind = drops & (most <= 0)
+    slack[(most <= 0)[:, 0]] = 0
+    return np.where(behind, np.inf, low - slack), np.where(behind, -np.inf, high + slack)
+
+
+class Warping(Job):
+    def __init__(
+        self,
+        plan: Plan,
+        x_shape: Shape,
+        x_dtype: DType,
+        chunk: Shape,
+        matrices: Array | None,
+        displaces: bool,
+        fill: Array | None,
+        missing: Missing,
+    ) -> None:
+        """The matrices and the fill are as `resample` takes them."""
+        self.plan, self.matrices, self.displaces, self.fill = plan, matrices, displaces, fill
+        self.method, self.lengths = plan.method.with_fill(fill), np.array(plan.spatial)
+        self.missing = missing
+        margin = margin_of(self.method, x_dtype, plan.dtype, fill)
+        axes = range(plan.leading, plan.leading + plan.dims)
+        super().__init__(x_shape, x_dtype, chunk, axes, margin, plan.infers_type)
+        self.point_axes = slice(plan.leading, plan.leading + len(plan.points))
+        self.has_windows = False
+        if matrices is not None:
+            if len(matrices) > 1:
+                self.stack_axis = 0 if plan.leading else plan.dims
+            with np.errstate(all="ignore"):
+                reach = _applied(np.abs(matrices), np.array(plan.points))
+            self.has_windows = not displaces and bool((reach < _TAME).all())
+
+    def _spans(self, tiles: Array) -> Spans:
+        assert self.matrices is not None
+        boxes, drops = tiles[:, self.axes], self.method.edge in DROPPING_EDGES
+        if self.stack_axis is None:
+            low, high = _bounds(self.matrices, boxes, drops)
+        else:
+            start, stop = tiles[:, self.stack_axis].T
+            counts = stop - start
+            firsts = counts.cumsum() - counts
+            items = np.arange(counts.sum()) + np.repeat(start - firsts, counts)
+            low, high = _bounds(self.matrices[items], np.repeat(boxes, counts, 0), drops)
+            low, high = np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts)
+        return spans(low, high, self.lengths, self.method, self.margin)
+
+    def windows(self, tiles: Array) -> Array:
+        windows = tiles.copy()
+        windows[:, self.axes] = np.stack(self._spans(tiles)[:2], -1)
+        return windows
+
+    def pieces(self, tile: Box, field: Array | None) -> Iterator[Piece]:
+        box = np.array(tile, np.int64).reshape(-1, 2)
+        # More boxes than this mean that neighbouring points read places far apart.
+        most = 64 * (1 + math.prod(self.x_shape) / self.budget)
+        divided = self.has_windows and self.divide(box, most)
+        if not divided or self.cost(divided[1]).max() > self.budget:
+            yield from self._by_points(box, field)
+            return
+        found = zip(*self._spans(divided[0]), strict=True)
+        for box, span in zip(divided[0], map(Spans._make, found), strict=True):
+            if (
+                ties_by_period(self.method)
+                and ((span.sign < 0) | (span.shift != -span.start)).any()
+            ):
+                yield from self._by_points(box, None)
+            else:
+                yield self._mapped(box, span)
+
+    def _matrices_of(self, tile: Array) -> Array:
+        assert self.matrices is not None
+        items = slice(None) if self.stack_axis is None else slice(*tile[self.stack_axis])
+        return self.matrices[items].copy()
+
+    def _window_of(self, tile: Array, span: Spans) -> Array:
+        points = self.point_axes
+        return np.concatenate([tile[: points.start], np.transpose(span[:2]), tile[points.stop :]])
+
+    def evaluate(self, piece: Piece, x: Pixels | None, out: Pixels) -> Pixels | None:
+        channels = slices(np.delete(piece.window, self.axes, 0).tolist())
+        out, positions = channels_first(self.plan, out), piece.positions
+        if piece.chosen is not None:
+            out = empty_like(out, (*out.shape[: len(channels)], len(piece.chosen)))
+        if positions is not None:
+            positions = positions.reshape(len(positions), *out.shape[len(channels) :])
+        fill, outside = (
+            np.broadcast_to(a, self.plan.channels)[channels] if a is not None and a.ndim else a
+            for a in (self.fill, self.missing.outside)
+        )
+        missing = self.missing._replace(outside=outside)
+        if x is None:
+            _fill(fill, missing, len(channels), out)
+        else:
+            x, place = channels_first(self.plan, x), (piece.matrices, positions, False)
+            sample(self.plan.dims, self.method, x, *place, fill, missing, out)
+        return None if piece.chosen is None else out
+
+    def merge(self, shares: Iterable[tuple[Piece, Share]], out: Pixels) -> None:
+        out, channels = channels_first(self.plan, out), len(self.plan.channels)
+        flat = empty_like(out, (*out.shape[:channels], math.prod(out.shape[channels:])))
+        for piece, share in shares:
+            flat[..., piece.chosen] = share  # type: ignore[assignment]
+        out[...] = flat.reshape(out.shape)
+
+    def _mapped(self, tile: Array, span: Spans) -> Piece:
+        dims, matrices = self.plan.dims, self._matrices_of(tile)
+        matrices[..., dims] = _applied(matrices, tile[self.axes, 0])
+        divisor = matrices[:, dims:] if matrices.shape[1] > dims else np.eye(dims + 1)[dims]
+        matrices[:, :dims] = span.sign[:, None] * matrices[:, :dims] + span.shift[:, None] * divisor
+        return Piece(tile, self._window_of(tile, span), matrices)
+
+    def _by_points(self, tile: Array, field: Array | None) -> Iterator[Piece]:
+        points, lengths = self.point_axes, tile[:, 1] - tile[:, 0]
+        if self.stack_axis is not None and lengths[self.stack_axis] > 1:
+            axis = self.stack_axis
+        elif lengths[points].prod() > MOST_POINTS:
+            axis = points.start + int(np.argmax(lengths[points]))
+        else:
+            positions = self._positions(tile, field).reshape(self.plan.dims, -1)
+            bring_near(positions, self.lengths, self.method, self.margin)
+            yield from self._grouped(tile, positions, None)
+            return
+        for half in halves(tile[None], axis)[:, 0]:
+            part = within(half, tile)[points]
+            yield from self._by_points(half, None if field is None else field[:, *part])
+
+    @np.errstate(all="ignore")
+    def _positions(self, tile: Array, field: Array | None) -> Array:
+        """A new float64 array, [axis, *points]."""
+        if field is not None and not self.displaces:
+            return field.astype(np.float64, order="C")
+        dims, box = self.plan.dims, tile[self.axes]
+        indices = np.ix_(*[np.arange(start, stop) for start, stop in box])
+        moved = np.empty((dims, *(box[:, 1] - box[:, 0])))
+        moved[...] = 0 if field is None else field
+        for along, index in zip(moved, indices, strict=True):
+            along += index
+        if self.matrices is None:
+            return moved
+        matrix = self._matrices_of(tile)[0]
+        positions = np.einsum("ij,j...->i...", matrix[:, :dims], moved)
+        for along, constant in zip(positions, matrix[:, dims], strict=True):
+            along += constant
+        scale = (
+            np.where(positions[dims] > 0, 1 / positions[dims], np.nan) if len(matrix) > dims else 1
+        )
+        for along, result in zip(positions, moved, strict=False):
+            result[...] = snapped(along * scale)
+        return moved
+
+    def _grouped(self, tile: Array, positions: Array, chosen: Array | None) -> Iterator[Piece]:
+        """Halve the points by position until each group's window is within the budget.
+
+        The positions, [axis, point], are as `bring_near` leaves them, and are used up.
+        """
+        low = np.fmin.reduce(positions, axis=1, initial=np.inf)
+        high = np.fmax.reduce(positions, axis=1, initial=-np.inf)
+        span = spans(low, high, self.lengths, self.method, self.margin)
+        window, spread = self._window_of(tile, span), (high - low) / self.chunk[self.axes]
+        if self.cost(window) <= self.budget or spread.max() < 1:
+            for along, sign, shift in zip(positions, span.sign, span.shift, strict=True):
+                if sign < 0:
+                    np.negative(along, out=along)
+                along += shift
+            yield Piece(tile, window, positions=positions, chosen=chosen)
+            return
+        axis = spread.argmax()
+        below = positions[axis] < (low[axis] + high[axis]) / 2
+        for half in np.flatnonzero(below), np.flatnonzero(~below):
+            numbers = half if chosen is None else chosen[half]
+            yield from self._grouped(tile, positions.take(half, 1), numbers)
+
+    def write_all(self, x: Reader, out: Pixels, field: Array | None) -> None:
+        """With the whole result in memory anyway, ask for as few boxes as memory allows."""
+        self.budget = max(self.budget, 2.0 * self.largest)
+        self.missing.check_mask(out)
+        if not out.size:
+            return
+        points = math.prod(self.plan.points)
+        if field is not None and points > MOST_POINTS and math.prod(self.x_shape) <= field.size:
+            # Finding the box would cost more than reading all.
+            pixels = self.read(x, np.array(whole(self.x_shape)))
+            assert pixels is not None
+            pixels, out = channels_first(self.plan, pixels), channels_first(self.plan, out)
+            place = self.matrices, field, self.displaces
+            sample(self.plan.dims, self.method, pixels, *place, self.fill, self.missing, out)
+        else:
+            self.write(x, whole(out.shape), out, field)

@@ -1,0 +1,45 @@
+# A sliding window along one axis: output position o and tap t read o * stride + t * dilation - pad.
+
+from libc.stdint cimport int64_t
+
+from base.numbers cimport Range, bounded, ceil_div
+from base.views cimport View
+
+cdef struct Window:
+    int64_t length  # of the input
+    int64_t outputs
+    int64_t taps
+    int64_t stride
+    int64_t pad
+    int64_t dilation
+
+
+cdef inline Window window_of(object w) except *:
+    """From the Window of contracts.py."""
+    return Window(w.length, w.outputs, w.taps, w.stride, w.pad, w.dilation)
+
+
+cdef inline bint are_columns(const View* view, const Window* down, const Window* across) noexcept:
+    """Whether the view is [N, C, kh, kw, Ho, Wo]."""
+    return (view.rank == 6 and view.shape[2] == down.taps and view.shape[3] == across.taps
+            and view.shape[4] == down.outputs and view.shape[5] == across.outputs)
+
+
+cdef inline int64_t input_at(const Window* w, int64_t output, int64_t tap) noexcept nogil:
+    return output * w.stride + tap * w.dilation - w.pad
+
+
+cdef inline int64_t first_output(const Window* w, int64_t tap, int64_t position) noexcept nogil:
+    """The first output at which the tap reads this input position or a later one."""
+    cdef int64_t distance = max(0, position - input_at(w, 0, tap))
+    return distance if w.stride == 1 else ceil_div(distance, w.stride)
+
+
+cdef inline Range outputs_reading(
+    const Window* w, int64_t tap, Range inputs, Range outputs
+) noexcept nogil:
+    """Those of the outputs at which the tap reads one of the inputs."""
+    cdef Range run
+    run.start = bounded(first_output(w, tap, inputs.start), outputs.start, outputs.stop)
+    run.stop = bounded(first_output(w, tap, inputs.stop), run.start, outputs.stop)
+    return run

@@ -1,0 +1,205 @@
+# The gradient of the input: a scatter.
+#
+# A task owns a slab of the destination's pixels, visits the points in a fixed order and adds only
+# what falls in its slab. Each element thus gets the same terms in the same order however the slabs
+# are cut: no atomics, no copies, and the same bits on any team.
+
+from libc.math cimport signbit
+from libc.stdint cimport int16_t, int64_t, uint64_t
+
+from base.copies cimport Plane, moved
+from base.numbers cimport Range, ceil_div
+from base.types cimport real
+from sampling.coords.geometry cimport Geometry
+from sampling.coords.rows cimport Row
+from sampling.grad.products cimport Products, is_partial
+from sampling.weights.stencil cimport Stencil
+from simd.tuning cimport SCATTERED_PLANES, STRANDS, TILE
+from simd.vectors cimport Real, Vec, add_to_pair, broadcast, fma, lanes, load, noinline, store
+
+cdef struct Touching:
+    int16_t point[TILE + 1]  # the points with a corner in the slab
+    int count
+
+cdef struct Scatter:
+    const Geometry* geometry
+    const Stencil* stencil
+    const Touching* touching
+    Products products
+    Range slab  # of offsets in a channel of the sums
+    int64_t channel_stride  # of the sums
+    bint channel_lanes
+
+
+cdef inline void add_scaled(
+    real* target, const real* values, const real* weight, int64_t count
+) noexcept nogil:
+    """At least a vector. The last one overlaps, so it is summed first and stored last."""
+    cdef int64_t width = lanes(target), at = 0
+    cdef Vec[real] factor = broadcast(<const Real[real]*>weight)
+    cdef Vec[real] last = fma(load(values + count - width), factor, load(target + count - width))
+    while at + width < count:
+        store(target + at, fma(load(values + at), factor, load(target + at)))
+        at += width
+    store(target + count - width, last)
+
+
+cdef inline void scatter_edge(
+    const Scatter* s, int64_t point, int first, real* sums, Plane gradient, int64_t channels,
+    const int corners, const bint channel_lanes
+) noexcept nogil:
+    """Add those of a point's corners that are read and lie in the slab."""
+    cdef const real* weight
+    cdef char* target
+    cdef int64_t channel, offset
+    cdef int k
+    for k in range(corners):
+        weight = <const real*>&s.products.corner[first + k] + point
+        offset = s.stencil.offset[point] + s.geometry.step[first + k]
+        if not s.slab.start <= offset < s.slab.stop or (weight[0] == 0 and signbit(weight[0])):
+            continue
+        target = <char*>sums + offset
+        if channel_lanes:
+            add_scaled(<real*>target, <const real*>gradient.data, weight, channels)
+            continue
+        for channel in range(channels):
+            (<real*>(target + channel * s.channel_stride))[0] += (
+                weight[0] * (<const real*>(gradient.data + channel * gradient.col))[0])
+
+
+cdef inline void scatter_planes(
+    const Row* products, int64_t point, const int64_t* step, real* window, int64_t channel_stride,
+    Plane gradient, int64_t channels, const int corners
+) noexcept nogil:
+    """Add all of a point's corners, which are distinct, to each channel's plane."""
+    cdef real weights[8]
+    cdef real value
+    cdef int64_t _
+    cdef int k
+    for k in range(corners):
+        weights[k] = (<const real*>&products[k])[point]
+    for _ in range(channels):
+        value = (<const real*>gradient.data)[0]
+        if corners == 1:
+            window[0] += weights[0] * value
+        for k in range(corners // 2):
+            add_to_pair(<real*>(<char*>window + step[2 * k]), weights[2 * k], weights[2 * k + 1],
+                        value)
+        window, gradient = <real*>(<char*>window + channel_stride), moved(gradient, 0, 1)
+
+
+cdef inline bint all_finite(const real* values, int64_t pitch, int64_t count) noexcept nogil:
+    cdef real total = 0
+    cdef int64_t i
+    for i in range(count):
+        total += (<const real*>(<const char*>values + i * pitch))[0]
+    return total - total == 0
+
+
+cdef inline void scatter_points(
+    const Scatter* s, int first, real* sums, Plane gradient, int64_t channels, const int corners,
+    const bint channel_lanes
+) noexcept nogil:
+    """Serve `corners` of each window, from the first."""
+    cdef const Geometry* g = s.geometry
+    cdef const Stencil* stencil = s.stencil
+    cdef const Touching* touching = s.touching
+    cdef Products products = s.products
+    cdef Range slab = s.slab
+    cdef int64_t step[8]
+    cdef int64_t i, point, offset, count = touching.count, start = g.step[first]
+    cdef int64_t channel_stride = s.channel_stride
+    cdef Plane values
+    cdef bint whole, distinct = True
+    cdef int k
+    for k in range(g.dims):
+        distinct &= g.axis[k].length >= g.filter.taps
+    for k in range(corners):
+        step[k] = g.step[first + k] - start
+    for i in range(count):
+        point = touching.point[i]
+        offset, values = stencil.offset[point] + start, moved(gradient, point, 0)
+        whole = offset >= slab.start and offset + step[corners - 1] < slab.stop and distinct
+        if whole and is_partial(products, point, sizeof(real)):
+            # A finite value adds 0 to a dropped corner.
+            whole = not channel_lanes and all_finite(<const real*>values.data, values.col, channels)
+        if not whole:
+            scatter_edge(s, point, first, sums, values, channels, corners, channel_lanes)
+        elif channel_lanes:
+            for k in range(corners):
+                add_scaled(<real*>(<char*>sums + offset + step[k]), <const real*>values.data,
+                           <const real*>&products.corner[first + k] + point, channels)
+        else:
+            scatter_planes(products.corner + first, point, step, <real*>(<char*>sums + offset),
+                           channel_stride, values, channels, corners)
+
+
+cdef inline void scatter_corners(
+    const Scatter* s, int first, real* sums, Plane gradient, int64_t channels, const int corners
+) noexcept nogil:
+    cdef int64_t done = 0
+    if s.channel_lanes:
+        scatter_points(s, first, sums, gradient, channels, corners, True)
+        return
+    while done < channels:
+        scatter_points(s, first, <real*>(<char*>sums + done * s.channel_stride),
+                       moved(gradient, 0, done), min(channels - done, <int64_t>SCATTERED_PLANES),
+                       corners, False)
+        done += SCATTERED_PLANES
+
+
+cdef inline void scatter_as(
+    const Scatter* s, real* sums, Plane gradient, int64_t channels
+) noexcept nogil:
+    cdef int group
+    if s.geometry.corners == 1:
+        scatter_corners(s, 0, sums, gradient, channels, 1)
+    elif s.geometry.corners == 4:
+        scatter_corners(s, 0, sums, gradient, channels, 4)
+    for group in range(s.geometry.corners // 8):
+        scatter_corners(s, 8 * group, sums, gradient, channels, 8)
+
+
+cdef inline void scatter(
+    const Scatter* s, char* sums, Plane gradient, int64_t channels
+) noexcept nogil:
+    """Add the gradient, [point, channel], to the corners whose offset lies in the slab."""
+    if s.geometry.double_weights:
+        noinline(scatter_as[double])(s, <double*>sums, gradient, channels)
+    else:
+        noinline(scatter_as[float])(s, <float*>sums, gradient, channels)
+
+
+cdef inline bint find_touching(
+    const Geometry* g, const Stencil* stencil, Range slab, Touching* touching
+) noexcept nogil:
+    """List the points that reach the slab, with no branch, and say whether there are any.
+
+    The list takes from several strands of the tile in turn. Neighbours often share a corner, and
+    one would wait for the other's sum.
+    """
+    cdef int64_t low = slab.start - g.step[g.corners - 1]
+    cdef int length = stencil.count // STRANDS, found = 0, i, strand, point
+    for i in range(length):
+        for strand in range(STRANDS):
+            point = strand * length + i
+            touching.point[found] = point
+            found += <uint64_t>(stencil.offset[point] - low) < <uint64_t>(slab.stop - low)
+    for point in range(STRANDS * length, stencil.count):
+        touching.point[found] = point
+        found += <uint64_t>(stencil.offset[point] - low) < <uint64_t>(slab.stop - low)
+    touching.count = found
+    return found
+
+
+cdef inline int64_t slabs_for(int64_t owners, int64_t pixels, int threads) noexcept nogil:
+    """Slabs repeat work at their edges, so there are only enough to keep all threads busy."""
+    if owners % threads == 0 or owners >= 4 * threads:
+        return 1
+    return min(pixels, ceil_div(threads, owners) if owners < threads else 2)
+
+
+cdef inline Range slab_of(int64_t part, int64_t slabs, int64_t pixels,
+                          int64_t pitch) noexcept nogil:
+    """The offsets of one slab, when pixels lie `pitch` bytes apart."""
+    return Range(pixels * part // slabs * pitch, pixels * (part + 1) // slabs * pitch)

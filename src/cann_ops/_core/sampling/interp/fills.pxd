@@ -1,0 +1,122 @@
+# Giving the outside its share of a tile's samples, once the input has had its own.
+#
+# The target is [channel, point], consecutive one way. The fill is an element of its type for each
+# channel, or NULL for zeros.
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+from base.copies cimport Plane, clear_rows, copy_rows, moved
+from base.numbers cimport ceil_div, lowest_bit
+from base.types cimport real
+from sampling.coords.geometry cimport Geometry
+from sampling.coords.rows cimport Row
+from sampling.weights.edges cimport SNAP
+from sampling.weights.stencil cimport Stencil
+from simd.vectors cimport (
+    Real, Vec, absolute, bitmask, broadcast, fma, keep, lanes, load, load_real, load_some, select,
+    store_some
+)
+
+
+cdef inline void fill_run(
+    Plane target, const char* fill, int64_t channels, int64_t points, int64_t itemsize
+) noexcept nogil:
+    """These points are wholly outside."""
+    cdef int64_t channel
+    if target.row == itemsize and target.col == channels * itemsize and fill == NULL:
+        clear_rows(target.data, 0, 1, points * target.col)
+    elif target.col == itemsize and fill == NULL:
+        clear_rows(target.data, target.row, channels, points * itemsize)
+    elif fill == NULL:
+        clear_rows(target.data, target.col, points, channels * itemsize)
+    elif target.row == itemsize:
+        copy_rows(target.data, target.col, fill, 0, points, channels * itemsize)
+    else:
+        for channel in range(channels):
+            copy_rows(target.data + channel * target.row, itemsize, fill + channel * itemsize, 0,
+                      points, itemsize)
+
+
+cdef inline void fill_each(
+    char* target, int64_t pitch, uint64_t bits, const char* fill, const int nbytes
+) noexcept nogil:
+    cdef uint64_t pixel = 0
+    if fill != NULL:
+        memcpy(&pixel, fill, nbytes)
+    while bits:
+        memcpy(target + lowest_bit(bits) * pitch, &pixel, nbytes)
+        bits &= bits - 1
+
+
+cdef inline void fill_dropped(
+    const Stencil* stencil, Plane target, const char* fill, int64_t channels, int64_t itemsize
+) noexcept nogil:
+    """For a stencil of one tap: point by point if a pixel is one word, else run by run."""
+    cdef int64_t nbytes = channels * itemsize if channels == 1 or target.row == itemsize else 0
+    cdef uint64_t bits, rest
+    cdef int word, start
+    for word in range(ceil_div(stencil.count, 64)):
+        bits = stencil.dropped[word]
+        if nbytes == 4:
+            fill_each(target.data, target.col, bits, fill, 4)
+        elif nbytes == 1:
+            fill_each(target.data, target.col, bits, fill, 1)
+        while bits and nbytes not in (1, 4):
+            start = lowest_bit(bits)
+            rest = bits + (<uint64_t>1 << start)  # which carries through the run
+            fill_run(moved(target, 0, start), fill, channels,
+                     (lowest_bit(rest) if rest else 64) - start, itemsize)
+            bits &= rest
+        target = moved(target, 0, 64)
+
+
+cdef inline Vec[real] row_at(
+    const Row* row, const real* like, int64_t point, bint one
+) noexcept nogil:
+    cdef const Real[real]* values = <const Real[real]*>row + point
+    return broadcast(values) if one else load_real(values)
+
+
+cdef inline void add_fill(
+    const Geometry* g, const Stencil* stencil, int64_t point, real* samples, int64_t count,
+    Vec[real] fill, const bint one_point
+) noexcept nogil:
+    """To a vector of samples, or fewer: of the points from `point` on, or of its channels."""
+    cdef Vec[real] missing = row_at(&stencil.missing, samples, point, one_point)
+    cdef Vec[real] zero = Vec[real](0), flat = fill, left, right
+    cdef Vec[real] value = load(samples) if count >= lanes(samples) else load_some(samples, count)
+    cdef Vec[real] result = fma(fill, missing, value)
+    cdef int a
+    if g.filter.taps == 2:
+        # What the blend gives if the input too holds the fill. The sum is then the fill exactly.
+        for a in range(g.dims - 1, -1, -1):
+            left = row_at(&stencil.weight[2 * a], samples, point, one_point)
+            right = row_at(&stencil.weight[2 * a + 1], samples, point, one_point)
+            flat = flat * (left + right)
+        result = select(value == flat, fill, result)
+    # A weight as small as a rounding error of the position must not bring in a NaN.
+    store_some(samples, select(absolute(missing) > keep(fill - fill != zero, Vec[real](SNAP)),
+                               result, value), count)
+
+
+cdef inline void fill_missing(
+    const Geometry* g, const Stencil* stencil, Plane target, const real* fill, int64_t channels
+) noexcept nogil:
+    """For a stencil of two taps or more, whose samples are not yet rounded."""
+    cdef const real* missing = <const real*>&stencil.missing
+    cdef int64_t width = lanes(fill), point, channel, i
+    if target.col != sizeof(real):
+        for point in range(stencil.count):
+            for i in range(ceil_div(channels, width) if missing[point] != 0 else 0):
+                channel = i * width
+                add_fill(g, stencil, point, <real*>moved(target, channel, point).data,
+                         channels - channel,
+                         load(fill + channel) if channel + width <= channels
+                         else load_some(fill + channel, channels - channel), True)
+        return
+    for i in range(ceil_div(stencil.count, width)):
+        point = i * width
+        for channel in range(channels if bitmask(load(missing + point) != Vec[real](0)) else 0):
+            add_fill(g, stencil, point, <real*>moved(target, channel, point).data,
+                     stencil.count - point, Vec[real](fill[channel]), False)

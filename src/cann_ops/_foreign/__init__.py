@@ -1,0 +1,1 @@
+"""Other libraries' objects: reading them as NumPy arrays, and naming them in errors."""

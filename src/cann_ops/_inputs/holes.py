@@ -1,0 +1,333 @@
+"""Missing values, as rewrites round the ordinary call of warp or resize.
+
+A hole is a masked pixel, a NaN under `skipna`, or a value that a spline's prefilter would spread.
+
+- Positive weights: blend the data with 0 for each hole, blend the holes to find the weight that is
+  lost, and divide by what is left.
+- Cubics, whose weights can cancel: fill the holes instead. Those within RIM pixels of a valid one
+  take a mean of their neighbours. Deeper ones take, for each result, that result's own linear mean.
+  So a flat image stays flat at any depth, and nothing depends on a pixel that is far away.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import Array, copy_into, is_below, is_float, kernels, overlap, threads_for
+from ..ops._aligned import resample_aligned
+from ..ops._extents import memory_order
+from ..ops._memory import deliver, native
+from ..ops._methods import FLOAT32, FLOAT64, Method, UnfitForPrefilter, computed_in
+from .arguments import DType
+from .masked import Masked, MaskNeeded, Pixels, blank_of, data_of
+
+RIM = 2
+# A result is masked if it has lost more than half its weight, and more than the sum's rounding.
+_MOST_LOST = {FLOAT32: 0.5 + 2e-6, FLOAT64: 0.5 + 1e-9}
+# Between these magnitudes a float32 prefilter neither overflows nor loses bits to subnormals.
+_SMALLEST_SINGLE, _LARGEST_SINGLE = 2.0**-80, 2.0**100
+_LARGEST_DOUBLE, _HEADROOM = 2.0**1000, 2.0**24
+
+
+class Resampler(NamedTuple):
+    """A call of warp or resize, less its data."""
+
+    apply: Callable[[Method, Array, Array | None, Array], None]  # takes x, the fill and out
+    method: Method
+    axes: Sequence[int]  # of x, along which it blends
+
+
+class Missing(NamedTuple):
+    """What counts as missing, besides masked pixels."""
+
+    skipna: bool = False
+    outside: Array | None = None  # bools in place of the fill, which is 0 where they are true
+    masks: bool = False  # whether the result is a masked array even if the input is not
+
+    def check_mask(self, out: Pixels) -> None:
+        if self.masks and not isinstance(out, Masked):
+            raise MaskNeeded(None)
+
+
+class Sums(NamedTuple):
+    """Of the pixels that each result reads. Those of parts of an input add up; None is 0."""
+
+    values: Array  # by positive weights, with 0 for each hole
+    lost: Array | None = None  # those weights of the holes
+    cubic: Array | None = None  # by a cubic's weights, with the rims of the holes filled
+    deep: Array | None = None  # those weights of the pixels that were too deep to fill
+
+
+def _real(*dtypes: DType) -> DType:
+    parts = [np.finfo(dtype).dtype if dtype.kind == "c" else dtype for dtype in dtypes]
+    return FLOAT32 if all(computed_in(part) is FLOAT32 for part in parts) else FLOAT64
+
+
+def _inexact(real: DType, like: DType) -> DType:
+    return np.promote_types(real, np.complex64) if like.kind == "c" else real
+
+
+def _cast(source: Array, out: Array) -> None:
+    """Round as a blend's result is rounded."""
+    resample_aligned(source, out, [None] * out.ndim, Method("nearest"), None)
+
+
+def _replace(
+    values: Array,
+    weights: Array | None,
+    out: Array,
+    mask: Array | None,
+    blank: Any = 0,
+    skipna: bool = False,
+    divides: bool = False,
+) -> None:
+    """The kernel of this name, for arrays of any layout. Complex values skip no NaN."""
+    if values.dtype.kind == "c":
+        _replace(values.real, weights, out.real, None, blank.real, False, divides)
+        _replace(values.imag, weights, out.imag, mask, blank.imag, False, divides)
+        return
+    order = memory_order(values.shape, values.strides)
+    sources = [a if a is None else a.transpose(order).ravel() for a in (values, weights)]
+    views = [a if a is None else a.transpose(order) for a in (out, mask)]
+    dense = [a if a is None or a.flags.c_contiguous else np.empty(a.shape, a.dtype) for a in views]
+    flat = [a if a is None else a.reshape(-1) for a in dense]
+    options = float(blank), _MOST_LOST[computed_in(values.dtype)], skipna, divides
+    kernels.holes.replace(*sources, *flat, *options, threads_for(values.size / 2))  # type: ignore[arg-type, call-arg]
+    for view, array in zip(views, dense, strict=True):
+        if view is not None and array is not None:
+            deliver(view, array)
+
+
+def _holes_of(x: Pixels, skipna: bool) -> Array:
+    holes = x.mask if isinstance(x, Masked) else np.broadcast_to(False, x.shape)
+    return holes | np.isnan(data_of(x)) if skipna else holes
+
+
+def _cleared(x: Pixels, skipna: bool) -> tuple[Array, Array]:
+    """A copy with 0 for each hole, and the holes."""
+    data, mask = native(data_of(x)), x.mask if isinstance(x, Masked) else None
+    cleared = np.empty_like(data)
+    if data.dtype.kind == "c":
+        mask, skipna = _holes_of(x, skipna), False
+    holes = np.empty_like(data, bool) if skipna or mask is None else mask
+    _replace(data, mask, cleared, None if holes is mask else holes, skipna=skipna)
+    return cleared, holes
+
+
+def _fill_rims(job: Resampler, x: Array, holes: Array) -> Array:
+    """Give holes, which hold 0, a mean of the finite pixels beside them. Return those left."""
+    # At whole pixels, this has the weights (1, 4, 1) / 6 along each axis.
+    smooth = Method("spline3", "wrap" if job.method.edge == "wrap" else "zeros", prefilters=False)
+    pixels = [np.arange(float(n)) if a in job.axes else None for a, n in enumerate(x.shape)]
+    finite = np.isfinite(x)
+    known, others = finite & ~holes, None if finite.all() else x[~finite]
+    if others is not None:
+        x[~finite] = 0
+    totals, weights = np.empty_like(x), np.empty_like(x, _real(x.dtype))
+    for _ in range(RIM):
+        if not holes.any():
+            break
+        resample_aligned(x, totals, pixels, smooth, None)
+        resample_aligned(known, weights, pixels, smooth, None)
+        reached = holes & (weights > 0)
+        np.divide(totals, weights, out=x, where=reached)
+        holes, known = holes ^ reached, known | reached
+    if others is not None:
+        x[~finite] = others
+    return holes
+
+
+def _largest_is_below(limit: float, x: Array, fill: Array | None = None) -> bool:
+    """NaN and infinity in the fill do not count."""
+    parts = (x.real, x.imag) if x.dtype.kind == "c" else (x,)
+    fills = [] if fill is None else [complex(value) for value in fill.flat]
+    outside = [abs(part) for value in fills for part in (value.real, value.imag)]
+    return all(is_below(part, limit) for part in parts) and not any(
+        limit <= size < np.inf for size in outside
+    )
+
+
+def _working_copy(x: Array, fill: Array | None, real: DType) -> Array:
+    """In this precision, or in float64 if the values are too near the limits of float32."""
+    copy = np.empty_like(x, _inexact(real, x.dtype))
+    copy_into(copy, x)
+    if real is FLOAT64 or (
+        _largest_is_below(_LARGEST_SINGLE, copy, fill)
+        and not _largest_is_below(_SMALLEST_SINGLE, copy)
+    ):
+        return copy
+    return _working_copy(x, fill, FLOAT64)
+
+
+def _blend(job: Resampler, method: Method, x: Array, fill: Array | None, like: Array) -> Array:
+    """Into a new array, in the precision that both need."""
+    result = np.empty_like(like, _inexact(_real(x.dtype, like.dtype), x.dtype))
+    _apply(job._replace(method=method), x, fill, result)
+    return result
+
+
+def _linear(method: Method) -> Method:
+    """The method whose weights decide the mask."""
+    if method.is_cubic:
+        return Method("linear", "zeros" if method.edge == "interior" else method.edge)
+    return method._replace(ties=None)
+
+
+def _with_deep_holes(cubic: Array, deep: Array | None, mean: Array) -> Array:
+    if deep is not None:
+        np.add(cubic, deep * mean, out=cubic, where=deep != 0)
+    return cubic
+
+
+@np.errstate(all="ignore")
+def _tame_spline(job: Resampler, x: Array, fill: Array | None, out: Array) -> None:
+    """A spline through values that are not finite, or are near the limits of their type."""
+    holes, real = ~np.isfinite(x), _real(x.dtype, out.dtype)
+    method = job.method.with_fill(fill)
+    tame = _working_copy(_cleared(Masked(x, holes, None), False)[0], fill, real)
+    scale = 1.0
+    if _real(tame.dtype) is FLOAT64 and not _largest_is_below(_LARGEST_DOUBLE, tame, fill):
+        scale, tame, fill = _HEADROOM, tame / _HEADROOM, None if fill is None else fill / _HEADROOM
+    left = _fill_rims(job, tame, holes)
+    result = np.empty_like(out, tame.dtype)
+    job.apply(method, tame, fill, result)
+    if left.any():
+        deep = _blend(job, method, left, None, result)
+        _with_deep_holes(result, deep, _blend(job, _linear(method), tame, fill, result))
+    if scale != 1:
+        result *= scale
+    if holes.any():
+        # Keys' cubic has the same taps, and the signs of the spline through one large value.
+        spoilers = np.where(holes, x, 0).astype(_inexact(real, x.dtype), copy=False)
+        spoiled = np.empty_like(out, spoilers.dtype)
+        job.apply(method._replace(filter="keys"), spoilers, None, spoiled)
+        result += spoiled
+    _cast(result, out)
+
+
+def _apply(job: Resampler, x: Array, fill: Array | None, out: Array) -> None:
+    """The ordinary call. A prefilter finds unfit values in passing, before out is written."""
+    try:
+        job.apply(job.method, x, fill, out)
+        return
+    except UnfitForPrefilter:
+        pass
+    _tame_spline(job, native(x), fill, out)
+
+
+@np.errstate(all="ignore")
+def weigh(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, like: Array) -> Sums:
+    """The sums of a blend. The array that they are like may become one of them."""
+    cleared, holes = _cleared(x, missing.skipna)
+    real, method = _real(x.dtype, like.dtype), job.method.with_fill(fill)
+    linear, dtype = _linear(method), _inexact(real, x.dtype)
+    reuses = like.dtype == dtype and not job.method.is_cubic and not overlap(like, holes)
+    values = like if reuses else np.empty_like(like, dtype)
+    job.apply(linear, cleared, fill, values)
+    filled = _working_copy(cleared, fill, real) if job.method.is_cubic else None
+    del cleared  # The next array gets its pages, which are in the cache.
+    lost = np.empty_like(like, real)
+    job.apply(linear, holes, missing.outside, lost)
+    if filled is None:
+        return Sums(values, lost)
+    left, deep = _fill_rims(job, filled, holes), None
+    if missing.outside is not None or left.any():
+        deep = _blend(job, method, left, missing.outside, lost)
+    return Sums(values, lost, _blend(job, method, filled, fill, values), deep)
+
+
+def add(a: Sums, b: Sums) -> Sums:
+    with np.errstate(all="ignore"):
+        totals = [p if q is None else q if p is None else p + q for p, q in zip(a, b, strict=True)]
+    return Sums._make(totals)
+
+
+def blank_for(out: Pixels, skipna: bool) -> Array:
+    """What a result holds where it is missing."""
+    blank = blank_of(out.fill_value, out.dtype) if isinstance(out, Masked) else None
+    if skipna and (is_float(out.dtype) or out.dtype.kind == "c"):
+        blank = np.nan
+    return np.array(blank or 0, out.dtype)
+
+
+@np.errstate(all="ignore")
+def finish(sums: Sums, out: Pixels, skipna: bool) -> None:
+    values, blank = sums.values, blank_for(out, skipna)
+    if sums.cubic is not None:
+        if sums.deep is not None:
+            _replace(values, sums.lost, values, None, divides=True)
+        values = _with_deep_holes(sums.cubic, sums.deep, values)
+    mask = out.mask if isinstance(out, Masked) else None
+    _replace(values, sums.lost, data_of(out), mask, blank, divides=sums.cubic is None)
+
+
+def _spare_label(labels: Array, fill: Array | None) -> int:
+    """The bits of a label that neither array has. Their type has at least four bytes."""
+    used = [array.view(f"u{array.itemsize}") for array in (labels, fill) if array is not None]
+    spare = (1 << 8 * labels.itemsize - 1) - 1
+    while any((bits == spare).any() for bits in used):
+        spare -= 1
+    return spare
+
+
+def _vote(
+    job: Resampler, x: Array, holes: Array, fill: Array | None, outside: Array | None, out: Array
+) -> None:
+    """Holes get a label that has no votes."""
+    fits = x.itemsize >= 4 and (fill is None or np.can_cast(fill.dtype, x.dtype))
+    labels = np.empty_like(x, native(x[:0]).dtype if fits else _real(x.dtype, out.dtype))
+    copy_into(labels, x)
+    fill = None if fill is None else fill.astype(labels.dtype)
+    spare, bits = _spare_label(labels, fill), f"u{labels.itemsize}"
+    np.copyto(labels.view(bits), spare, where=holes)
+    if fill is not None and outside is not None:
+        np.copyto(fill.view(bits), spare, where=outside)
+    winners = np.empty_like(out, labels.dtype)
+    job.apply(job.method._replace(abstainer=spare), labels, fill, winners)
+    _cast(winners, out)
+
+
+def _pick(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, out: Pixels) -> None:
+    """The modes whose results are the input's own values."""
+    data, holes = data_of(out), _holes_of(x, missing.skipna)
+    if job.method.ties:
+        lost = np.empty_like(data, _real(x.dtype, out.dtype))
+        job.apply(_linear(job.method), holes, missing.outside, lost)
+        mask = lost > _MOST_LOST[_real(lost.dtype)]
+        _vote(job, data_of(x), holes, fill, missing.outside, data)
+    else:
+        mask = np.empty_like(data, bool)
+        job.apply(job.method, holes, missing.outside, mask)
+        job.apply(job.method, data_of(x), fill, data)
+    np.copyto(data, blank_for(out, missing.skipna), where=mask)
+    if isinstance(out, Masked):
+        out.mask[...] = mask
+
+
+def check_mask(x: Pixels, out: Pixels) -> None:
+    if isinstance(x, Masked) and not isinstance(out, Masked):
+        raise MaskNeeded(x.fill_value)
+
+
+def _has_holes(x: Pixels, skipna: bool) -> bool:
+    data = data_of(x)
+    if isinstance(x, Masked) and x.mask.any():
+        return True
+    return skipna and data.dtype.kind not in "biu" and not _largest_is_below(np.inf, native(data))
+
+
+def run(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, out: Pixels) -> None:
+    """Fill out. Raises MaskNeeded, before it writes, if only x is masked."""
+    check_mask(x, out)
+    missing.check_mask(out)
+    if not out.size:
+        return
+    if missing.outside is None and not _has_holes(x, missing.skipna):
+        _apply(job, data_of(x), fill, data_of(out))
+        if isinstance(out, Masked):
+            out.mask[...] = False
+    elif job.method.picks:
+        _pick(job, x, fill, missing, out)
+    else:
+        finish(weigh(job, x, fill, missing, data_of(out)), out, missing.skipna)

@@ -1,0 +1,112 @@
+"""deform_attention."""
+
+from collections.abc import Sequence
+
+from ..._core import Array, clear, copy_into, kernels, threads_for
+from ..._core.contracts import Attending, Level
+from ..._inputs import arguments as args
+from ..._inputs.arguments import DType, Input, Output, Result
+from .._memory import Scratch, deliver, readable, stand_in
+from ._attention_plan import Plan, plan_call
+
+
+def as_rows(plan: Plan, array: Array) -> Array:
+    """[B, Q, heads, the rest]: a view if the rest's axes merge, else a copy."""
+    return array.reshape(*plan.shape[:2], plan.value_shape[2], -1)
+
+
+def read_points(
+    plan: Plan, levels: tuple[Level, ...], locations: Array, weights: Array
+) -> Attending:
+    rows = as_rows(plan, readable(locations)), as_rows(plan, readable(weights))
+    return Attending(levels, *rows, plan.double_positions)
+
+
+def serves_in_place(plan: Plan, array: Array, dtype: DType) -> bool:
+    """Whether the kernel should work on this array, shaped like value, rather than on a copy."""
+    consecutive = array.strides[3] == array.itemsize or array.shape[3] == 1
+    by_head = array.strides[1] == array.shape[3] * array.itemsize
+    return consecutive and array.dtype == dtype and (by_head or not plan.repacks)
+
+
+def room_by_head(plan: Plan, dtype: DType, workspace: Array | None) -> Array:
+    """An array shaped like value, in which each head's pixels are consecutive."""
+    batch, pixels, heads, channels = plan.value_shape
+    return Scratch(workspace).take((batch, heads, pixels, channels), dtype).transpose(0, 2, 1, 3)
+
+
+def read_value(plan: Plan, value: Array, workspace: Array | None) -> Array:
+    if serves_in_place(plan, value, plan.dtype):
+        return value
+    copy = room_by_head(plan, plan.dtype, workspace)
+    copy_into(copy, value)
+    return copy
+
+
+def run(
+    plan: Plan,
+    levels: tuple[Level, ...],
+    value: Array,
+    locations: Array,
+    weights: Array,
+    out: Array,
+    workspace: Array | None = None,
+) -> None:
+    if plan.is_trivial:
+        clear(out)
+        return
+    target = stand_in(out, value, locations, weights)
+    kernels.attention.attend(
+        read_value(plan, value, workspace),
+        read_points(plan, levels, locations, weights),
+        as_rows(plan, target),
+        threads_for(plan.nanoseconds),
+    )
+    deliver(out, target)
+
+
+def deform_attention(
+    value: Input,
+    spatial_shapes: Input,
+    locations: Input,
+    weights: Input,
+    *,
+    points: Sequence[int] | Array | None = None,
+    out: Output | None = None,
+) -> Result:
+    """Sum weighted bilinear samples of several images: multi-scale deformable attention.
+
+    Parameters
+    ----------
+    value : array_like or Tensor
+        ``(B, S, heads, D)``, of a float type: the pixels of each level in turn, row by row.
+    spatial_shapes : array_like or Tensor
+        ``(L, 2)`` integers: each level's (h, w). The levels' pixels add up to S.
+    locations : array_like or Tensor
+        ``(B, Q, heads, L, P, 2)``: (x, y), from 0 to 1 between a level's outer edges. Outside
+        them lie zeros.
+    weights : array_like or Tensor
+        ``(B, Q, heads, L, P)``: a factor on each sample. No softmax is applied.
+    points : sequence of int, optional
+        A count of points for each level. The axes L and P are then one axis of ``sum(points)``.
+    out : ndarray or Tensor, optional
+        Takes the result.
+
+    Returns
+    -------
+    ndarray or Tensor
+        ``(B, Q, heads * D)``, of `value`'s type.
+
+    Examples
+    --------
+    >>> value = [[[[2.0]], [[4.0]]]]
+    >>> deform_attention(value, [(1, 2)], [[[[[[0.5, 0.5]]]]]], [[[[[1.0]]]]])
+    array([[[3.]]])
+    """
+    array = args.as_array("value", value)
+    places = args.as_real_array("locations", locations, kinds="iuf")
+    factors = args.as_real_array("weights", weights)
+    planned, levels = plan_call(array, spatial_shapes, places, factors, points)
+    result = args.output("out", out, planned.shape, planned.dtype)
+    run(planned, levels, array, places, factors, result)
+    return args.result(result, out, value)

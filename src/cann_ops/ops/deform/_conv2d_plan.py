@@ -1,0 +1,180 @@
+"""The checks of deformable convolution, and the sizes that follow from them."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..._core import Array, Shape, kernels
+from ..._core.contracts import Window
+from ..._inputs import arguments as args
+from ..._inputs.arguments import DType, Input, Padding, PaddingLike, Pair, PairLike
+from ..._inputs.sampling import check_spatial
+from .._memory import scratch_bytes
+from .._windows import windows
+
+# Below this many samples for each pixel, a pass over the whole input costs more than it saves.
+_REPACK_FROM = 0.25
+
+
+class Plan(NamedTuple):
+    shape: Shape
+    columns_shape: Shape
+    dtype: DType
+    computed: DType
+    channels_last: bool
+    x_shape: Shape  # channels first, as is the next
+    weight_shape: Shape
+    down: Window
+    across: Window
+    groups: int
+    offset_groups: int
+    band: int  # channels that share a group and an offset group, or depthwise only the latter
+    depthwise: bool
+    repacks: bool  # whether bands are made consecutive, if they are not
+    nanoseconds: float
+
+    @property
+    def repacked_bytes(self) -> int:
+        """The scratch for the repacked copy of a dense x."""
+        repacked = self.repacks and not self.channels_last
+        return scratch_bytes(self.x_shape, self.dtype) if repacked else 0
+
+    @property
+    def workspace(self) -> int:
+        """For the packed weights, and for the repacked x."""
+        return scratch_bytes(packed_shape(self), self.computed) + self.repacked_bytes
+
+
+def _first(shape: Shape, channels_last: bool) -> Shape:
+    return (shape[0], shape[3], shape[1], shape[2]) if channels_last else shape
+
+
+def _arranged(batch: int, channels: int, size: Pair, channels_last: bool) -> Shape:
+    return (batch, *size, channels) if channels_last else (batch, channels, *size)
+
+
+def check_parameters(weight: Shape, bias: Shape | None, channels_last: bool) -> Shape:
+    """Check what a layer holds, and give the weight's shape with channels first."""
+    if len(weight) != 4 or 0 in weight[1:]:
+        layout = "kh, kw, Cin / groups" if channels_last else "Cin / groups, kh, kw"
+        raise ValueError(
+            f"weight must have shape (Cout, {layout}), the last three at least 1, got {weight}"
+        )
+    if bias is not None:
+        args.check_shape("bias", bias, weight[:1], " for the weight's output channels")
+    return _first(weight, channels_last)
+
+
+@lru_cache(maxsize=256)
+def plan(
+    x_shape: Shape,
+    x_dtype: DType,
+    offset_shape: Shape,
+    weight_shape: Shape,
+    bias_shape: Shape | None,
+    mask_shape: Shape | None,
+    stride: Pair,
+    padding: Padding,
+    dilation: Pair,
+    channels_last: bool,
+    crops: bool = False,
+) -> Plan:
+    dtype = args.float_type("x", x_dtype)
+    if len(x_shape) != 4:
+        layout = "(N, H, W, C)" if channels_last else "(N, C, H, W)"
+        raise ValueError(f"x must have shape {layout}, got {x_shape}")
+    weight = check_parameters(weight_shape, bias_shape, channels_last)
+    batch, channels, height, width = _first(x_shape, channels_last)
+    check_spatial((height, width), x_shape)
+    down, across = windows(
+        (height, width), weight[2:], stride, padding, dilation, ("x", "weight"), crops
+    )
+    outputs, taps, size = weight[0], down.taps * across.taps, (down.outputs, across.outputs)
+
+    groups, extra = divmod(channels, weight[1])
+    if extra or not groups or outputs % groups:
+        raise ValueError(
+            f"weight must split x's {channels} channels and its own {outputs} output channels "
+            f"into the same number of groups, got shape {weight_shape}"
+        )
+    given = _first(offset_shape, channels_last)[1] if len(offset_shape) == 4 else 0
+    offset_groups = max(1, given // (2 * taps))
+    reason = f" for a {down.taps}x{across.taps} kernel and a {size[0]}x{size[1]} output"
+    expected = _arranged(batch, 2 * offset_groups * taps, size, channels_last)
+    args.check_shape("offset", offset_shape, expected, reason)
+    if channels % offset_groups:
+        raise ValueError(
+            f"offset must have a number of groups that divides x's {channels} channels, "
+            f"got {offset_groups} in shape {offset_shape}"
+        )
+    if mask_shape is not None:
+        expected = _arranged(batch, offset_groups * taps, size, channels_last)
+        args.check_shape("mask", mask_shape, expected, reason)
+    shape = _arranged(batch, outputs, size, channels_last)
+    args.check_size(shape, dtype)
+
+    depthwise = groups == channels == outputs
+    samples = math.prod(size) * taps
+    return Plan(
+        shape=shape,
+        columns_shape=(batch, math.prod(size), taps, channels),
+        dtype=dtype,
+        computed=args.computed_type(dtype),
+        channels_last=channels_last,
+        x_shape=(batch, channels, height, width),
+        weight_shape=weight,
+        down=down,
+        across=across,
+        groups=groups,
+        offset_groups=offset_groups,
+        band=math.gcd(channels if depthwise else weight[1], channels // offset_groups),
+        depthwise=depthwise,
+        repacks=samples >= _REPACK_FROM * height * width,
+        nanoseconds=batch
+        * samples
+        * (channels * (0.5 + outputs / groups / 32) + 2 * offset_groups),
+    )
+
+
+def plan_call(
+    x: Array,
+    offset: Array,
+    weight: Array,
+    bias: Array | None,
+    mask: Array | None,
+    stride: PairLike,
+    padding: PaddingLike,
+    dilation: PairLike,
+    channels_last: bool,
+) -> Plan:
+    """The plan for a caller's arguments, whose geometry may be of any type."""
+    return plan(
+        x.shape,
+        x.dtype,
+        offset.shape,
+        weight.shape,
+        None if bias is None else bias.shape,
+        None if mask is None else mask.shape,
+        args.pair("stride", stride),
+        args.padding(padding),
+        args.pair("dilation", dilation),
+        channels_last,
+    )
+
+
+def as_optional(name: str, value: Input) -> Array | None:
+    return None if value is None else args.as_real_array(name, value)
+
+
+def is_wide(band: int, computed: DType, forward: bool) -> bool:
+    return kernels.deform.lanes_can_be_channels(band, computed.itemsize, forward)
+
+
+def packed_shape(plan: Plan) -> Shape:
+    """The shape of the weights as the forward kernel reads them."""
+    outputs, inputs, height, width = plan.weight_shape
+    if plan.depthwise:
+        return outputs // plan.band, height * width, plan.band
+    each = outputs // plan.groups
+    columns = kernels.deform.panel_width(each, plan.computed.itemsize)
+    return plan.groups, -(-each // columns), inputs * height * width, columns

@@ -1,0 +1,1 @@
+"""warp and resize."""

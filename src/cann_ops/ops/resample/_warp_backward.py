@@ -1,0 +1,152 @@
+"""The gradients of a linear warp."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core import Array, copy_into, kernels, threads_for
+from ..._core.contracts import Rules, Source
+from ..._inputs import arguments as args
+from ..._inputs import sampling
+from ..._inputs.arguments import Input
+from ..._inputs.fills import fill_elements
+from .._memory import native, readable
+from .._methods import Method
+from .._resampling import resample
+from .._warp_plan import plan
+
+
+class WarpGradients(NamedTuple):
+    x: Array | None
+    matrix: Array | None
+    displacement: Array | None
+
+
+def _less_fill(x: Array, fill: Array | None, dims: int) -> Array:
+    """An input whose slopes into zeros are those of x into the fill, if that is finite."""
+    if fill is None or not (fill := np.where(np.isfinite(fill), fill, 0)).any():
+        return native(x)
+    with np.errstate(over="ignore"):
+        lowered: Array = np.subtract(
+            x, fill[..., *[None] * dims], dtype=args.computed_type(x.dtype)
+        )
+    return lowered
+
+
+def _spoiled(incoming: Array, x: Array, source: Source, fill: Array | None) -> Array:
+    """The incoming gradient, with NaN wherever it is not 0 and a fill that is not finite counts."""
+    if fill is None or (finite := np.isfinite(fill)).all():
+        return incoming
+    dims, reached = x.ndim - 2, np.empty((len(x), 1, *incoming.shape[2:]), x.dtype)
+    field = None if source.field is None else source.field[0]
+    zeros, nan = np.broadcast_to(x.dtype.type(0), (len(x), 1, *x.shape[2:])), np.array(np.nan)
+    resample(zeros, reached, dims, Method("linear"), source.matrices, field, True, nan)
+    spoils = np.isnan(reached) & ~finite[..., *[None] * dims] & (incoming != 0)
+    return np.where(spoils, np.array(np.nan, args.computed_type(incoming.dtype)), incoming)
+
+
+def _input_gradient(grad_output: Array, x: Array, source: Source, rules: Rules) -> Array:
+    sums = np.empty(x.shape, args.computed_type(x.dtype))
+    threads = threads_for(6 * grad_output.size + sums.nbytes / 16)
+    kernels.sample_backward.input_gradient(grad_output, sums, source, rules, threads)
+    return sums
+
+
+def _position_gradients(
+    grad_output: Array, x: Array, source: Source, rules: Rules, wants_field: bool
+) -> tuple[Array, Array | None]:
+    """Those of the matrices, and of the displacement that all batch items share."""
+    threads, dims = threads_for(4 * grad_output.size), x.ndim - 2
+    run = kernels.sample_backward.map_gradient
+    if not wants_field:
+        return run(grad_output, x, source, None, rules, threads).sum(axis=1), None
+    matrices = np.empty((len(x), dims, dims + 1))
+    part = total = np.empty((1, dims, *grad_output.shape[2:]), args.computed_type(x.dtype))
+    for n in range(len(x)):
+        item = slice(n, n + 1)
+        own = source if source.matrices is None else source._replace(matrices=source.matrices[item])
+        part = np.empty_like(total) if n == 1 else part
+        matrices[n] = run(grad_output[item], x[item], own, part, rules, threads).sum(axis=1)
+        if n:
+            total += part
+    return matrices, total[0]
+
+
+def _in_type_of(array: Array, gradient: Array) -> Array:
+    gradient = gradient.reshape(array.shape)
+    if gradient.dtype == array.dtype:
+        return gradient
+    result = args.gradient_like(array, gradient.dtype)
+    copy_into(result, gradient)
+    return result
+
+
+def warp_backward(
+    grad_output: Array,
+    x: Array,
+    *,
+    matrix: Array | None = None,
+    displacement: Array | None = None,
+    padding_mode: str = "zeros",
+    fill: Input = 0,
+    wanted: tuple[bool, bool, bool] = (True, True, True),
+) -> WarpGradients:
+    """For channels first, and an affine matrix without its last row or a stack of such.
+
+    A gradient is None if it is not wanted or its argument is absent. The matrix's is float64.
+    """
+    args.float_type("x", x.dtype)
+    sampling.check_choice("padding_mode", padding_mode, sampling.PADDINGS)
+    if matrix is None and displacement is None:
+        raise ValueError("give matrix, displacement or both; got neither")
+    if matrix is not None and (matrix.ndim < 2 or matrix.shape[-2] != matrix.shape[-1] - 1):
+        raise ValueError(f"matrix must have shape (..., k, k + 1), got {matrix.shape}")
+    forward = plan(
+        x.shape,
+        x.dtype,
+        None if matrix is None else matrix.shape,
+        None if displacement is None else displacement.shape,
+        "displacement",
+        None if matrix is None else grad_output.shape[-matrix.shape[-2] :],
+        "linear",
+        padding_mode,
+        False,
+        None,
+    )
+    args.check_shape("grad_output", grad_output.shape, forward.shape, " like the forward result")
+    elements = fill_elements(fill, forward.dtype, forward.channels)
+    wants_matrix = wanted[1] and matrix is not None
+    wants_field = wanted[2] and displacement is not None
+    dims, batch = forward.dims, len(matrix) if matrix is not None and matrix.ndim == 3 else 1
+    grad_x = grad_matrix = grad_field = None
+    if grad_output.size:
+        items = batch, math.prod(forward.channels) // batch
+        incoming = readable(grad_output).reshape(*items, *forward.points)
+        source = Source(
+            None if displacement is None else readable(displacement)[None],
+            order=(*range(dims),),
+            matrices=None if matrix is None else np.array(matrix, np.float64, order="C", ndmin=3),
+        )
+        rules = Rules("linear", padding_mode, double_positions=True, exact=True)
+        if wanted[0]:
+            grad_x = _input_gradient(incoming, x.reshape(*items, *forward.spatial), source, rules)
+        if wants_matrix or wants_field:
+            outside = None
+            if elements is not None and padding_mode == "zeros":
+                outside = np.broadcast_to(elements, forward.channels).reshape(items)
+            lowered = _less_fill(x.reshape(*items, *forward.spatial), outside, dims)
+            grad_matrix, grad_field = _position_gradients(
+                _spoiled(incoming, lowered, source, outside), lowered, source, rules, wants_field
+            )
+
+    def finished(is_wanted: bool, array: Array | None, gradient: Array | None) -> Array | None:
+        if array is None or not is_wanted:
+            return None
+        return _in_type_of(array, np.zeros(array.shape) if gradient is None else gradient)
+
+    return WarpGradients(
+        finished(wanted[0], x, grad_x),
+        finished(wants_matrix, None if matrix is None else np.empty(matrix.shape), grad_matrix),
+        finished(wants_field, displacement, grad_field),
+    )

@@ -1,0 +1,169 @@
+"""resize at sizes round the kernels' thresholds, at extreme ones, and beside guard pages."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cann_ops import resize
+from cann_ops._core.layouts import LONGEST_LINE, LONGEST_ROW, MOST_TAPS, TURNED_ROW
+from cann_ops.ops import _resize_tables, _separable, _tables
+from tests.core.test_guard_pages import guarded
+from tests.ops.resample.resizing import ANTIALIASED, FAMILIES, OPTIONS, check, label
+from tests.reference import _resize as reference
+from tests.support import CHANNEL_COUNTS, NUMBERS, assert_same_bits, overlapping, random
+
+every_family = pytest.mark.parametrize("options", FAMILIES, ids=label)
+averages = pytest.mark.parametrize("options", [*ANTIALIASED, {"mode": "area"}], ids=label)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_counts_of_channels_rows_and_columns(level, rng, mode, dtype):
+    for count in [*CHANNEL_COUNTS, 31, 32, 48, 49, 63, 64, 65, 127, 128, 129]:
+        check(random(rng, (30, 7, count), dtype), (37, 5), True, mode=mode)
+        check(random(rng, (count, 21), dtype), (30,), mode=mode)
+        check(random(rng, (5, 20), dtype), (count, count), mode=mode)
+        check(random(rng, (3, count, count), dtype), (4, 9, 20), mode=mode)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "area"])
+@pytest.mark.parametrize("length", [TURNED_ROW // 3, TURNED_ROW, LONGEST_ROW])
+def test_rows_round_a_tiles_length(level, rng, mode, length):
+    for old, new in (length + 1, 700), (length, length - 1), (300, length + 1), (length + 2, 20):
+        check(random(rng, (2, old)), (new,), mode=mode)
+        check(random(rng, (7, old, 3), "u1"), (9, new), True, mode=mode)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+@pytest.mark.parametrize("old", [(2, 2), (8, 8), (32, 32), (32, 33), (3, 4, 5), (10, 10, 11)])
+def test_many_tiny_items(level, rng, mode, old):
+    new = [length // 2 + 3 for length in old]
+    for items in 7, 8, 17:
+        check(random(rng, (items, *old)), new, mode=mode)
+        check(random(rng, (items, *old, 3), "u1"), new, True, mode=mode)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("new", [15, 16, 17, 33, 50, 67, 100, 333, 8193])
+def test_nearest_by_shuffles(level, rng, dtype, channels, new):
+    x = random(rng, (120, 200, channels), dtype)
+    expected = x[:, reference.nearest_pixels(200, new, False)]
+    for at_end in False, True:
+        actual = resize(guarded(x, at_end, [0, 1, 2]), (120, new), "nearest", channels_last=True)
+        assert_same_bits(actual, expected)
+
+
+@averages
+@pytest.mark.parametrize("taps", [MOST_TAPS // 4, MOST_TAPS // 2, MOST_TAPS, MOST_TAPS**2])
+def test_windows_round_the_most_taps(level, rng, options, taps):
+    for old in 3 * taps - 1, 3 * taps, 3 * taps + 1:
+        check(random(rng, (9, old)), (3,), **options)
+        check(random(rng, (old, 5, 3), "u1"), (3, 4), True, **options)
+
+
+@averages
+def test_long_windows_on_every_axis(level, rng, options):
+    check(random(rng, (64, 70, 130), "f2"), (1, 2, 2), **options)
+    check(random(rng, (40, 64, 40)), (2, 1), True, **options)
+
+
+@pytest.mark.parametrize("options", [o for o in OPTIONS if o["mode"] != "spline"], ids=label)
+def test_shrinking_100000_to_3(rng, options):
+    check(random(rng, (2, 100_000)), (3,), **options)
+    check(random(rng, (100_000, 2), "f8"), (3, 2), **options)
+
+
+@every_family
+def test_growing_1_to_100000(options):
+    for shape in (100_000, 2), (2, 100_000):
+        np.testing.assert_allclose(resize([[7.0]], shape, **options), np.full(shape, 7.0), 1e-14)
+
+
+@pytest.mark.parametrize("old", [LONGEST_LINE, LONGEST_LINE + 1, 100_000])
+def test_a_long_spline_follows_a_cubic(old):
+    def cubic(p):
+        return np.polyval([2, -3, 1, 0.5], p / old)
+
+    for new in 3, 50_001:
+        at = (np.arange(new) + 0.5) * old / new - 0.5
+        inner = (at > 40) & (at < old - 40)
+        actual = resize(cubic(np.arange(old)), (new,), "spline")
+        np.testing.assert_allclose(actual[inner], cubic(at[inner]), rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_an_axis_too_long_for_64_bit_products(mode):
+    x = np.broadcast_to(np.float32([[1], [2]]), (2, 2**47))
+    assert (resize(x, (70_001,), mode) == [[1], [2]]).all()
+
+
+def test_nearest_is_exact_on_an_axis_of_any_length():
+    old, new = 2**48 - 1, 60_001
+    (table,) = _resize_tables.tables(old, new, "nearest", "border", False, False, True)
+    assert table.index[:, 0].tolist() == [(2 * i + 1) * old // (2 * new) for i in range(new)]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=label)
+def test_tables_made_in_pieces(monkeypatch, rng, options):
+    for module in _tables, _resize_tables, _separable:
+        monkeypatch.setattr(module, "MOST_ENTRIES", MOST_TAPS)
+    monkeypatch.setattr(_resize_tables, "tables", _resize_tables.tables.__wrapped__)
+    x, out = overlapping(random(rng, (50, 400)), (129, 70), np.float32)
+    check(x, (129, 70), out=out, **options)
+    check(random(rng, (2, 400)), (3,), **options)
+
+
+@every_family
+def test_large_arrays_in_different_orders(rng, options):
+    x = np.asfortranarray(random(rng, (30, 40, 50)))
+    check(x, (35, 30, 60), **options)
+    check(x, (35, 30, 40), **options)
+    check(x.T, (6, 90, 100), **options)
+    check(x.T, (200, 9, 4), **options)
+
+
+@every_family
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ((100, 120, 140), (120, 150, 170)),
+        ((20, 300, 300), (300, 20, 310)),
+        ((4_000_000,), (50,)),
+        ((50,), (4_000_000,)),
+    ],
+    ids=str,
+)
+def test_memory(old, new, options):
+    x, out = np.ones(old, np.float32), np.empty(new, np.float32)
+    tracemalloc.start()
+    try:
+        resize(x, new, out=out, **options)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak <= max(x.nbytes, out.nbytes) + x.nbytes * (options["mode"] == "spline")
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@given(data=st.data())
+def test_arrays_beside_a_guard_page(level, at_end, data):
+    def guard(array):
+        axes = list(range(array.ndim))
+        return guarded(array, at_end, data.draw(st.just(axes) | st.permutations(axes)))
+
+    lengths = st.sampled_from([1, 2, 3, 4, 7, 16, 17, 35])
+    old = data.draw(st.lists(lengths, min_size=1, max_size=3))
+    new = [data.draw(lengths) for _ in old]
+    items, channels = data.draw(st.sampled_from([(1, 1), (1, 3), (9, 1), (2, 5), (1, 17)]))
+    dtype, options = data.draw(st.sampled_from(NUMBERS)), data.draw(st.sampled_from(OPTIONS))
+    x = guard(random(np.random.default_rng(0), (items, *old, channels), dtype))
+    check(x, new, True, out=guard(np.zeros((items, *new, channels), dtype)), **options)
