@@ -49,10 +49,7 @@ function(add_extension path folder vector_bytes)
   target_compile_definitions(${target} PRIVATE
     CANN_OPS_VECTOR_BYTES=${vector_bytes}
     NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
-    NPY_TARGET_VERSION=NPY_2_0_API_VERSION
-    # Kernels rely on inlining to turn their constant arguments into specialised loops.
-    # It is only for speed, and under the sanitizers it would take many minutes to compile.
-    "$<$<CONFIG:Release>:CYTHON_INLINE=inline __attribute__((always_inline))>")
+    NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
   target_compile_options(${target} PRIVATE ${ARGN}
     -ffp-contract=off  # only an explicit fma() is fused
     -fno-strict-aliasing  # a tile's rows hold floats or doubles
@@ -69,6 +66,10 @@ function(add_level level vector_bytes)
   endif()
   foreach(kernel IN LISTS KERNELS)
     add_extension(${kernel} _core/${level} ${vector_bytes} ${ARGN})
+    # Kernels rely on inlining to turn their constant arguments into specialised loops.
+    # It is only for speed, and under the sanitizers it would take many minutes to compile.
+    target_compile_definitions(${target} PRIVATE
+      "$<$<CONFIG:Release>:CYTHON_INLINE=inline __attribute__((always_inline))>")
     if(first)
       target_precompile_headers(${target} REUSE_FROM ${first})
     else()
@@ -80,9 +81,13 @@ function(add_level level vector_bytes)
   install(FILES ${PROJECT_BINARY_DIR}/_core/${level}/__init__.py DESTINATION cann_ops/_core/${level})
 endfunction()
 
-foreach(name machine team)
-  translate(${CORE}/runtime/${name}.pyx cann_ops._core.runtime.)
-  add_extension(${CORE}/runtime/${name}.pyx _core/runtime 16)
+# Every module that is not a kernel is compiled once, for any CPU.
+foreach(module _core/plan/planner _core/plan/splines _inputs/checks _core/arrays
+               _core/runtime/dispatch _core/runtime/machine _core/runtime/team)
+  cmake_path(GET module PARENT_PATH folder)
+  string(REPLACE / . package cann_ops/${folder}/)
+  translate(${PROJECT_SOURCE_DIR}/src/cann_ops/${module}.pyx ${package})
+  add_extension(${module}.pyx ${folder} 16 $<$<CONFIG:Release>:-O2>)
 endforeach()
 target_link_libraries(_core_runtime_team PRIVATE Threads::Threads)
 if(CANN_OPS_OPENMP)

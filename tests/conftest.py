@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import cann_ops
 from cann_ops._core import kernels
-from cann_ops._core.runtime import threads as thread_policy
+from cann_ops._core.runtime import dispatch
 from cann_ops.ops import _grid_sample, _memory, _repacking
 
 settings.register_profile(
@@ -42,7 +42,7 @@ def level(request):
 @pytest.fixture
 def threads(monkeypatch):
     """Sets the thread count, and has even the smallest call split among the threads."""
-    monkeypatch.setattr(thread_policy, "SERIAL_BELOW", 0)
+    monkeypatch.setattr(dispatch, "SERIAL_BELOW", 0)
     yield cann_ops.set_num_threads
     cann_ops.set_num_threads(None)
 

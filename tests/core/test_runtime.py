@@ -11,8 +11,7 @@ import pytest
 import threadpoolctl
 
 import cann_ops
-from cann_ops._core.runtime import levels
-from cann_ops._core.runtime import threads as policy
+from cann_ops._core.runtime import levels, status
 from tests.ops import calls
 from tests.support import assert_same_bits, run_python
 
@@ -23,9 +22,9 @@ EVERY_CALL = """
 import os, signal, threading
 import numpy as np
 import cann_ops
-from cann_ops._core.runtime import threads
+from cann_ops._core.runtime import dispatch
 from tests.ops import calls
-threads.SERIAL_BELOW = 0
+dispatch.SERIAL_BELOW = 0
 cann_ops.set_num_threads(2)
 every_call = list(calls.one_of_each().values())
 
@@ -106,15 +105,15 @@ def test_threadpoolctl_limits_only_the_thread_that_calls_it():
     ("files", "cores"),
     [
         ({"cpu.max": "150000 100000\n"}, 2),
-        ({"cpu.max": "max 100000\n"}, 512),
+        ({"cpu.max": "max 100000\n"}, float("inf")),
         ({"cpu.cfs_quota_us": "300000\n", "cpu.cfs_period_us": "100000\n"}, 3),
-        ({"cpu.cfs_quota_us": "-1\n", "cpu.cfs_period_us": "100000\n"}, 512),
-        ({}, 512),
+        ({"cpu.cfs_quota_us": "-1\n", "cpu.cfs_period_us": "100000\n"}, float("inf")),
+        ({}, float("inf")),
     ],
 )
 def test_the_container_quota(monkeypatch, files, cores):
-    monkeypatch.setattr(policy, "read_status", lambda path: files.get(os.path.basename(path), ""))
-    assert policy._quota() == cores
+    monkeypatch.setattr(status, "read_status", lambda path: files.get(os.path.basename(path), ""))
+    assert status.cpu_quota() == cores
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,8 @@ PRELUDE = """
 import os, signal, sys, threading
 import numpy as np
 from cann_ops import *
-from cann_ops._core.runtime import threads
-threads.SERIAL_BELOW = 0
+from cann_ops._core.runtime import dispatch
+dispatch.SERIAL_BELOW = 0
 
 def same(*shape):
     return np.broadcast_to(np.float32(0.25), shape)
@@ -187,7 +187,7 @@ def test_a_child_that_a_handler_forks_does_not_hang(in_child, status):
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("shape", [(101,), (1, 7, 30), (30, 1, 7), (2,) * 7])
 def test_numpys_conversions_are_made_in_pieces(shape, order, monkeypatch):
-    monkeypatch.setattr(arrays, "_CONVERTED_AT_ONCE", 10)
+    monkeypatch.setattr(arrays, "CONVERTED_AT_ONCE", 10)
     memory = np.arange(np.prod(shape), dtype=np.int64).reshape(shape, order=order)
     source = np.flip(memory)
     expected = source.astype(np.float64)

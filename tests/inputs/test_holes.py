@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cann_ops import resize, warp
-from cann_ops._chunked import warp_tiles
 from cann_ops._inputs import holes as _holes
 from cann_ops.ops.resample import _warp
 from tests import reference
@@ -175,8 +174,8 @@ def test_a_patch_copies_only_its_box(monkeypatch, mode):
     rng = np.random.default_rng(0)
     x = np.ma.MaskedArray(random(rng, (900, 900)), rng.random((900, 900)) < 0.3)
     options = {"matrix": [[0.9, 0.25, 400], [-0.25, 0.9, -3]], "output_shape": (30, 30)}
-    boxes, sample = [], warp_tiles.sample
-    monkeypatch.setattr(warp_tiles, "sample", lambda *a: boxes.append(a[2].size) or sample(*a))
+    boxes, run = [], _holes.run
+    monkeypatch.setattr(_holes, "run", lambda *a: boxes.append(a[1].size) or run(*a))
     patch = warp(x, mode=mode, **options)
     assert 0 < sum(boxes) < 100**2
     monkeypatch.setattr(_warp, "_WORTH_CROPPING", x.size)

@@ -159,7 +159,7 @@ seen = set()
 sys.setprofile(lambda frame, *_: seen.add(frame.f_globals["__name__"]))
 zoom(numpy.ones((200, 200)), 2)
 sys.setprofile(None)
-print("cann_ops.ops._separable" in seen)
+print("cann_ops.ndimage._geometry" in seen)
 """
 
 

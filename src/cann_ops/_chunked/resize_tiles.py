@@ -6,27 +6,27 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from .._core import Array, Shape
+from .._core import FLOAT64, Array, DType, Shape
+from .._core.plan import by_scales
+from .._core.plan.planner import position_terms
 from .._inputs import holes
-from .._inputs.arguments import DType
-from .._inputs.holes import RIM, Missing, Sums
-from .._inputs.masked import Masked, Pixels
-from ..ops import _resize_tables
-from ..ops._methods import FLOAT64
-from ..ops._tables import taps_of
-from ..ops.resample._resize import Part, Plan, resampler
+from .._inputs.holes import RIM, Sums
+from .._inputs.masked import Masked, Missing, Pixels
+from .._inputs.resampling import ResizeCall
 from .reader import Box
 from .tiling import Job, Piece, Share, halves, margin_of
 
 
 class Resizing(Job):
-    def __init__(self, plan: Plan, x_dtype: DType, chunk: Shape, missing: Missing) -> None:
-        self.plan, self.missing = plan, missing
-        margin = margin_of(plan.method, x_dtype, plan.dtype)
-        super().__init__(plan.x_shape, x_dtype, chunk, plan.axes, margin, plan.infers_type)
-        self.point_axes = slice(plan.axes.start, plan.axes.stop)
-        if plan.antialias and plan.method.ties and 0 not in plan.shape:
-            pixels = math.prod(-(-plan.x_shape[a] // plan.shape[a]) for a in plan.changed)
+    def __init__(self, call: ResizeCall, x_dtype: DType, chunk: Shape, missing: Missing) -> None:
+        self.call, self.missing = call, missing
+        margin = margin_of(call.method, x_dtype, call.dtype)
+        axes = range(call.leading, call.leading + call.dims)
+        super().__init__(call.x_shape, x_dtype, chunk, axes, margin, call.infers_type)
+        self.point_axes = slice(axes.start, axes.stop)
+        self.changed = [a for a in axes if call.shape[a] != call.x_shape[a]]
+        if call.antialias and call.method.ties and 0 not in call.shape:
+            pixels = math.prod(-(-call.x_shape[a] // call.shape[a]) for a in self.changed)
             if pixels > max(self.largest, self.budget):
                 raise ValueError(
                     f"a lazy vote by area holds the pixels of a result together, at most "
@@ -34,18 +34,17 @@ class Resizing(Job):
                 )
 
     def windows(self, tiles: Array) -> Array:
-        plan, windows, filter = self.plan, tiles.copy(), self.plan.method.filter
-        for axis in plan.changed:
+        call, windows, filter = self.call, tiles.copy(), self.call.method.filter
+        for axis in self.changed:
             length = self.x_shape[axis]
-            terms = _resize_tables.position_terms(length, plan.shape[axis], plan.align_corners)
-            step, offset, divisor = terms
+            step, offset, divisor = position_terms(length, call.shape[axis], call.align_corners)
             # Times the divisor, a window's bounds are whole numbers, so no rounding moves them.
             start, stop = tiles[:, axis].T * float(step)
             if filter == "area":
                 pass
-            elif plan.antialias:
-                beyond = (max(step, divisor) * taps_of(filter) - step) / 2
-                beyond += RIM * divisor * plan.method.is_cubic
+            elif call.antialias:
+                beyond = (max(step, divisor) * call.method.taps - step) / 2
+                beyond += RIM * divisor * call.method.is_cubic
                 start, stop = start - beyond, stop + beyond
             else:
                 start = start + offset - self.margin * divisor
@@ -55,9 +54,9 @@ class Resizing(Job):
         return windows
 
     def pieces(self, tile: Box, field: Array | None) -> Iterator[Piece]:
-        divided, method = self.divide(np.array(tile)), self.plan.method
+        divided, method = self.divide(np.array(tile)), self.call.method
         assert divided is not None
-        averages = (self.plan.antialias or method.filter == "area") and not method.ties
+        averages = (self.call.antialias or method.filter == "area") and not method.ties
         for box, window in zip(*divided, strict=True):
             if averages and self.cost(window) > self.budget:
                 yield from self._summands(box, window, window)
@@ -66,7 +65,7 @@ class Resizing(Job):
 
     def _summands(self, box: Array, window: Array, counted: Array) -> Iterator[Piece]:
         """One result is the mean of more than can be held, so add up the parts of its window."""
-        rim = np.array([-RIM, RIM]) * self.plan.method.is_cubic
+        rim = np.array([-RIM, RIM]) * self.call.method.is_cubic
         read = np.clip(counted + rim, window[:, :1], window[:, 1:])
         if self.cost(read) <= self.budget:
             yield Piece(box, read, chosen=counted)
@@ -78,8 +77,9 @@ class Resizing(Job):
     def evaluate(self, piece: Piece, x: Pixels | None, out: Pixels) -> Sums | None:
         assert x is not None
         counted = piece.window if piece.chosen is None else piece.chosen
-        part = Part(piece.tile.tolist(), piece.window.tolist(), counted.tolist())
-        job = resampler(self.plan, part)
+        call, boxes = self.call, [box.tolist() for box in (piece.tile, piece.window, counted)]
+        shapes, options = (call.x_shape, call.shape), (call.align_corners, call.antialias)
+        job = by_scales(call.method, call.leading, call.dims, *shapes, *options, boxes)
         if piece.chosen is None:
             holes.run(job, x, None, self.missing, out)
             return None
@@ -88,7 +88,7 @@ class Resizing(Job):
         # A cubic's sums have another form with holes, and some other piece may have one.
         if isinstance(x, Masked) or self.missing.skipna or job.method.is_cubic:
             return holes.weigh(job, x, None, self.missing, like)
-        job.apply(job.method, x, None, like)
+        job.run(x, None, like)
         return Sums(like)
 
     def merge(self, shares: Iterable[tuple[Piece, Share]], out: Pixels) -> None:

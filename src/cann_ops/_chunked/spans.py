@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import Array
-from ..ops._methods import DROPPING_EDGES, Method
+from .._core.plan import Method
+from .._core.plan.planner import fold_positions
 
 _FOLDS = {"reflection": 0.5, "mirror": 0.0}  # how far beyond the outermost pixels' centres
 _FAR = 64  # pixels out, from where "border" gives one value even for a spline
@@ -68,7 +69,7 @@ def spans(low: Array, high: Array, lengths: Array, method: Method, margin: int) 
         low, high = sign * np.where(odd, [high, low], [low, high]) + shift
     start = np.maximum(np.floor(np.clip(low, 0, last)) - margin, 0)
     stop = np.minimum(np.ceil(np.clip(high, 0, last)) + margin + 1, lengths)
-    if method.edge in DROPPING_EDGES:
+    if method.has_fill:
         stop = np.where(np.maximum(-high, low - last) > reach_outside(method, margin), start, stop)
     return Spans(start.astype(np.int64), stop.astype(np.int64), sign, shift - start)
 
@@ -83,41 +84,13 @@ def bring_near(positions: Array, lengths: Array, method: Method, margin: int) ->
         low, high = p.min(), p.max()
         if low >= 0 and high <= length - 1:
             continue
-        if method.edge in DROPPING_EDGES:
+        if method.has_fill:
             kept = np.maximum(-p, p - (length - 1)) <= reach_outside(method, margin)
             np.copyto(positions, np.nan, where=~kept)
         elif method.edge == "border":
             np.nan_to_num(p.clip(-_FAR, length - 1 + _FAR, out=p), copy=False)
         else:
-            p[...] = _folded(p, length, method)
+            fold_positions(p, length, method)
             if method.edge == "wrap" and high - low < length - 2:
                 # Points on both sides of the seam stay together.
                 p[p < (low + 1) % length - 2] += length
-
-
-def _folded(p: Array, length: int, method: Method) -> Array:
-    """With the roundings of sampling/weights/edges.pxd, which decide ties and wild positions."""
-    fold = _FOLDS.get(method.edge, 0.5)
-    span = length - 1 + 2 * fold
-    if ties_by_period(method):
-        p = p + 0.25 * ((p > 0) & (p % (2 * span) == length - 0.5))
-    if method.edge != "wrap":
-        overhang = 0 if method.filter in ("nearest", "linear") else fold
-        p = _reflected(p, fold, span).clip(-overhang, length - 1 + overhang)
-    elif method.filter == "nearest":
-        p = np.floor((p - np.floor((p + fold) / span) * span).clip(0, length - 1) + 0.5)
-    else:
-        # A window of taps is wrapped by its first, and keeps its fraction.
-        lead = method.filter != "linear"
-        first = np.floor(p) - lead
-        first = (first - np.floor(first / span) * span).clip(0, span)
-        p = (first + lead + (p - np.floor(p))) % length
-    np.nan_to_num(p, copy=False)
-    return p
-
-
-def _reflected(p: Array, fold: float, span: float) -> Array:
-    distance = np.abs(p + fold)
-    flips = np.floor(distance / span)
-    rest = distance - flips * span
-    return np.where(flips % 2 == 1, span - rest, rest) - fold

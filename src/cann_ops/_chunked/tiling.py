@@ -12,12 +12,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core import Array, Shape
+from .._core import FLOAT32, Array, DType, Shape, computed_type
+from .._core.plan import Method
 from .._foreign.stores import Slices
-from .._inputs.arguments import DType
-from .._inputs.holes import RIM, Missing, Sums
-from .._inputs.masked import Masked, Pixels, data_of
-from ..ops._methods import FLOAT32, Method, computed_in
+from .._inputs.holes import RIM, Sums
+from .._inputs.masked import Masked, Missing, Pixels, data_of
 from .reader import Box, Reader
 
 _LARGEST_WINDOW = 128 << 20  # bytes, in the type of the computation
@@ -31,7 +30,7 @@ def margin_of(method: Method, x_dtype: DType, dtype: DType, fill: Array | None =
     """How many pixels count towards a sample, beyond the two that its position lies between."""
     if not method.is_spline:
         return 1 + RIM if method.is_cubic else 0
-    single = all(kind == np.complex64 or computed_in(kind) is FLOAT32 for kind in (x_dtype, dtype))
+    single = computed_type(x_dtype, dtype) is FLOAT32
     # The prefilter takes the fill to lie beyond a window's every side, and must forget that too.
     largest = 1.0
     if fill is not None and method.edge == "zeros":

@@ -11,15 +11,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from .._core import Array, Shape
+from .._core import Array, DType, Shape
+from .._core.plan import by_transform
+from .._core.plan.planner import snap_positions
 from .._inputs import holes
-from .._inputs.arguments import DType
-from .._inputs.holes import Missing, Resampler
-from .._inputs.masked import Masked, Pixels, data_of, empty_like
-from ..ops._methods import DROPPING_EDGES, Method
-from ..ops._resampling import resample
-from ..ops._tables import snapped
-from ..ops._warp_plan import Plan, channels_first
+from .._inputs.masked import Masked, Missing, Pixels, data_of, empty_like
+from .._inputs.resampling import WarpCall
 from .reader import Box, Reader, slices
 from .spans import Spans, bring_near, spans, ties_by_period
 from .tiling import Job, Piece, Share, halves, margin_of, whole, within
@@ -32,23 +29,11 @@ _SURELY_SNAPPED = (
 )
 
 
-def sample(
-    dims: int,
-    method: Method,
-    x: Pixels,
-    matrices: Array | None,
-    field: Array | None,
-    displaces: bool,
-    fill: Array | None,
-    missing: Missing,
-    out: Pixels,
-) -> None:
-    """As `_resampling.resample`, but x may have holes."""
-
-    def apply(method: Method, x: Array, fill: Array | None, out: Array) -> None:
-        resample(x, out, dims, method, matrices, field, displaces, fill)
-
-    holes.run(Resampler(apply, method, range(x.ndim - dims, x.ndim)), x, fill, missing, out)
+def _channels_first(call: WarpCall, array: Pixels) -> Pixels:
+    """View x or the result with every channel axis before the others."""
+    if len(call.channels) == call.leading:
+        return array
+    return array.transpose(*range(call.leading), -1, *range(call.leading, array.ndim - 1))
 
 
 def _fill(fill: Array | None, missing: Missing, channels: int, out: Pixels) -> None:
@@ -101,7 +86,7 @@ def _bounds(matrices: Array, boxes: Array, drops: bool) -> tuple[Array, Array]:
 class Warping(Job):
     def __init__(
         self,
-        plan: Plan,
+        call: WarpCall,
         x_shape: Shape,
         x_dtype: DType,
         chunk: Shape,
@@ -110,25 +95,25 @@ class Warping(Job):
         fill: Array | None,
         missing: Missing,
     ) -> None:
-        """The matrices and the fill are as `resample` takes them."""
-        self.plan, self.matrices, self.displaces, self.fill = plan, matrices, displaces, fill
-        self.method, self.lengths = plan.method.with_fill(fill), np.array(plan.spatial)
+        """The matrices and the fill are as `by_transform` and its `run` take them."""
+        self.call, self.matrices, self.displaces, self.fill = call, matrices, displaces, fill
+        self.method, self.lengths = call.method.with_fill(fill), np.array(call.spatial)
         self.missing = missing
-        margin = margin_of(self.method, x_dtype, plan.dtype, fill)
-        axes = range(plan.leading, plan.leading + plan.dims)
-        super().__init__(x_shape, x_dtype, chunk, axes, margin, plan.infers_type)
-        self.point_axes = slice(plan.leading, plan.leading + len(plan.points))
+        margin = margin_of(self.method, x_dtype, call.dtype, fill)
+        axes = range(call.leading, call.leading + call.dims)
+        super().__init__(x_shape, x_dtype, chunk, axes, margin, call.infers_type)
+        self.point_axes = slice(call.leading, call.leading + len(call.points))
         self.has_windows = False
         if matrices is not None:
             if len(matrices) > 1:
-                self.stack_axis = 0 if plan.leading else plan.dims
+                self.stack_axis = 0 if call.leading else call.dims
             with np.errstate(all="ignore"):
-                reach = _applied(np.abs(matrices), np.array(plan.points))
+                reach = _applied(np.abs(matrices), np.array(call.points))
             self.has_windows = not displaces and bool((reach < _TAME).all())
 
     def _spans(self, tiles: Array) -> Spans:
         assert self.matrices is not None
-        boxes, drops = tiles[:, self.axes], self.method.edge in DROPPING_EDGES
+        boxes, drops = tiles[:, self.axes], self.method.has_fill
         if self.stack_axis is None:
             low, high = _bounds(self.matrices, boxes, drops)
         else:
@@ -174,32 +159,34 @@ class Warping(Job):
 
     def evaluate(self, piece: Piece, x: Pixels | None, out: Pixels) -> Pixels | None:
         channels = slices(np.delete(piece.window, self.axes, 0).tolist())
-        out, positions = channels_first(self.plan, out), piece.positions
+        out, positions = _channels_first(self.call, out), piece.positions
         if piece.chosen is not None:
             out = empty_like(out, (*out.shape[: len(channels)], len(piece.chosen)))
         if positions is not None:
             positions = positions.reshape(len(positions), *out.shape[len(channels) :])
         fill, outside = (
-            np.broadcast_to(a, self.plan.channels)[channels] if a is not None and a.ndim else a
+            np.broadcast_to(a, self.call.channels)[channels] if a is not None and a.ndim else a
             for a in (self.fill, self.missing.outside)
         )
         missing = self.missing._replace(outside=outside)
         if x is None:
             _fill(fill, missing, len(channels), out)
         else:
-            x, place = channels_first(self.plan, x), (piece.matrices, positions, False)
-            sample(self.plan.dims, self.method, x, *place, fill, missing, out)
+            job = by_transform(
+                self.method, len(channels), self.call.dims, piece.matrices, positions, False
+            )
+            holes.run(job, _channels_first(self.call, x), fill, missing, out)
         return None if piece.chosen is None else out
 
     def merge(self, shares: Iterable[tuple[Piece, Share]], out: Pixels) -> None:
-        out, channels = channels_first(self.plan, out), len(self.plan.channels)
+        out, channels = _channels_first(self.call, out), len(self.call.channels)
         flat = empty_like(out, (*out.shape[:channels], math.prod(out.shape[channels:])))
         for piece, share in shares:
             flat[..., piece.chosen] = share  # type: ignore[assignment]
         out[...] = flat.reshape(out.shape)
 
     def _mapped(self, tile: Array, span: Spans) -> Piece:
-        dims, matrices = self.plan.dims, self._matrices_of(tile)
+        dims, matrices = self.call.dims, self._matrices_of(tile)
         matrices[..., dims] = _applied(matrices, tile[self.axes, 0])
         divisor = matrices[:, dims:] if matrices.shape[1] > dims else np.eye(dims + 1)[dims]
         matrices[:, :dims] = span.sign[:, None] * matrices[:, :dims] + span.shift[:, None] * divisor
@@ -212,7 +199,7 @@ class Warping(Job):
         elif lengths[points].prod() > MOST_POINTS:
             axis = points.start + int(np.argmax(lengths[points]))
         else:
-            positions = self._positions(tile, field).reshape(self.plan.dims, -1)
+            positions = self._positions(tile, field).reshape(self.call.dims, -1)
             bring_near(positions, self.lengths, self.method, self.margin)
             yield from self._grouped(tile, positions, None)
             return
@@ -225,7 +212,7 @@ class Warping(Job):
         """A new float64 array, [axis, *points]."""
         if field is not None and not self.displaces:
             return field.astype(np.float64, order="C")
-        dims, box = self.plan.dims, tile[self.axes]
+        dims, box = self.call.dims, tile[self.axes]
         indices = np.ix_(*[np.arange(start, stop) for start, stop in box])
         moved = np.empty((dims, *(box[:, 1] - box[:, 0])))
         moved[...] = 0 if field is None else field
@@ -240,8 +227,7 @@ class Warping(Job):
         scale = (
             np.where(positions[dims] > 0, 1 / positions[dims], np.nan) if len(matrix) > dims else 1
         )
-        for along, result in zip(positions, moved, strict=False):
-            result[...] = snapped(along * scale)
+        snap_positions(np.multiply(positions[:dims], scale, out=moved))
         return moved
 
     def _grouped(self, tile: Array, positions: Array, chosen: Array | None) -> Iterator[Piece]:
@@ -272,13 +258,14 @@ class Warping(Job):
         self.missing.check_mask(out)
         if not out.size:
             return
-        points = math.prod(self.plan.points)
+        points = math.prod(self.call.points)
         if field is not None and points > MOST_POINTS and math.prod(self.x_shape) <= field.size:
             # Finding the box would cost more than reading all.
             pixels = self.read(x, np.array(whole(self.x_shape)))
             assert pixels is not None
-            pixels, out = channels_first(self.plan, pixels), channels_first(self.plan, out)
-            place = self.matrices, field, self.displaces
-            sample(self.plan.dims, self.method, pixels, *place, self.fill, self.missing, out)
+            job = by_transform(
+                self.method, self.call.leading, self.call.dims, self.matrices, field, self.displaces
+            )
+            holes.run(job, pixels, self.fill, self.missing, out)
         else:
             self.write(x, whole(out.shape), out, field)

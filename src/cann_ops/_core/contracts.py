@@ -1,31 +1,22 @@
 """What the kernels take besides arrays. Each of them reads these by name."""
 
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Index: TypeAlias = tuple[Any, ...]  # of an array: slices, an ellipsis, masks
 
 
 class Rules(NamedTuple):
-    """How a position becomes a sample."""
+    """How a position becomes a sample. See sampling/coords/geometry.pxd."""
 
     filter: str  # a name in sampling/weights/filters.pxd
     edge: str  # a name in sampling/weights/edges.pxd
-    double_positions: bool  # whether float32 would not do for them
-    # As warp, a NaN at weight 0 is ignored, and linear weights are rounded to sum to exactly 1.
+    double_positions: bool
     exact: bool = False
-    # If corners vote for their labels rather than being blended, the label that a tie goes to.
-    ties: Literal["smallest", "nearest"] | None = None
-    abstainer: int | None = None  # the bits of a label that has no votes
-    tails: Sequence[Array] = ()  # of a spline, for each axis; see sampling/weights/slides.pxd
-    double_weights: bool = False  # whether to blend in float64, however narrow the input's type
-    # Whether a position is summed and folded in SciPy's order, so that a near tie falls as there.
-    as_scipy: bool = False
-    snaps_to: float = 0.5  # pixels, or 0; see Note [Exact positions] in sampling/coords/maps.pxd
 
 
 class Source(NamedTuple):
@@ -39,14 +30,6 @@ class Source(NamedTuple):
     order: Shape | None = None
     # Dense float64 [1 or N, k, k + 1], with one more row for a divisor; None is the identity.
     matrices: Array | None = None
-
-
-class Table(NamedTuple):
-    """What each of an axis's results is summed from."""
-
-    index: Array  # type: ignore[assignment]  # int64 [n, taps], within the axis
-    weights: Array  # float64 [n, taps]; -0 marks a tap that must not be read
-    missing: Array  # float64 [n], the weight of the fill
 
 
 class Window(NamedTuple):

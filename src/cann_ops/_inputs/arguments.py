@@ -7,14 +7,16 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from .._core import Array, Shape, check_writable, copy_into, is_float
+from .._core import FLOAT32, Array, Shape, check_writable, copy_into, is_float
+from .._core import DType as DType
+from .._core import computed_type as computed_type
 from .._core import integer as integer
+from .._core import native_type as native_type
 from .._foreign.arrays import read_array
 from .._foreign.messages import wrapping, wrong_type
 from ..tensor import Format, Tensor
 from ..tensor._formats import BLOCKED
 
-DType: TypeAlias = np.dtype[Any]
 Pair: TypeAlias = tuple[int, int]
 PairLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | Array
 Padding: TypeAlias = tuple[int | Pair, int | Pair]  # each axis's, for both sides or for each
@@ -30,7 +32,6 @@ _CHANNELS_LAST = {
     Format.NHWC: True,
     Format.NDHWC: True,
 }
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def as_array(name: str, value: Input, keeps_mask: bool = False) -> Array:
@@ -51,7 +52,7 @@ def as_array(name: str, value: Input, keeps_mask: bool = False) -> Array:
 
 def as_real_array(name: str, value: Input, kinds: str = "biuf") -> Array:
     array = value if type(value) is np.ndarray else as_array(name, value)
-    if array.dtype is not _FLOAT32:
+    if array.dtype is not FLOAT32:
         check_real(name, array.dtype, kinds)
     return array
 
@@ -80,15 +81,6 @@ def optional_type(dtype: Any) -> DType | None:
         return None if dtype is None else np.dtype(dtype)
     except (TypeError, ValueError) as error:
         raise TypeError(f"dtype must be a NumPy data type, got {dtype!r}") from error
-
-
-def native_type(dtype: DType) -> DType:
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
-
-
-def computed_type(dtype: DType) -> DType:
-    """The type in which one of the four floats is computed."""
-    return _FLOAT64 if dtype.itemsize == 8 else _FLOAT32
 
 
 def pair(name: str, value: Any) -> Pair:
@@ -188,17 +180,19 @@ def check_size(shape: Shape, dtype: DType) -> None:
         raise ValueError(f"the result would have shape {shape}, which no array can hold")
 
 
-def output(name: str, out: Output | None, shape: Shape, dtype: DType) -> Array:
+def output(
+    name: str, out: Output | None, shape: Shape, dtype: DType, fortran: bool = False
+) -> Array:
     """A new array, or the caller's once it is found fit.
 
     One in the other byte order gets a stand-in, which `result` delivers.
     """
     if out is None:
-        return np.empty(shape, dtype)
+        return np.empty(shape, dtype, "F" if fortran else "C")
     if not isinstance(out, np.ndarray | Tensor):
         advice = wrapping(out) if hasattr(out, "__dlpack__") else "pass numpy.empty(shape, dtype)"
         raise wrong_type(name, "a numpy.ndarray or a cann_ops.Tensor", out, advice)
-    array = as_array(name, out)
+    array = out if type(out) is np.ndarray else as_array(name, out)
     check_shape(name, array.shape, shape)
     if native_type(array.dtype) != dtype:
         raise TypeError(f"{name} must have type {dtype}, got {array.dtype}")

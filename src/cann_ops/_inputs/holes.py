@@ -9,18 +9,28 @@ A hole is a masked pixel, a NaN under `skipna`, or a value that a spline's prefi
   So a flat image stays flat at any depth, and nothing depends on a pixel that is far away.
 """
 
-from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Array, copy_into, is_below, is_float, kernels, overlap, threads_for
-from ..ops._aligned import resample_aligned
-from ..ops._extents import memory_order
-from ..ops._memory import deliver, native
-from ..ops._methods import FLOAT32, FLOAT64, Method, UnfitForPrefilter, computed_in
-from .arguments import DType
-from .masked import Masked, MaskNeeded, Pixels, blank_of, data_of
+from .._core import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    DType,
+    computed_type,
+    copy_into,
+    deliver,
+    is_below,
+    is_float,
+    kernels,
+    native,
+    overlap,
+    threads_for,
+)
+from .._core.plan import Method, Resampler, UnfitForPrefilter, by_lines
+from .._core.plan.planner import convert
+from .masked import Masked, MaskNeeded, Missing, Pixels, blank_of, data_of
 
 RIM = 2
 # A result is masked if it has lost more than half its weight, and more than the sum's rounding.
@@ -28,26 +38,6 @@ _MOST_LOST = {FLOAT32: 0.5 + 2e-6, FLOAT64: 0.5 + 1e-9}
 # Between these magnitudes a float32 prefilter neither overflows nor loses bits to subnormals.
 _SMALLEST_SINGLE, _LARGEST_SINGLE = 2.0**-80, 2.0**100
 _LARGEST_DOUBLE, _HEADROOM = 2.0**1000, 2.0**24
-
-
-class Resampler(NamedTuple):
-    """A call of warp or resize, less its data."""
-
-    apply: Callable[[Method, Array, Array | None, Array], None]  # takes x, the fill and out
-    method: Method
-    axes: Sequence[int]  # of x, along which it blends
-
-
-class Missing(NamedTuple):
-    """What counts as missing, besides masked pixels."""
-
-    skipna: bool = False
-    outside: Array | None = None  # bools in place of the fill, which is 0 where they are true
-    masks: bool = False  # whether the result is a masked array even if the input is not
-
-    def check_mask(self, out: Pixels) -> None:
-        if self.masks and not isinstance(out, Masked):
-            raise MaskNeeded(None)
 
 
 class Sums(NamedTuple):
@@ -59,18 +49,8 @@ class Sums(NamedTuple):
     deep: Array | None = None  # those weights of the pixels that were too deep to fill
 
 
-def _real(*dtypes: DType) -> DType:
-    parts = [np.finfo(dtype).dtype if dtype.kind == "c" else dtype for dtype in dtypes]
-    return FLOAT32 if all(computed_in(part) is FLOAT32 for part in parts) else FLOAT64
-
-
 def _inexact(real: DType, like: DType) -> DType:
     return np.promote_types(real, np.complex64) if like.kind == "c" else real
-
-
-def _cast(source: Array, out: Array) -> None:
-    """Round as a blend's result is rounded."""
-    resample_aligned(source, out, [None] * out.ndim, Method("nearest"), None)
 
 
 def _replace(
@@ -87,12 +67,12 @@ def _replace(
         _replace(values.real, weights, out.real, None, blank.real, False, divides)
         _replace(values.imag, weights, out.imag, mask, blank.imag, False, divides)
         return
-    order = memory_order(values.shape, values.strides)
+    order = np.argsort([-abs(stride) for stride in values.strides], stable=True)
     sources = [a if a is None else a.transpose(order).ravel() for a in (values, weights)]
     views = [a if a is None else a.transpose(order) for a in (out, mask)]
     dense = [a if a is None or a.flags.c_contiguous else np.empty(a.shape, a.dtype) for a in views]
     flat = [a if a is None else a.reshape(-1) for a in dense]
-    options = float(blank), _MOST_LOST[computed_in(values.dtype)], skipna, divides
+    options = float(blank), _MOST_LOST[computed_type(values.dtype)], skipna, divides
     kernels.holes.replace(*sources, *flat, *options, threads_for(values.size / 2))  # type: ignore[arg-type, call-arg]
     for view, array in zip(views, dense, strict=True):
         if view is not None and array is not None:
@@ -119,17 +99,17 @@ def _fill_rims(job: Resampler, x: Array, holes: Array) -> Array:
     """Give holes, which hold 0, a mean of the finite pixels beside them. Return those left."""
     # At whole pixels, this has the weights (1, 4, 1) / 6 along each axis.
     smooth = Method("spline3", "wrap" if job.method.edge == "wrap" else "zeros", prefilters=False)
-    pixels = [np.arange(float(n)) if a in job.axes else None for a, n in enumerate(x.shape)]
+    blur = by_lines(smooth, [(1, 0, 0) if a in job.axes else None for a in range(x.ndim)])
     finite = np.isfinite(x)
     known, others = finite & ~holes, None if finite.all() else x[~finite]
     if others is not None:
         x[~finite] = 0
-    totals, weights = np.empty_like(x), np.empty_like(x, _real(x.dtype))
+    totals, weights = np.empty_like(x), np.empty_like(x, computed_type(x.dtype))
     for _ in range(RIM):
         if not holes.any():
             break
-        resample_aligned(x, totals, pixels, smooth, None)
-        resample_aligned(known, weights, pixels, smooth, None)
+        blur.run(x, None, totals)
+        blur.run(known, None, weights)
         reached = holes & (weights > 0)
         np.divide(totals, weights, out=x, where=reached)
         holes, known = holes ^ reached, known | reached
@@ -162,8 +142,8 @@ def _working_copy(x: Array, fill: Array | None, real: DType) -> Array:
 
 def _blend(job: Resampler, method: Method, x: Array, fill: Array | None, like: Array) -> Array:
     """Into a new array, in the precision that both need."""
-    result = np.empty_like(like, _inexact(_real(x.dtype, like.dtype), x.dtype))
-    _apply(job._replace(method=method), x, fill, result)
+    result = np.empty_like(like, _inexact(computed_type(x.dtype, like.dtype), x.dtype))
+    apply(job, x, fill, result, method)
     return result
 
 
@@ -171,7 +151,7 @@ def _linear(method: Method) -> Method:
     """The method whose weights decide the mask."""
     if method.is_cubic:
         return Method("linear", "zeros" if method.edge == "interior" else method.edge)
-    return method._replace(ties=None)
+    return method.replace(ties=None)
 
 
 def _with_deep_holes(cubic: Array, deep: Array | None, mean: Array) -> Array:
@@ -181,17 +161,17 @@ def _with_deep_holes(cubic: Array, deep: Array | None, mean: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _tame_spline(job: Resampler, x: Array, fill: Array | None, out: Array) -> None:
+def _tame_spline(job: Resampler, method: Method, x: Array, fill: Array | None, out: Array) -> None:
     """A spline through values that are not finite, or are near the limits of their type."""
-    holes, real = ~np.isfinite(x), _real(x.dtype, out.dtype)
-    method = job.method.with_fill(fill)
+    holes, real = ~np.isfinite(x), computed_type(x.dtype, out.dtype)
+    method = method.with_fill(fill)
     tame = _working_copy(_cleared(Masked(x, holes, None), False)[0], fill, real)
     scale = 1.0
-    if _real(tame.dtype) is FLOAT64 and not _largest_is_below(_LARGEST_DOUBLE, tame, fill):
+    if computed_type(tame.dtype) is FLOAT64 and not _largest_is_below(_LARGEST_DOUBLE, tame, fill):
         scale, tame, fill = _HEADROOM, tame / _HEADROOM, None if fill is None else fill / _HEADROOM
     left = _fill_rims(job, tame, holes)
     result = np.empty_like(out, tame.dtype)
-    job.apply(method, tame, fill, result)
+    job.run(tame, fill, result, method)
     if left.any():
         deep = _blend(job, method, left, None, result)
         _with_deep_holes(result, deep, _blend(job, _linear(method), tame, fill, result))
@@ -201,34 +181,36 @@ def _tame_spline(job: Resampler, x: Array, fill: Array | None, out: Array) -> No
         # Keys' cubic has the same taps, and the signs of the spline through one large value.
         spoilers = np.where(holes, x, 0).astype(_inexact(real, x.dtype), copy=False)
         spoiled = np.empty_like(out, spoilers.dtype)
-        job.apply(method._replace(filter="keys"), spoilers, None, spoiled)
+        job.run(spoilers, None, spoiled, method.replace(filter="keys"))
         result += spoiled
-    _cast(result, out)
+    convert(result, out)
 
 
-def _apply(job: Resampler, x: Array, fill: Array | None, out: Array) -> None:
+def apply(
+    job: Resampler, x: Array, fill: Array | None, out: Array, method: Method | None = None
+) -> None:
     """The ordinary call. A prefilter finds unfit values in passing, before out is written."""
     try:
-        job.apply(job.method, x, fill, out)
+        job.run(x, fill, out, method)
         return
     except UnfitForPrefilter:
         pass
-    _tame_spline(job, native(x), fill, out)
+    _tame_spline(job, method or job.method, native(x), fill, out)
 
 
 @np.errstate(all="ignore")
 def weigh(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, like: Array) -> Sums:
     """The sums of a blend. The array that they are like may become one of them."""
     cleared, holes = _cleared(x, missing.skipna)
-    real, method = _real(x.dtype, like.dtype), job.method.with_fill(fill)
+    real, method = computed_type(x.dtype, like.dtype), job.method.with_fill(fill)
     linear, dtype = _linear(method), _inexact(real, x.dtype)
     reuses = like.dtype == dtype and not job.method.is_cubic and not overlap(like, holes)
     values = like if reuses else np.empty_like(like, dtype)
-    job.apply(linear, cleared, fill, values)
+    job.run(cleared, fill, values, linear)
     filled = _working_copy(cleared, fill, real) if job.method.is_cubic else None
     del cleared  # The next array gets its pages, which are in the cache.
     lost = np.empty_like(like, real)
-    job.apply(linear, holes, missing.outside, lost)
+    job.run(holes, missing.outside, lost, linear)
     if filled is None:
         return Sums(values, lost)
     left, deep = _fill_rims(job, filled, holes), None
@@ -276,7 +258,7 @@ def _vote(
 ) -> None:
     """Holes get a label that has no votes."""
     fits = x.itemsize >= 4 and (fill is None or np.can_cast(fill.dtype, x.dtype))
-    labels = np.empty_like(x, native(x[:0]).dtype if fits else _real(x.dtype, out.dtype))
+    labels = np.empty_like(x, native(x[:0]).dtype if fits else computed_type(x.dtype, out.dtype))
     copy_into(labels, x)
     fill = None if fill is None else fill.astype(labels.dtype)
     spare, bits = _spare_label(labels, fill), f"u{labels.itemsize}"
@@ -284,22 +266,22 @@ def _vote(
     if fill is not None and outside is not None:
         np.copyto(fill.view(bits), spare, where=outside)
     winners = np.empty_like(out, labels.dtype)
-    job.apply(job.method._replace(abstainer=spare), labels, fill, winners)
-    _cast(winners, out)
+    job.run(labels, fill, winners, job.method.replace(abstainer=spare))
+    convert(winners, out)
 
 
 def _pick(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, out: Pixels) -> None:
     """The modes whose results are the input's own values."""
     data, holes = data_of(out), _holes_of(x, missing.skipna)
     if job.method.ties:
-        lost = np.empty_like(data, _real(x.dtype, out.dtype))
-        job.apply(_linear(job.method), holes, missing.outside, lost)
-        mask = lost > _MOST_LOST[_real(lost.dtype)]
+        lost = np.empty_like(data, computed_type(x.dtype, out.dtype))
+        job.run(holes, missing.outside, lost, _linear(job.method))
+        mask = lost > _MOST_LOST[computed_type(lost.dtype)]
         _vote(job, data_of(x), holes, fill, missing.outside, data)
     else:
         mask = np.empty_like(data, bool)
-        job.apply(job.method, holes, missing.outside, mask)
-        job.apply(job.method, data_of(x), fill, data)
+        job.run(holes, missing.outside, mask)
+        job.run(data_of(x), fill, data)
     np.copyto(data, blank_for(out, missing.skipna), where=mask)
     if isinstance(out, Masked):
         out.mask[...] = mask
@@ -324,7 +306,7 @@ def run(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, out: Pi
     if not out.size:
         return
     if missing.outside is None and not _has_holes(x, missing.skipna):
-        _apply(job, data_of(x), fill, data_of(out))
+        apply(job, data_of(x), fill, data_of(out))
         if isinstance(out, Masked):
             out.mask[...] = False
     elif job.method.picks:

@@ -1,15 +1,14 @@
 """Masked arrays on their way through warp and resize."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core import Array, Shape, check_writable, copy_into
+from .._core import Array, Shape, check_writable, copy_into, holds
 from .._foreign.masks import mask_of
 from . import arguments as args
 from .arguments import DType, Input, Output, Result
-from .fills import holds
 
 
 class Masked:
@@ -44,6 +43,21 @@ class MaskNeeded(Exception):
 
     def __init__(self, fill_value: Any) -> None:
         self.fill_value = fill_value
+
+
+class Missing(NamedTuple):
+    """What counts as missing, besides masked pixels."""
+
+    skipna: bool = False
+    outside: Array | None = None  # bools in place of the fill, which is 0 where they are true
+    masks: bool = False  # whether the result is a masked array even if the input is not
+
+    def check_mask(self, out: Pixels) -> None:
+        if self.masks and not isinstance(out, Masked):
+            raise MaskNeeded(None)
+
+
+NOTHING_MISSING = Missing()
 
 
 def data_of(pixels: Pixels) -> Array:
@@ -118,7 +132,7 @@ def produce(
 ) -> Result:
     """What warp and resize return, once `write` has filled it."""
     if out is None:
-        pixels = written(write, np.empty(shape, dtype, "F" if fortran else "C"))
+        pixels = written(write, args.output("out", None, shape, dtype, fortran))
         if isinstance(pixels, Masked):
             return as_numpy(pixels)
         return args.result(pixels, None, x, like=x)

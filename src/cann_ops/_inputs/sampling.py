@@ -3,14 +3,12 @@
 from collections.abc import Collection
 
 from .._core import Shape
-from .arguments import DType
+from .._core import needs_doubles as needs_doubles
 
 # In the order of the numbers that CANN and ATen give them.
 GRID_MODES = ("bilinear", "nearest", "bicubic")
 PADDINGS = ("zeros", "border", "reflection")
 
-# Up to here float32 holds every index, and the period of a reflection.
-_FLOAT32_AXIS = 2**23
 # The kernels sum a point's offset in a double.
 _LONGEST_AXIS = 2**48
 
@@ -23,9 +21,3 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
 def check_spatial(spatial: Shape, shape: Shape) -> None:
     if min(spatial) < 1 or max(spatial) > _LONGEST_AXIS:
         raise ValueError(f"x must have spatial axes of 1 to 2**48 elements, got shape {shape}")
-
-
-def needs_doubles(coordinates: DType, longest_axis: int) -> bool:
-    """Whether float32 would lose part of a coordinate, or of an index."""
-    widest = 2 if coordinates.kind in "iu" else 4
-    return coordinates.itemsize > widest or longest_axis > _FLOAT32_AXIS

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, Shape, is_below, overlap
+from .._core import Array, Shape, holds, is_below, native, overlap
 from .._core.arrays import overlaps_itself
+from .._core.plan import Method
 from .._inputs.arguments import DType
-from .._inputs.fills import holds
 from ..ndimage._arguments import EDGES, REALS, NotServed, method_of
-from ..ops._memory import native
-from ..ops._methods import Method
 
 # SciPy takes any other through np.asarray too, but the owner may have given that a meaning.
 ARRAYS = np.ndarray, np.memmap
@@ -33,7 +31,7 @@ _TYPES |= {
     if dtype.kind != "b"
 }
 _METHODS = {
-    (order, mode, prefilter): method_of(order, mode, prefilter)._replace(dialect="scipy")
+    (order, mode, prefilter): method_of(order, mode, prefilter).replace(dialect="scipy")
     for order in range(6)
     for mode in EDGES
     for prefilter in (False, True)

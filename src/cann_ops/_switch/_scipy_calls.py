@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import special  # type: ignore[import-untyped]
 
-from .._core import Array, Shape, is_below
+from .._core import Array, Shape, is_below, native
+from .._core.plan import Method
+from .._core.plan.planner import count_mixed_axes
 from .._inputs.arguments import DType
 from ..ndimage import _geometry as geometry
 from ..ndimage._arguments import REALS, NotServed, matrix_rows
-from ..ndimage._filters import filter_into
+from ..ndimage._filters import filter_into, prefilter_edge
 from ..ndimage._results import produce
-from ..ops._memory import native
-from ..ops._methods import Method
 from . import _scipy_arguments as given
 from ._scipy_costs import FIELD, FILTER, MATRIX, TABLES, Check
 
@@ -63,14 +63,10 @@ def affine_transform(
     matrix = given.matrix(matrix, rank, len(shape))
     offsets = given.numbers("offset", offset, rank) if matrix.shape[-1] == len(shape) else 0
     rows = geometry.squared(matrix_rows(matrix, offsets, rank, len(shape)))
-    route: tuple[Any, ...]
+    route: tuple[Any, ...] = geometry.through_matrix, rows
     if matrix.ndim == 1:
-        lines = [geometry.diagonal(row[i], row[-1]) for i, row in enumerate(rows)]
-        route = geometry.along_axes, lines
-    else:
-        axes = geometry.sorted_axes(rows)
-        route = geometry.through_matrix, rows, axes
-    if matrix.ndim == 1 or not axes.mixed:
+        route = geometry.along_axes, geometry.diagonal(rows)
+    if not count_mixed_axes(rows):
         check(TABLES, input, shape, rank, order, method)
     return _resampling(input, output, shape, method, cval, input.shape, *route)
 
@@ -160,7 +156,7 @@ def _filtering(check: Check, x: Array, axes: Shape, order: Any, output: Any, mod
     dtype = given.result_type(x, output, x.shape)
     if order < 2 or dtype.kind not in "fc":
         raise NotServed("a prefilter that copies or truncates")
-    given.check_prefilter(lengths, order, "reflection" if mode == "nearest" else method.edge)
+    given.check_prefilter(lengths, order, prefilter_edge(method.edge))
     if output is not x:
         given.check_apart(output, x)
     values = given.checked_values(x, dtype, blends=True)

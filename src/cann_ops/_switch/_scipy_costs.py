@@ -8,9 +8,9 @@ from collections.abc import Callable
 from math import prod
 
 from .._core import Array, Shape
-from .._core.layouts import LONGEST_LINE
+from .._core.plan import Method
+from .._core.plan.splines import MOST_PREFILTERED
 from ..ndimage._arguments import NotServed
-from ..ops._methods import Method
 from ._scipy_arguments import needs_scan
 
 # How a call finds its positions. A filter has none, and its shape is that of the filtered axes.
@@ -39,7 +39,7 @@ def check_gain(kind: int, x: Array, shape: Shape, axes: int, order: int, method:
         # A window that wraps is sampled twice.
         ours += points * (3 + max(corners, taps**2) * (0.9 if method.edge == "wrap" else 0.6))
     for length in (shape if kind == FILTER else x.shape) if prefilters else ():
-        is_slow = length > LONGEST_LINE or size < _FEW_LINES * length
+        is_slow = length > MOST_PREFILTERED or size < _FEW_LINES * length
         ours += 12_000 + size * (8 if is_slow else 1.5)
     if theirs < _LEAST_GAIN * ours:
         raise NotServed("a small or narrow call")

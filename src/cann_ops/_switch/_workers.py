@@ -5,7 +5,7 @@ SciPy's functions use one, and programs start a worker for each core on that foo
 
 import os
 
-from .._core.runtime import threads
+from .._core.runtime import dispatch, threads
 
 MAIN_PROCESS = "CANN_OPS_SWITCH"  # The variable that holds the id of the command's own process.
 
@@ -20,7 +20,7 @@ def is_main() -> bool:
 
 def limit_threads() -> None:
     """Keep to one thread, unless the program or its user has chosen a number."""
-    if threads._chosen is None:
+    if dispatch.chosen is None:
         # Read here, since the program may have set it after our import.
         asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
         count = max(int(asked), 1) if asked.isdecimal() else 1

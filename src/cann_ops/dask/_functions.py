@@ -13,12 +13,10 @@ from cann_ops._chunked.warp_tiles import Warping
 from cann_ops._core import Shape
 from cann_ops._inputs import arguments as args
 from cann_ops._inputs.arguments import DType, Input
-from cann_ops._inputs.channels import stated_layout
-from cann_ops._inputs.holes import Missing
+from cann_ops._inputs.checks import check_resize, check_warp, field_of
+from cann_ops._inputs.resampling import stated_layout
 from cann_ops.dask._graph import check_tasks, lazy_result
 from cann_ops.dask._inputs import Chunks, Operand
-from cann_ops.ops import _warp_plan
-from cann_ops.ops.resample import _resize
 
 # Default chunks grow while there are more than so many, until they have so many bytes.
 _MANY_CHUNKS, _LARGE_CHUNK = 1 << 17, 32 << 20
@@ -126,7 +124,7 @@ def warp(
            [4.5, 5.5, 6.5, 7. ]])
     """
     _check_settings()
-    name, given = _warp_plan.field_of(matrix, displacement, coordinates)
+    name, given = field_of(matrix, displacement, coordinates)
     source, field = (
         Operand("x", x, keeps_mask=True),
         None if given is None else Operand(name, given),
@@ -137,15 +135,15 @@ def warp(
         field.respect_locks(source)
     last = stated_layout(x, None, channels_last, mode)
     options = output_shape, mode, padding_mode, fill, last, source.is_fortran, dtype, skipna
-    plan, matrices, elements, missing = _warp_plan.checked(source, matrix, field, name, *options)
+    call, matrices, elements, missing = check_warp(source, matrix, field, name, *options)
     place = matrices, displacement is not None
-    job = Warping(plan, source.shape, source.dtype, source.chunk, *place, elements, missing)
+    job = Warping(call, source.shape, source.dtype, source.chunk, *place, elements, missing)
     of_points = _sizes_like(source.chunks[job.axes.start : job.axes.stop])
-    if field is not None and (field.chunk[1:] != plan.points or len(plan.points) != plan.dims):
+    if field is not None and (field.chunk[1:] != call.points or len(call.points) != call.dims):
         of_points = _sizes_like(field.chunks[1:])
-    chunks = _result_chunks(chunks, plan.shape, plan.dtype, source, job.axes, of_points)
-    blocks = None if field is None else field.in_chunks(((plan.dims,), *chunks[job.point_axes]))
-    return lazy_result("warp", job, plan.dtype, chunks, source, blocks)
+    chunks = _result_chunks(chunks, call.shape, call.dtype, source, job.axes, of_points)
+    blocks = None if field is None else field.in_chunks(((call.dims,), *chunks[job.point_axes]))
+    return lazy_result("warp", job, call.dtype, chunks, source, blocks)
 
 
 def resize(
@@ -183,18 +181,10 @@ def resize(
     """
     _check_settings()
     source = Operand("x", x, keeps_mask=True)
-    plan = _resize.plan(
-        source.shape,
-        source.dtype,
-        _resize.output_sizes(output_shape),
-        args.text("mode", mode),
-        args.flag("align_corners", align_corners),
-        args.flag("antialias", antialias),
-        stated_layout(x, None, channels_last, mode),
-        args.optional_type(dtype),
-        source.is_fortran,
-    )
-    job = Resizing(plan, source.dtype, source.chunk, Missing(args.flag("skipna", skipna)))
-    of_points = _sizes_like(source.chunks[plan.axes.start : plan.axes.stop])
-    chunks = _result_chunks(chunks, plan.shape, plan.dtype, source, plan.axes, of_points)
-    return lazy_result("resize", job, plan.dtype, chunks, source)
+    last = stated_layout(x, None, channels_last, mode)
+    options = align_corners, antialias, last, source.is_fortran, dtype, skipna
+    call, missing = check_resize(source, output_shape, mode, *options)
+    job = Resizing(call, source.dtype, source.chunk, missing)
+    of_points = _sizes_like(source.chunks[job.point_axes])
+    chunks = _result_chunks(chunks, call.shape, call.dtype, source, job.axes, of_points)
+    return lazy_result("resize", job, call.dtype, chunks, source)

@@ -23,8 +23,8 @@ from cann_ops._foreign.stores import (
     unlabelled,
 )
 from cann_ops._inputs import arguments as args
-from cann_ops._inputs.channels import is_in_fortran_order
-from cann_ops._inputs.masked import Masked, as_numpy, as_pixels
+from cann_ops._inputs.checks import is_in_fortran_order
+from cann_ops._inputs.masked import Masked, as_numpy, as_pixels, data_of
 from cann_ops.dask._cache import CACHED_BYTES, Blocks
 
 Chunks = tuple[Shape, ...]
@@ -60,7 +60,7 @@ class Operand:
         self.source: Store | Array
         if (store := as_store(value)) is None:
             pixels = as_pixels(name, value) if keeps_mask else args.as_array(name, value)
-            self.is_fortran = is_in_fortran_order(pixels)
+            self.is_fortran = is_in_fortran_order(data_of(pixels))
             copy = pixels.view(_snapshot) if isinstance(pixels, Masked) else _snapshot(pixels)
             self.source = self.sample = as_numpy(copy)
         else:

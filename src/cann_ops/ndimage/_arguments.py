@@ -1,4 +1,4 @@
-"""SciPy's arguments, checked with its types of exception, in the terms of `ops`."""
+"""SciPy's arguments, checked with its types of exception, in the planner's terms."""
 
 import math
 import operator
@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Array, Shape, check_writable
+from .._core import Array, DType, Shape, check_writable, native_type
+from .._core.plan import Method
 from .._foreign.arrays import not_numbers
-from .._inputs.arguments import DType, native_type
-from ..ops._methods import Method
 
 _FILTERS = ("nearest", "linear", "spline2", "spline3", "spline4", "spline5")
 EDGES = {

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core import Array, copy_into
-from ..ops._memory import deliver, native
-from ..ops._methods import planes
-from ..ops._splines import prefilter
+from .._core import Array, copy_into, deliver
+from .._core.plan import Method, planner
 from . import _arguments as args
 
-# An array of coefficients cannot hold what lies beyond it, so SciPy has only three edges here.
-_EDGES = {"border": "reflection", "reflection": "reflection", "wrap": "wrap"}
+
+def prefilter_edge(edge: str) -> str:
+    """An array of coefficients cannot hold what lies beyond it, so SciPy has only three modes."""
+    return (
+        "reflection" if edge in ("border", "reflection") else "wrap" if edge == "wrap" else "mirror"
+    )
 
 
 def _filtered(x: Array, output: Any, axes: Sequence[int], order: int, mode: Any) -> Array:
@@ -24,20 +26,18 @@ def _filtered(x: Array, output: Any, axes: Sequence[int], order: int, mode: Any)
 
 def filter_into(x: Array, out: Array, axes: Sequence[int], order: int, edge: str) -> Array:
     args.check_types(x, out)
-    x, edge, working = args.as_numbers(x), _EDGES.get(edge, "mirror"), args.working_type(x)
+    x, working = args.as_numbers(x), args.working_type(x)
+    method = Method(f"spline{order}", prefilter_edge(edge), dialect="ndimage")
     if out.dtype.kind in "fc":
         target = out if out.dtype == working else np.empty_like(out, working)
-        if x.dtype.kind == "c":
-            prefilter(planes(native(x), x.ndim), planes(target, x.ndim), axes, order, edge)
-        else:
-            prefilter(x, target, axes, order, edge)
+        planner.spline_filter(method, x, axes, target)
         with np.errstate(over="ignore", under="ignore"):
             deliver(out, target)
         return out
     # As SciPy documents, each axis's result is stored in the output's type.
     exact = np.empty(x.shape)
     for axis in axes:
-        prefilter(x, exact, [axis], order, edge)
+        planner.spline_filter(method, x, [axis], exact)
         with np.errstate(invalid="ignore"):
             out[...] = np.trunc(exact, out=exact)
         x = out

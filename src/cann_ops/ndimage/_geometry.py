@@ -1,6 +1,4 @@
-"""Positions at any rank, as calls of the sampler, which mixes two or three axes, and of the
-separable passes, which mix none.
-"""
+"""Where the results of each of SciPy's functions read, as requests to the planner."""
 
 import math
 from collections.abc import Sequence
@@ -10,11 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import Array, Shape
-from ..ops._aligned import resample_aligned
-from ..ops._methods import Method
-from ..ops._resampling import resample
-from ..ops._tables import snapped
-from ._arguments import NotServed, working_type
+from .._core.plan import Method, by_lines, by_transform
+from .._core.plan.planner import count_mixed_axes
+from ._arguments import NotServed
 
 _REACH = 3  # of the widest filter, in pixels
 # The minimax polynomials of the Cephes library, in the square of an angle of up to 45 degrees.
@@ -40,14 +36,6 @@ class Line(NamedTuple):
     before: float = 0.0
 
 
-class Axes(NamedTuple):
-    """Input axis `rows[k]` goes with the result's `columns[k]`. The last `mixed` are sampled."""
-
-    rows: list[int]
-    columns: list[int]
-    mixed: int
-
-
 def zoomed(shape: Shape, factors: Sequence[Any]) -> Shape:
     return tuple(
         # A narrow integer type would overflow.
@@ -63,8 +51,11 @@ def stretch(old: int, new: int, between_edges: bool) -> Line:
     return Line((old - 1) / (new - 1)) if new > 1 else Line()
 
 
-def diagonal(step: float, offset: float) -> Line:
-    return Line(step, before=offset / step) if abs(step) > 1e-9 else Line(step, offset)
+def diagonal(matrix: Array) -> list[Line]:
+    return [
+        Line(row[i], before=row[-1] / row[i]) if abs(row[i]) > 1e-9 else Line(row[i], row[-1])
+        for i, row in enumerate(matrix.tolist())
+    ]
 
 
 def cosine_and_sine(degrees: float) -> tuple[float, float]:
@@ -99,17 +90,8 @@ def turned(
     return tuple(result), [[cosine, sine, offsets[0]], [-sine, cosine, offsets[1]]]
 
 
-def _positions(line: Line, points: int, length: int, method: Method) -> Array | None:
-    """None if the axis stays as it is."""
-    if line.step == 1 and line.before == -line.after and points == length and method.prefilters:
-        return None
-    with np.errstate(all="ignore"):
-        return (np.arange(points, dtype=np.float64) + line.before) * line.step + line.after
-
-
 def along_axes(x: Array, out: Array, method: Method, fill: Array | None, lines: list[Line]) -> None:
-    positions = [_positions(*axis, method) for axis in zip(lines, out.shape, x.shape, strict=True)]
-    resample_aligned(x, out, positions, method, fill)
+    by_lines(method, lines).run(x, fill, out)
 
 
 def _with_more_axes(x: Array, count: int, method: Method) -> tuple[Array, int]:
@@ -124,7 +106,7 @@ def at_coordinates(x: Array, out: Array, method: Method, fill: Array | None, fie
     if x.ndim == 1:
         x, position = _with_more_axes(x, 1, method)
         field = np.concatenate([np.broadcast_to(np.int8(position), field.shape), field])
-    resample(x, out, x.ndim, method, None, field, False, fill)
+    by_transform(method, 0, x.ndim, None, field, False).run(x, fill, out)
 
 
 def in_planes(
@@ -132,100 +114,23 @@ def in_planes(
 ) -> None:
     """One 2-D transform for every plane along two axes."""
     order = [axis for axis in range(x.ndim) if axis not in plane] + [*plane]
-    x, out, (down, across) = x.transpose(order), out.transpose(order), rows
-    if down[0] and down[1]:
-        resample(x, out, 2, method, np.array([rows]), fill=fill)
-        return
-    if down[1]:  # A quarter turn.
-        out = out.swapaxes(-1, -2)
-    lines = [Line(row[0] + row[1], row[2]) for row in (down, across)]
-    along = [_positions(lines[k], out.shape[k], x.shape[k], method) for k in (-2, -1)]
-    resample_aligned(x, out, [None] * (x.ndim - 2) + along, method, fill)
+    job = by_transform(method, x.ndim - 2, 2, np.array([rows]), None, False)
+    job.run(x.transpose(order), fill, out.transpose(order))
 
 
-def squared(rows: list[list[float]]) -> list[list[float]]:
+def squared(rows: list[list[float]]) -> Array:
     """The matrix with leading rows or columns of zeros, for axes that either array lacks."""
-    size = len(rows[0]) - 1
-    if size == len(rows):
-        return rows
-    spare = [[0.0] * (size + 1) for _ in range(size - len(rows))]
-    return spare + [[0.0] * (len(rows) - size) + row for row in rows]
-
-
-def sorted_axes(rows: list[list[float]]) -> Axes:
-    """Find which axes a square matrix mixes."""
-    every = range(len(rows))
-    follows = [[j for j in every if row[j]] for row in rows]
-    readers = [0] * len(rows)
-    for columns in follows:
-        for j in columns:
-            readers[j] += 1
-    own = {i: js[0] for i, js in enumerate(follows) if len(js) == 1 and readers[js[0]] == 1}
-    # Rows and columns of zeros go with each other, or else make up the number of the mixed ones.
-    idle = [i for i in every if not follows[i]], [j for j in every if not readers[j]]
-    own.update(zip(*idle, strict=False))
-    mixed = len(rows) - len(own)
-    if mixed > 3:
+    size = max(len(rows), len(rows[0]) - 1)
+    matrix = np.zeros((size, size + 1))
+    matrix[size - len(rows) :, size + 1 - len(rows[0]) :] = rows
+    if size > 3 and count_mixed_axes(matrix) > 3:
         raise NotServed("a matrix that mixes more than three axes")
-    return Axes(
-        [*own, *[i for i in every if i not in own]],
-        [*own.values(), *[j for j in every if j not in own.values()]],
-        mixed,
-    )
+    return matrix
 
 
-def through_matrix(
-    x: Array, out: Array, method: Method, fill: Array | None, rows: list[list[float]], axes: Axes
-) -> None:
-    rank, added = len(rows), len(rows) - x.ndim
+def through_matrix(x: Array, out: Array, method: Method, fill: Array | None, matrix: Array) -> None:
+    rank, added = len(matrix), len(matrix) - x.ndim
     if added:
-        x, position = _with_more_axes(x, added, method)
-        rows = [[*row[:-1], position] for row in rows[:added]] + rows[added:]
-    out = out[(None,) * (rank - out.ndim)]
-    x_sorted, out_sorted = x.transpose(axes.rows), out.transpose(axes.columns)
-    ordered, apart = (
-        [[rows[i][j] for j in (*axes.columns, -1)] for i in axes.rows],
-        rank - axes.mixed,
-    )
-    lines = [Line(row[i], row[-1]) for i, row in enumerate(ordered[:apart])]
-    if not axes.mixed:
-        along_axes(x_sorted, out_sorted, method, fill, lines)
-        return
-    matrices = np.array([[row[apart:] for row in ordered[apart:]]], np.float64)
-    spans = [
-        _span(*axis, method) for axis in zip(lines, out_sorted.shape, x_sorted.shape, strict=False)
-    ]
-    if None not in spans:
-        resample(x_sorted[*spans], out_sorted, axes.mixed, method, matrices, fill=fill)
-    elif rank <= 3:
-        resample(x, out, rank, method, np.array([rows], np.float64), fill=fill)
-    else:
-        _in_two_steps(x_sorted, out_sorted, method, fill, lines, matrices)
-
-
-def _span(line: Line, points: int, length: int, method: Method) -> Any:
-    """The slice that a matrix's line takes from an axis, or None if it is none."""
-    step, first, last = line.step, line.after, line.after + (points - 1) * line.step
-    is_whole = method.interpolates and step and step % 1 == 0 and first % 1 == 0
-    if not (is_whole and 0 <= first < length and 0 <= last < length):
-        return None
-    return slice(int(first), int(last + step) if last + step >= 0 else None, int(step))
-
-
-def _in_two_steps(
-    x: Array, out: Array, method: Method, fill: Array | None, lines: list[Line], matrices: Array
-) -> None:
-    """Move along the leading axes, and then sample with those as channels."""
-    apart, dims = len(lines), matrices.shape[1]
-    positions = [_positions(*axis, method) for axis in zip(lines, out.shape, x.shape, strict=False)]
-    dtype = out.dtype if method.filter == "nearest" else working_type(x)
-    moved = np.empty_like(x, dtype, shape=out.shape[:apart] + x.shape[apart:])
-    first_fill = None if method.edge == "hard" else fill
-    resample_aligned(x, moved, positions + [None] * dims, method, first_fill)
-    resample(moved, out, dims, method, matrices, fill=fill)
-    if method.edge == "hard" and fill is not None:
-        # Sampling planes of the fill would not have kept it exact, or infinite.
-        for axis, along in enumerate(positions):
-            if along is not None:
-                along = snapped(along, method.snaps_to)
-                out.swapaxes(0, axis)[~((along >= 0) & (along <= x.shape[axis] - 1))] = fill
+        x, matrix[:added, -1] = _with_more_axes(x, added, method)
+    job = by_transform(method, 0, rank, matrix[None], None, False)
+    job.run(x, fill, out[(None,) * (rank - out.ndim)])

@@ -69,12 +69,10 @@ def affine_transform(
     args.check_rank(x, shape)
     matrix = np.asarray(matrix, np.float64)
     rows = geometry.squared(args.matrix_rows(matrix, offset, x.ndim, len(shape)))
-    axes, fill = geometry.sorted_axes(rows), args.fill_value(cval, x)
-    out = args.output_array(output, x, shape)
+    fill, out = args.fill_value(cval, x), args.output_array(output, x, shape)
     if matrix.ndim == 2:
-        return produce(geometry.through_matrix, x, out, method, fill, rows, axes)
-    lines = [geometry.diagonal(row[i], row[-1]) for i, row in enumerate(rows)]
-    return produce(geometry.along_axes, x, out, method, fill, lines)
+        return produce(geometry.through_matrix, x, out, method, fill, rows)
+    return produce(geometry.along_axes, x, out, method, fill, geometry.diagonal(rows))
 
 
 def map_coordinates(

@@ -1,31 +1,26 @@
 """What stands between SciPy's `output` and `cval` and the arrays that the kernels take."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from .._core import Array
-from .._inputs.arguments import DType, native_type
-from ..ops._memory import deliver
-from ..ops._methods import FLOAT64, Method
-from ..ops._shortcuts import rounded
+from .._core import FLOAT64, Array, DType, deliver, native_type
+from .._core.plan import Method
+from .._core.plan.planner import convert
 from ._arguments import as_numbers, check_types, working_type
 
 # SciPy stores a boolean by truncating, but a 1 less its rounding error is still true.
 _TRUE_FROM = 1 - 1e-12
 
 
-@lru_cache
 def stored(cval: complex, dtype: DType) -> Array:
-    """The fill as a result of this type holds it. Calls share the array, and only read it."""
+    """The fill as a result of this type holds it."""
     if dtype.kind == "b":
         return np.array(abs(cval) >= 1)
-    if dtype.kind in "iu":
-        return rounded(np.array(cval), dtype)
-    with np.errstate(over="ignore"):
-        return np.array(cval, dtype)
+    value = np.empty((), native_type(dtype))
+    convert(np.array(cval), value)
+    return value
 
 
 def _fill(cval: complex, x: Array, out: Array, method: Method) -> Array | None:

@@ -1,11 +1,15 @@
-"""Scratch memory, and the temporaries that stand in for awkward arguments."""
+"""Scratch memory, and the layout of the operators' arrays."""
 
 import math
 
 import numpy as np
 
-from .._core import Array, Shape, copy_into, kernels
-from .._inputs.arguments import DType, native_type
+from .._core import Array, DType, Shape, copy_into
+from .._core import deliver as deliver
+from .._core import native as native
+from .._core import readable as readable
+from .._core import stand_in as stand_in
+from .._core.arrays import bytes_to_line
 
 _LINE = 64
 # From this many bytes read and written, the last-level cache keeps too little to matter.
@@ -33,42 +37,12 @@ class Scratch:
             return np.empty(shape, dtype)
         else:
             memory = np.empty(size, np.uint8)
-        return np.ndarray(shape, dtype, memory, kernels.strided.bytes_to_line(memory))
+        return np.ndarray(shape, dtype, memory, bytes_to_line(memory))
 
     def copy(self, source: Array, dtype: DType) -> Array:
         copy = self.take(source.shape, dtype)
         copy_into(copy, source)
         return copy
-
-
-def native(array: Array) -> Array:
-    """The kernels read any strides and alignment, but only the machine's byte order."""
-    if array.dtype.isnative:
-        return array
-    copy = np.empty_like(array, native_type(array.dtype))
-    copy_into(copy, array)
-    return copy
-
-
-def readable(array: Array) -> Array:
-    """An array of reals in a type that the kernels compute with."""
-    dtype = array.dtype
-    if dtype.itemsize > 8:
-        return array.astype(np.float64)
-    return array if dtype.isnative else native(array)
-
-
-def stand_in(out: Array, *inputs: Array | None, usable: bool = True) -> Array:
-    """The array that a kernel may write: `out`, unless that is not usable or overlaps an input."""
-    if usable and not kernels.strided.meets_any(out, inputs):
-        return out
-    return np.empty(out.shape, out.dtype)
-
-
-def deliver(out: Array, written: Array) -> None:
-    """Finish what `stand_in` began."""
-    if written is not out:
-        copy_into(out, written)
 
 
 def streams(bytes_read: int, out: Array, is_new: bool) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Array, Shape, copy_into, duplicate, kernels, threads_for
+from .._core import Array, Shape, copy_into, duplicate, kernels, meets_any, threads_for
 from .._foreign.messages import wrong_type
 from .._inputs import arguments as args
 from .._inputs.arguments import DType, Input, Output, Result
@@ -58,7 +58,7 @@ def run(plan: Plan, arrays: Sequence[Array], out: Array, is_new: bool = False) -
         mirrored = plan._replace(shape=plan.shape[::-1], axis=out.ndim - 1 - plan.axis)
         return run(mirrored, [array.T for array in arrays], out.T, is_new)
     target = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
-    members, meets = tuple(arrays), kernels.strided.meets_any
+    members, meets = tuple(arrays), meets_any
     if not is_new and meets(target, members):
         members = tuple(duplicate(a) if meets(target, (a,)) else a for a in members)
     size = out.nbytes

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from cann_ops._foreign.masks import refuse_masked
-from cann_ops._inputs.fills import fill_elements
-from cann_ops.ops._warp_plan import refuse_transforms
+from cann_ops._inputs.checks import fill_elements
+from cann_ops._inputs.resampling import refuse_transforms
 from cann_ops.torch import _onnx, _plain_warp, _private, _warp_checks
 from cann_ops.torch._dispatch import as_list, is_traced, record, served, transformed
 from cann_ops.torch._memory import FLOAT_TYPES

@@ -7,12 +7,10 @@ from torch import Tensor
 
 from cann_ops._core import Array
 from cann_ops._inputs import sampling
-from cann_ops.ops import _warp_plan
-from cann_ops.ops._warp_plan import Plan
+from cann_ops._inputs.checks import check_warp_shapes, first_perspective
+from cann_ops._inputs.resampling import WarpCall
 
 _ANY_FLOAT = np.dtype(np.float32)
-# A last row that would move no point by more pixels than this is affine but for rounding.
-_NEGLIGIBLE = 1e-3
 
 
 def plan(
@@ -21,9 +19,9 @@ def plan(
     displacement: Tensor | None,
     output_shape: Sequence[int] | None,
     padding_mode: str,
-) -> Plan:
+) -> WarpCall:
     """Check the shapes, which must not be symbolic. The plan's type means nothing."""
-    return _warp_plan.plan(
+    return check_warp_shapes(
         tuple(x.shape),
         _ANY_FLOAT,
         None if matrix is None else tuple(matrix.shape),
@@ -34,6 +32,7 @@ def plan(
         check_padding(padding_mode),
         False,
         None,
+        False,
     )
 
 
@@ -42,18 +41,15 @@ def check_padding(padding_mode: str) -> str:
     return padding_mode
 
 
-def affine_rows(plan: Plan, matrix: Array) -> Array:
+def affine_rows(plan: WarpCall, matrix: Array) -> Array:
     """A matrix or a stack of them, without the last row if it is square."""
     dims = plan.dims
     if matrix.shape[-2] == dims:
         return matrix
-    last = matrix[..., dims, :].astype(np.float64).reshape(-1, dims + 1)
-    with np.errstate(all="ignore"):
-        pixels = np.abs(last - np.eye(dims + 1)[dims]) @ [*plan.points, 1] * max(plan.spatial)
-    others = last[~(pixels <= _NEGLIGIBLE)]
-    if len(others):
+    if (index := first_perspective(matrix, plan)) >= 0:
+        row = matrix[..., dims, :].astype(np.float64).reshape(-1, dims + 1)[index].tolist()
         raise ValueError(
             f"matrix must be affine, with a last row of {[0] * dims + [1]}, got "
-            f"{others[0].tolist()}; cann_ops.warp takes a perspective, without gradients"
+            f"{row}; cann_ops.warp takes a perspective, without gradients"
         )
     return matrix[..., :dims, :]

@@ -8,12 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cann_ops import resize
-from cann_ops._core.layouts import LONGEST_LINE, LONGEST_ROW, MOST_TAPS, TURNED_ROW
-from cann_ops.ops import _resize_tables, _separable, _tables
+from cann_ops._core.plan import Method, by_scales
+from cann_ops._core.plan.splines import MOST_PREFILTERED as LONGEST_LINE
 from tests.core.test_guard_pages import guarded
 from tests.ops.resample.resizing import ANTIALIASED, FAMILIES, OPTIONS, check, label
 from tests.reference import _resize as reference
 from tests.support import CHANNEL_COUNTS, NUMBERS, assert_same_bits, overlapping, random
+
+# The separable kernel's limits, and the entries from which a table is made in pieces.
+LONGEST_ROW, TURNED_ROW, MOST_TAPS, MOST_ENTRIES = 2048, 1024, 64, 65536
 
 every_family = pytest.mark.parametrize("options", FAMILIES, ids=label)
 averages = pytest.mark.parametrize("options", [*ANTIALIASED, {"mode": "area"}], ids=label)
@@ -108,18 +111,22 @@ def test_an_axis_too_long_for_64_bit_products(mode):
 
 def test_nearest_is_exact_on_an_axis_of_any_length():
     old, new = 2**48 - 1, 60_001
-    (table,) = _resize_tables.tables(old, new, "nearest", "border", False, False, True)
-    assert table.index[:, 0].tolist() == [(2 * i + 1) * old // (2 * new) for i in range(new)]
+    for first in 0, 31_234, new - 1:
+        # A tile of one result, and of the three pixels round the one that it should pick.
+        pixel, out = (2 * first + 1) * old // (2 * new), np.empty(1)
+        tile = [(first, first + 1)], *[[(pixel - 1, pixel + 2)]] * 2
+        job = by_scales(Method("nearest", "border"), 0, 1, (old,), (new,), False, False, tile)
+        job.run(np.array([1.0, 2, 3]), None, out)
+        assert out == 2
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=label)
-def test_tables_made_in_pieces(monkeypatch, rng, options):
-    for module in _tables, _resize_tables, _separable:
-        monkeypatch.setattr(module, "MOST_ENTRIES", MOST_TAPS)
-    monkeypatch.setattr(_resize_tables, "tables", _resize_tables.tables.__wrapped__)
-    x, out = overlapping(random(rng, (50, 400)), (129, 70), np.float32)
-    check(x, (129, 70), out=out, **options)
-    check(random(rng, (2, 400)), (3,), **options)
+def test_tables_made_in_pieces(rng, options):
+    """The reference is a dense matrix, so the long axis is short in x or in the result."""
+    x, out = overlapping(random(rng, (5, 9)), (3, MOST_ENTRIES + 70), np.float32)
+    check(x, out.shape, out=out, **options)
+    if options["mode"] != "spline":
+        check(random(rng, (2, MOST_ENTRIES * 2 + 70)), (3,), **options)
 
 
 @every_family

@@ -5,6 +5,9 @@ from libc.stdint cimport int64_t, uint64_t
 cdef extern from * nogil:
     int lowest_bit "__builtin_ctzll"(uint64_t bits)  # its place; there must be one
 
+cdef extern from "<numeric>" nogil:
+    int64_t gcd "std::gcd"(int64_t a, int64_t b)
+
 cdef struct Range:
     int64_t start
     int64_t stop

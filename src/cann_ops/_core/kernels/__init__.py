@@ -1,7 +1,8 @@
 """The kernels of the CPU level in use.
 
 This folder has their sources and stubs. The build compiles them into one package for each level,
-and `use` makes that package's modules attributes of this one.
+and `use` makes that package's modules attributes of this one. Those that only the planner calls
+have no stub: they register a C function in the table of runtime/dispatch.pyx.
 """
 
 import pkgutil
@@ -19,15 +20,10 @@ if TYPE_CHECKING:
         deform_backward,
         holes,
         im2col,
-        majority,
         pack,
-        pick,
-        prefilter,
         sample,
         sample_backward,
-        separable,
         strided,
-        taps,
     )
 
 level: str
@@ -37,7 +33,9 @@ def use(name: str) -> None:
     """Switch to one of the available levels. No call may be running."""
     package = import_module(f"..{name}", __name__)
     for module in pkgutil.iter_modules(package.__path__):
-        globals()[module.name] = import_module(f".{module.name}", package.__name__)
+        kernel = globals()[module.name] = import_module(f".{module.name}", package.__name__)
+        if hasattr(kernel, "register"):
+            kernel.register()
     globals()["level"] = name
 
 

@@ -5,26 +5,17 @@ Along an axis that goes from `old` pixels to `new`, a pixel is `new` units long 
 centre if that is among the winners, and else to the smallest.
 """
 
-cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from base.numbers cimport Range, bounded, ceil_div, range_of
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport BOOL, INT8, UINT8, Kind, word
 from base.views cimport View
-from separable.extents cimport (
-    Extent, Loops, Place, Reach, elements_of, extent_of, holds, no_reach, place_of, reached,
-    read_loops
-)
+from cann_ops._core.runtime.dispatch cimport kernels
+from plan.calls cimport MajorityCall, VotedAxis
+from separable.extents cimport Loops, Place, place_of
 from simd.tuning cimport FEW_LABELS, MAJORITY_COLUMNS, MAJORITY_TASK
-
-cdef struct Axis:
-    Extent extent  # of out
-    int64_t old
-    int64_t new
-    int64_t first_result  # of the whole result, which out may be a part of
-    int64_t first_pixel  # likewise of x
 
 cdef struct Footprint:  # along one axis
     int64_t offset  # in bytes, of its first pixel
@@ -37,7 +28,7 @@ cdef struct Job:
     View x
     View out
     Loops channels
-    Axis axis[3]
+    VotedAxis axis[3]
     bint has_abstainer
     uint64_t abstainer
     int64_t most_pixels  # in a footprint
@@ -57,7 +48,7 @@ cdef struct Tally:
     int bits
 
 
-cdef inline Footprint footprint_of(const Axis* axis, int64_t index) noexcept nogil:
+cdef inline Footprint footprint_of(const VotedAxis* axis, int64_t index) noexcept nogil:
     cdef int64_t start = (axis.first_result + index) * axis.old, stop = start + axis.old
     cdef int64_t low = start // axis.new, high = (stop - 1) // axis.new, step = axis.extent.step.x
     return Footprint(offset=(low - axis.first_pixel) * step,
@@ -66,7 +57,8 @@ cdef inline Footprint footprint_of(const Axis* axis, int64_t index) noexcept nog
                      last=stop - max(high * axis.new, start))
 
 
-cdef inline int64_t overlap(const Axis* axis, const Footprint* along, int64_t i) noexcept nogil:
+cdef inline int64_t overlap(const VotedAxis* axis, const Footprint* along,
+                            int64_t i) noexcept nogil:
     return along.first if i == 0 else along.last if i == along.count - 1 else axis.new
 
 
@@ -224,38 +216,19 @@ cdef void vote_task(const void* context, int64_t task, Worker* worker) noexcept 
         vote_rows(job, <const uint64_t*>job.x.data, rows, columns, worker)
 
 
-cdef int64_t read_axis(Axis* axis, given, Reach* reach) except -1:
-    """From a Scaling. Return the most pixels that a footprint has along it."""
-    axis.extent = extent_of(given.extent, NULL)
-    axis.old, axis.new = given.old, given.new
-    axis.first_result, axis.first_pixel = given.first_result, given.first_pixel
-    cdef int64_t stop = axis.first_result + axis.extent.length
-    assert axis.old > 0 and axis.new > 0 and 0 <= axis.first_result
-    assert max(stop, axis.new) <= INT64_MAX // 4 // axis.old
-    assert axis.first_pixel <= axis.first_result * axis.old // axis.new
-    reached(axis.extent, ceil_div(stop * axis.old, axis.new) - axis.first_pixel, reach)
+cdef int64_t longest_footprint(const VotedAxis* axis) noexcept:
     return ceil_div(axis.old - 1, axis.new) + 1 if axis.new > 1 else axis.old
 
 
-def vote(
-    cnp.ndarray x not None, cnp.ndarray out not None, tuple channels, tuple axes, abstainer,
-    int threads
-):
-    """The arrays have one type, do not meet and are not empty. There are three axes.
-
-    The abstainer is None, or the bits of a label that has no votes.
-    """
+cdef int vote(const MajorityCall* call, int threads) except -1:
     cdef Job job
-    cdef Reach reach = no_reach()
     cdef int64_t width, parts
     cdef int a
-    job.x, job.out, job.most_pixels = elements_of(x), elements_of(out), 1
-    assert job.x.kind == job.out.kind and len(axes) == 3
-    read_loops(&job.channels, channels, &reach)
+    job.x, job.out, job.channels, job.most_pixels = call.x, call.out, call.channels, 1
+    job.has_abstainer, job.abstainer = call.rules.has_abstainer, call.rules.abstainer
     for a in range(3):
-        job.most_pixels *= read_axis(&job.axis[a], axes[a], &reach)
-    assert holds(x, reach.low.x, reach.high.x) and holds(out, reach.low.out, reach.high.out)
-    job.has_abstainer, job.abstainer = abstainer is not None, abstainer or 0
+        job.axis[a] = call.axis[a]
+        job.most_pixels *= longest_footprint(&job.axis[a])
     job.most_labels = min(job.most_pixels, <int64_t>1 << min(8 * job.x.itemsize, 56))
     width = job.axis[2].extent.length
     job.columns_per_task = bounded(MAJORITY_TASK // job.most_pixels, 1,
@@ -263,6 +236,11 @@ def vote(
     parts = ceil_div(width, job.columns_per_task)
     job.rows_per_task = per_task(count_rows(&job) * parts,
                                  MAJORITY_TASK // job.most_pixels // job.columns_per_task, threads)
-    run_tasks(vote_task, &job, parts * ceil_div(count_rows(&job), job.rows_per_task), threads,
-              job.columns_per_task * sizeof(Footprint)
-              + job.most_labels * (sizeof(Candidate) + 4 * sizeof(int64_t)))
+    return run_tasks(vote_task, &job, parts * ceil_div(count_rows(&job), job.rows_per_task),
+                     threads,
+                     job.columns_per_task * sizeof(Footprint)
+                     + job.most_labels * (sizeof(Candidate) + 4 * sizeof(int64_t)))
+
+
+def register():
+    kernels.majority = vote

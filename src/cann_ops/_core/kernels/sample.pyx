@@ -16,9 +16,13 @@ from base.numbers cimport Range, bounded, ceil_div, range_of, round_up
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from base.views cimport View, view_of
-from sampling.coords.geometry cimport Geometry, is_narrow, set_geometry, set_rules
+from cann_ops._core.runtime.dispatch cimport kernels
+from plan.calls cimport SampleCall
+from sampling.coords.geometry cimport (
+    BLENDED, Geometry, Ties, follow_rules, is_narrow, picks, plain_rules
+)
 from sampling.coords.rows cimport Row
-from sampling.coords.sources cimport Positions, Source, find_positions, set_source
+from sampling.coords.sources cimport Positions, Source, complete_source, find_positions, read_source
 from sampling.coords.spans cimport Spans, spans_of
 from sampling.coords.tiles cimport (
     WRITE_BITS, WRITE_DOUBLES, WRITE_FLOATS, Box, Tiling, box_after, box_in, box_of, cut_tiles,
@@ -26,12 +30,9 @@ from sampling.coords.tiles cimport (
 )
 from sampling.interp.fills cimport fill_dropped, fill_missing, fill_run
 from sampling.interp.gather cimport ALONE, LAST_AXIS, Reading
-from sampling.interp.samples cimport (
-    BLENDED, TO_NEAREST, TO_SMALLEST, Sampler, Ties, sample_any, sampler_of
-)
+from sampling.interp.samples cimport Sampler, sample_any, sampler_of
 from sampling.interp.seams cimport Seam, copy_corners, find_seam, place_samples
-from sampling.weights.edges cimport WRAP, edge_named
-from sampling.weights.filters cimport filter_named
+from sampling.weights.edges cimport WRAP
 from sampling.weights.lattice cimport (
     Lattice, lattice_serves, locate_in_perspective, locate_on_lattice, set_columns
 )
@@ -310,36 +311,23 @@ cdef void share_out(Sample* job, int threads) noexcept:
                                         <int64_t>CHANNEL_GROUP))
 
 
-def sample(
-    cnp.ndarray x not None, source, cnp.ndarray out not None, rules, int threads,
-    cnp.ndarray fill=None
-):
-    """Fill out, [N, C, *points], with samples of x, [N, C, *spatial]. Neither is empty.
-
-    contracts.py has Source and Rules. The fill is [N, C] with consecutive channels, or None for 0.
-    It has x's type for votes, or if samples are copied as they are; else that of the computation.
-    """
+cdef int run_sample(const SampleCall* call, int threads) except -1:
     cdef Sample job
     cdef Geometry* g = &job.geometry
     cdef View* views[2]
-    cdef Ties ties = (BLENDED if rules.ties is None else TO_NEAREST if rules.ties == "nearest"
-                      else TO_SMALLEST)
-    job.x, job.out, job.fill = view_of(x), point_view(out), view_of(fill)
-    assert job.x.rank in (4, 5)
+    cdef Ties ties = call.rules.ties
+    cdef bint has_fill = call.fill.data != NULL
+    job.x, job.out, job.fill, job.source = call.x, call.out, call.fill, call.source
+    assert job.x.rank in (4, 5) and call.rules.filter.taps
     assert job.x.shape[0] == job.out.shape[0] and job.x.shape[1] == job.out.shape[1]
-    set_geometry(g, &job.x, job.x.rank - 2, filter_named(rules.filter), edge_named(rules.edge),
-                 rules.double_positions)
-    set_rules(g, rules)
-    set_source(&job.source, g, source, &job.out)
-    job.picks = ties != BLENDED or g.filter.taps == 1
-    g.wants_missing = g.axis[0].drops and g.filter.taps > 1 and (job.picks or fill is not None)
+    follow_rules(g, &job.x, job.x.rank - 2, &call.rules)
+    complete_source(&job.source, g, &job.out)
+    job.picks = picks(&call.rules)
+    g.wants_missing = g.axis[0].drops and g.filter.taps > 1 and (job.picks or has_fill)
     assert ties == BLENDED or g.filter.taps == 2
-    if fill is not None:
-        assert job.fill.shape[0] == job.x.shape[0] and job.fill.shape[1] == job.x.shape[1]
-        assert job.fill.stride[1] == (job.fill.itemsize if job.x.shape[1] > 1 else 0)
-        assert job.fill.kind == (
-            job.x.kind if ties != BLENDED or (job.picks and job.x.kind == job.out.kind)
-            else FLOAT64 if g.double_weights else FLOAT32)
+    assert not has_fill or job.fill.kind == (
+        job.x.kind if ties != BLENDED or (job.picks and job.x.kind == job.out.kind)
+        else FLOAT64 if g.double_weights else FLOAT32)
 
     views[0], views[1] = &job.out, &job.source.field
     if not job.source.has_map:
@@ -349,5 +337,19 @@ def sample(
     job.ahead = bytes_ahead(&job, ROWS_AHEAD)
     job.sampler = sampler_of(g, &job.x, &job.out, ties)
     share_out(&job, threads)
-    run_tasks(sample_task, &job, ceil_div(job.tiles, job.tiles_per_task) * job.groups, threads,
-              sizeof(Room) + (sizeof(Seam) if g.axis[0].edge.fold == WRAP else 0))
+    return run_tasks(sample_task, &job, ceil_div(job.tiles, job.tiles_per_task) * job.groups,
+                     threads,
+                     sizeof(Room) + (sizeof(Seam) if g.axis[0].edge.fold == WRAP else 0))
+
+
+def sample(cnp.ndarray x not None, source, cnp.ndarray out not None, rules, int threads):
+    """Fill out, [N, C, *points], with samples of x, [N, C, *spatial]. Neither is empty."""
+    cdef SampleCall call
+    call.x, call.out, call.fill = view_of(x), point_view(out), view_of(None)
+    call.rules = plain_rules(rules[0], rules[1], rules[2], rules[3])
+    read_source(&call.source, source)
+    run_sample(&call, threads)
+
+
+def register():
+    kernels.sample = run_sample

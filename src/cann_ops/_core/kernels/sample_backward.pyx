@@ -9,10 +9,10 @@ from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport real
 from base.views cimport View, same_shape, view_of
-from sampling.coords.geometry cimport Geometry, set_geometry, set_rules
+from sampling.coords.geometry cimport Geometry, Rules, follow_rules, plain_rules
 from sampling.coords.maps cimport Map
 from sampling.coords.rows cimport Row, rows_plane
-from sampling.coords.sources cimport Positions, Source, find_positions, set_source
+from sampling.coords.sources cimport Positions, Source, complete_source, find_positions, read_source
 from sampling.coords.tiles cimport (
     READ_DOUBLES, READ_FLOATS, WRITE_DOUBLES, WRITE_FLOATS, Box, Tiling, box_after, box_of,
     cut_tiles, merge_points, point_view, transfer
@@ -21,8 +21,7 @@ from sampling.grad.chain cimport add_to_matrix, to_displacement
 from sampling.grad.gradients cimport Dotting, add_dots, blend_dots, clear_dots
 from sampling.grad.products cimport Products, weigh
 from sampling.grad.scatter cimport Scatter, Touching, find_touching, scatter, slab_of, slabs_for
-from sampling.weights.edges cimport edge_named
-from sampling.weights.filters cimport SPLINE, filter_named
+from sampling.weights.filters cimport SPLINE
 from sampling.weights.locate cimport locate
 from sampling.weights.stencil cimport Derivatives, Stencil
 from simd.tuning cimport GRADIENT_TILE, GRADIENT_TILES_PER_TASK, STAGED_ROWS
@@ -197,14 +196,14 @@ cdef int64_t set_job(
 ) except -1:
     """Return the scratch memory that a worker needs."""
     cdef Geometry* g = &job.geometry
+    cdef Rules read = plain_rules(rules[0], rules[1], rules[2], rules[3])
     cdef View* views[3]
     job.x, job.grad_matrices = view_of(x), view_of(None)
     job.grad_output, job.grad_grid = point_view(grad_output), point_view(grad_grid)
     assert job.x.rank in (4, 5) and job.x.shape[1] == job.grad_output.shape[1]
-    set_geometry(g, &job.x, job.x.rank - 2, filter_named(rules.filter), edge_named(rules.edge),
-                 rules.double_positions)
-    set_rules(g, rules)
-    set_source(&job.source, g, source, &job.grad_output)
+    follow_rules(g, &job.x, job.x.rank - 2, &read)
+    read_source(&job.source, source)
+    complete_source(&job.source, g, &job.grad_output)
     assert g.corners in (1, 4, 8, 16) and g.filter.curve != SPLINE
     job.itemsize = 8 if g.double_weights else 4
     job.channel_lanes = job.x.stride[1] == job.x.itemsize and job.x.shape[1] * job.itemsize >= BYTES

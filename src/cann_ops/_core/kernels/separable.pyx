@@ -8,7 +8,6 @@ that each element becomes a cache line. Tiny images are lines themselves, and ha
 axes taken across. A task makes one tile of columns, for some rows of some planes.
 """
 
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -17,20 +16,15 @@ from base.copies cimport Plane, copy_plane, flipped, plane
 from base.numbers cimport Range, bounded, ceil_div, even_share, range_of, round_up
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT32, FLOAT64
-from base.views cimport kind_of
+from cann_ops._core.runtime.dispatch cimport kernels
+from plan.calls cimport SeparableCall
 from separable.down cimport make_line, spread_fill, start_plane
-from separable.extents cimport (
-    Place, Reach, advanced, elements_of, extent_of, holds, no_reach, place_of, read_loops
-)
-from separable.job cimport TURNED, Job, Room, lay_out, pitch_for
+from separable.extents cimport Place, advanced, place_of
+from separable.job cimport LONGEST_ROW, TURNED, TURNED_ROW, Job, Room, lay_out, pitch_for
 from separable.sums cimport is_summable, sum_columns
-from separable.tables cimport Table, Tile, find_columns, read_table, tile_from
+from separable.tables cimport Table, Tile, find_columns, tile_from
 from simd.tuning cimport PLANE_ROWS, SEPARABLE_TASK
 from simd.vectors cimport BYTES, LINE, flush_denormals, prefetch, set_float_modes
-
-cdef enum:  # as in layouts.py
-    LONGEST_ROW = 2048
-    TURNED_ROW = 1024
 
 
 cdef void pass_across(
@@ -168,35 +162,17 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
     set_float_modes(modes)
 
 
-cdef int read_route(
-    Job* job, route, tables, cnp.ndarray x, cnp.ndarray fill, cnp.ndarray out
-) except -1:
-    cdef Reach reach = no_reach()
-    cdef tuple across = route.across
-    cdef const Table* table
+cdef void read_route(Job* job, const SeparableCall* call) noexcept:
     cdef int k
-    assert 1 <= len(across) <= 3
-    read_loops(&job.loops, route.loops, &reach)
-    read_table(&job.planes, route.planes, tables, x, fill is not None, &reach)
-    read_table(&job.rows, route.rows, tables, x, fill is not None, &reach)
-    assert job.rows.extent.step.fill == 0
-    assert job.planes.extent.length == 1 if job.planes.index == NULL else job.rows.index != NULL
-    job.channels = extent_of(route.channels, &reach)
+    job.loops, job.planes, job.rows = call.loops, call.planes, call.rows
+    job.channels = call.channels
     job.x_pixel = job.out_pixel = job.channels.length
-    for k in range(len(across) - 1, -1, -1):
-        table = &job.across[k]
-        read_table(&job.across[k], across[k], tables, x, fill is not None, &reach)
-        assert table.index != NULL or len(across) == 1
+    for k in range(call.axes_across):
+        job.across[k] = call.across[k]
         if k:
-            assert table.length == 1 or table.extent.step.x == job.x_pixel * job.channels.step.x
-            assert (table.extent.length == 1
-                    or table.extent.step.out == job.out_pixel * job.channels.step.out)
-            job.x_pixel *= table.length
-            job.out_pixel *= table.extent.length
-    job.passes = len(across) if job.across[0].index != NULL else 0
-    assert holds(x, reach.low.x, reach.high.x) and holds(out, reach.low.out, reach.high.out)
-    assert fill is None or kind_of(fill) == FLOAT64 and holds(fill, reach.low.fill, reach.high.fill)
-    return 0
+            job.x_pixel *= job.across[k].length
+            job.out_pixel *= job.across[k].extent.length
+    job.passes = call.axes_across if job.across[0].index != NULL else 0
 
 
 cdef bytearray cut_tiles(Job* job):
@@ -235,22 +211,14 @@ cdef int64_t cut_tasks(Job* job, int threads) noexcept:
     return ceil_div(items, job.items_per_task) * parts
 
 
-def resample(
-    cnp.ndarray x not None, tables, cnp.ndarray fill, cnp.ndarray out not None, route, bint doubles,
-    bint flushes, int threads
-):
-    """The arrays do not meet and are not empty. The tables' arrays are dense.
-
-    `flushes` takes denormals as 0.
-    """
+cdef int resample(const SeparableCall* call, int threads) except -1:
     cdef Job job
     cdef Room measured
-    job.x, job.out = elements_of(x), elements_of(out)
-    job.fill = <char*>NULL if fill is None else cnp.PyArray_BYTES(fill)
-    job.doubles, job.kind, job.size = doubles, FLOAT64 if doubles else FLOAT32, 8 if doubles else 4
-    job.flushes = flushes
+    job.x, job.out, job.fill = call.x, call.out, call.fill
+    job.doubles, job.flushes = call.doubles, call.flushes
+    job.kind, job.size = FLOAT64 if job.doubles else FLOAT32, 8 if job.doubles else 4
     job.lanes, job.group = BYTES // job.size, TURNED // job.size
-    read_route(&job, route, tables, x, fill, out)
+    read_route(&job, call)
     job.turns = job.passes > 1 or (
         job.passes and job.x_pixel < job.lanes and job.rows.extent.length > 2 * job.x_pixel)
     job.slots = 1
@@ -259,3 +227,8 @@ def resample(
     tiles = cut_tiles(&job)
     run_tasks(resample_task, &job, cut_tasks(&job, threads), threads, lay_out(&job, &measured))
     del tiles  # which the job has pointed to until now
+    return 0
+
+
+def register():
+    kernels.separable = resample

@@ -5,7 +5,6 @@ axis and the source's then span a plane, which is cut into blocks that fit the f
 """
 
 cimport numpy as cnp
-from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 from libcpp.atomic cimport atomic
@@ -15,17 +14,9 @@ from base.copies cimport Plane, copy_plane, plane
 from base.numbers cimport bounded, ceil_div, magnitude
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport FLOAT32, FLOAT64, real, word
-from base.views cimport View, kind_of, may_overlap, view_of
+from base.views cimport View, kind_of, view_of
 from simd.tuning cimport COPY_BLOCK_LINES, COPY_TASK_BYTES, FEWEST_ROWS, SHORT_RUN
 from simd.vectors cimport BYTES, LINE, Line, Mask, Vec, absolute, bitmask, lanes, load, swap_bytes
-
-from mmap import mmap
-
-from numpy.lib.stride_tricks import as_strided
-
-from cann_ops._core.mappings import Anonymous, is_anonymous, may_share_file_bytes
-
-cdef object STRIDED_BASE = type(as_strided([0]).base)
 
 cdef enum:
     ANY_RANK = 66  # NumPy's limit, and room for a plane
@@ -247,54 +238,3 @@ def is_below(cnp.ndarray array not None, double limit, int threads):
     choose_blocks(&job, threads)
     run_tasks(copy_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads, 0)
     return not exceeded.load()
-
-
-def bytes_to_line(cnp.ndarray array):
-    """How far the array's first byte is from the start of the next cache line."""
-    return -<size_t>cnp.PyArray_DATA(array) % LINE
-
-
-cdef object lender_of(object holder):
-    """The object whose memory an array borrows, or None if that is known to be no file's."""
-    cdef PyObject* base
-    while True:
-        if cnp.PyArray_Check(holder):
-            base = cnp.PyArray_BASE(<cnp.ndarray>holder)
-            if base == NULL:
-                return None
-            holder = <object>base
-        elif isinstance(holder, memoryview):
-            holder = holder.obj
-        elif type(holder) is STRIDED_BASE:
-            holder = holder.base
-        else:
-            return None if isinstance(holder, (bytes, bytearray, Anonymous)) else holder
-
-
-cpdef list map_suspects(cnp.ndarray out, tuple arrays):
-    """(array, lender) for out and for those arrays that may be its file's through another map.
-
-    None if there are none such.
-    """
-    cdef list suspects = None
-    lender = lender_of(out)
-    if lender is None:
-        return None
-    for array in arrays:
-        other = lender_of(array)
-        if other is not None and other is not lender:
-            suspects = suspects or [(out, lender)]
-            suspects.append((array, other))
-    if suspects is None or isinstance(lender, mmap):
-        return suspects
-    return None if is_anonymous(out) else suspects
-
-
-def meets_any(cnp.ndarray out, tuple arrays):
-    """Whether out may overlap one of the arrays, some of which may be None."""
-    cdef cnp.ndarray array
-    for array in arrays:
-        if array is not None and may_overlap(out, array):
-            return True
-    suspects = map_suspects(out, arrays)
-    return suspects is not None and may_share_file_bytes(suspects)

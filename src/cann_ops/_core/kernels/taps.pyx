@@ -3,23 +3,23 @@
 They come from the sampler's own stages, so the two agree on every filter and edge rule.
 """
 
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, run_tasks
 from base.types cimport FLOAT64
-from base.views cimport View, kind_of, view_of
-from sampling.coords.geometry cimport FLOAT_ROUNDER, Geometry, set_geometry, set_rules
+from base.views cimport View, view_of
+from cann_ops._core.runtime.dispatch cimport kernels
+from sampling.coords.geometry cimport FLOAT_ROUNDER, Geometry, Rules, follow_rules
 from sampling.coords.maps cimport snapped
 from sampling.coords.rows cimport Row, vectors_in
 from sampling.coords.sources cimport Positions, use_written
 from sampling.interp.seams cimport start_of
 from sampling.weights.by_axis cimport place_taps, split_positions
-from sampling.weights.edges cimport WRAP, Axis, edge_named, nearest_as_scipy
-from sampling.weights.filters cimport filter_named
+from sampling.weights.edges cimport WRAP, Axis, nearest_as_scipy
 from sampling.weights.stencil cimport Stencil, begin_stencil
+from separable.tables cimport Table
 from simd.tuning cimport TILE
 from simd.vectors cimport Vec
 
@@ -69,26 +69,21 @@ cdef void tabulate_task(const void* context, int64_t task, Worker* worker) noexc
         job.missing[run.start + i] = (<const double*>&room.stencil.lost[0])[i] if reads else 1
 
 
-def tabulate(cnp.ndarray positions not None, int64_t length, rules, bint float_weights):
-    """Give the index, weights and missing of a Table, for dense float64 positions, snapped."""
-    cdef Tabulate job
-    cdef Geometry* g = &job.geometry
-    cdef View line = view_of(None)
-    assert kind_of(positions) == FLOAT64 and cnp.PyArray_ISCARRAY_RO(positions) and length > 0
-    line.kind, line.itemsize, line.shape[2] = FLOAT64, 8, length
-    set_geometry(g, &line, 1, filter_named(rules.filter), edge_named(rules.edge), True)
-    set_rules(g, rules)
-    if float_weights:
-        g.weight_rounder = FLOAT_ROUNDER
+cdef int tabulate(const Rules* rules, bint float_weights, Table* table, int threads) except -1:
+    """The table's column of fill weights holds the positions, which are snapped first.
 
-    cdef cnp.npy_intp shape[2]
-    shape[0], shape[1] = cnp.PyArray_SIZE(positions), g.filter.taps
-    index = cnp.PyArray_EMPTY(2, shape, cnp.NPY_INT64, 0)
-    weights = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
-    missing = cnp.PyArray_EMPTY(1, shape, cnp.NPY_FLOAT64, 0)
-    job.positions, job.count = <const double*>cnp.PyArray_DATA(positions), shape[0]
-    job.index = <int64_t*>cnp.PyArray_DATA(index)
-    job.weights = <double*>cnp.PyArray_DATA(weights)
-    job.missing = <double*>cnp.PyArray_DATA(missing)
-    run_tasks(tabulate_task, &job, ceil_div(job.count, TILE), 1, sizeof(Room))
-    return index, weights, missing
+    With `float_weights`, linear weights sum to exactly 1 in float32 too.
+    """
+    cdef Tabulate job
+    cdef View line = view_of(None)
+    line.kind, line.itemsize, line.shape[2] = FLOAT64, 8, table.length
+    follow_rules(&job.geometry, &line, 1, rules)
+    if float_weights:
+        job.geometry.weight_rounder = FLOAT_ROUNDER
+    job.positions, job.count = table.missing, table.extent.length
+    job.index, job.weights, job.missing = table.index, table.weights, table.missing
+    return run_tasks(tabulate_task, &job, ceil_div(job.count, TILE), threads, sizeof(Room))
+
+
+def register():
+    kernels.tabulate = tabulate

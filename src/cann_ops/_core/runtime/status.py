@@ -1,5 +1,7 @@
 """What Linux's status files say of this process."""
 
+import math
+
 _FORKED_WITHOUT_EXEC = 0x40
 
 
@@ -10,6 +12,14 @@ def read_status(path: str) -> str:
             return file.read()
     except OSError:
         return ""
+
+
+def cpu_quota() -> float:
+    """The cores' worth of time that the container allows, by cgroup v2 or v1."""
+    words = read_status("/sys/fs/cgroup/cpu.max").split() or [
+        read_status(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us").strip() for name in ("quota", "period")
+    ]
+    return math.ceil(int(words[0]) / int(words[1])) if words[0].isdigit() else math.inf
 
 
 def was_forked() -> bool:

@@ -11,6 +11,8 @@ from separable.tables cimport Table, Tile
 from simd.vectors cimport BYTES, LINE
 
 cdef enum:
+    LONGEST_ROW = 2048  # elements, which must be enough for all the taps of one column
+    TURNED_ROW = 1024  # the same where lines are transposed
     # One element of each line of a group. With more than a cache line, transposing back would read
     # a row's elements from only some of the cache's sets.
     TURNED = LINE

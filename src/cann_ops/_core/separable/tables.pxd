@@ -1,19 +1,18 @@
 # The separable kernel's tables, and how that of the columns is cut into tiles.
 
-cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
-from separable.extents cimport Extent, Reach, extent_of, reached
-from separable.sums cimport MAX_TAPS, Columns, Term, term_of
+from separable.extents cimport Extent
+from separable.sums cimport Columns, Term, term_of
 from simd.tuning cimport STRAY_COLUMNS, TILE_TERMS
 
-cdef struct Table:
-    Extent extent
+cdef struct Table:  # what each of an axis's results is summed from
+    Extent extent  # with out's length
     int64_t length  # in x
     int64_t taps
-    const int64_t* index  # NULL for an untouched axis
-    const double* weights
-    const double* missing  # NULL where the fill is 0
+    int64_t* index  # [results, taps], or NULL for an axis that is not resampled
+    double* weights  # likewise; -0 marks a tap that must not be read
+    double* missing  # the fill's weight in each result, or NULL if the fill is 0
 
 cdef struct Tile:  # some columns of the result, and the pixels of x that they read
     int64_t start
@@ -21,37 +20,6 @@ cdef struct Tile:  # some columns of the result, and the pixels of x that they r
     int64_t first
     int64_t pixels
     bint listed  # one for each tap, rather than all from the first on
-
-
-cdef inline const void* numbers_of(cnp.ndarray array, int type, int64_t size) except NULL:
-    assert cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_SIZE(array) == size
-    assert cnp.PyArray_EquivTypenums(cnp.PyArray_TYPE(array), type)
-    return cnp.PyArray_DATA(array)
-
-
-cdef inline int read_table(
-    Table* t, given, tables, cnp.ndarray x, bint fills, Reach* reach
-) except -1:
-    """From a Pass."""
-    cdef int64_t k, count
-    cdef int axis
-    t.extent = extent_of(given.extent, NULL)
-    t.length = count = t.extent.length
-    t.taps, t.index, t.weights, t.missing = 1, <int64_t*>NULL, <double*>NULL, <double*>NULL
-    if given.axis is not None:
-        axis = given.axis
-        assert 0 <= axis < cnp.PyArray_NDIM(x) and t.extent.step.fill == 0
-        index, weights, missing = tables[axis]
-        t.length, t.taps = cnp.PyArray_DIM(x, axis), index.size // count
-        assert 1 <= t.taps <= MAX_TAPS
-        t.index = <const int64_t*>numbers_of(index, cnp.NPY_INT64, count * t.taps)
-        t.weights = <const double*>numbers_of(weights, cnp.NPY_FLOAT64, count * t.taps)
-        if fills:
-            t.missing = <const double*>numbers_of(missing, cnp.NPY_FLOAT64, count)
-        for k in range(count * t.taps):
-            assert <size_t>t.index[k] < <size_t>t.length
-    reached(t.extent, t.length, reach)
-    return 0
 
 
 cdef inline bint is_read(const Table* t, int64_t tap) noexcept nogil:

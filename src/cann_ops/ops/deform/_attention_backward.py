@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ..._core import Array, clear, kernels, threads_for
+from ..._core import Array, clear, kernels, meets_any, threads_for
 from ..._core.contracts import Attending, Level
 from ..._inputs import arguments as args
 from ..._inputs.arguments import Input, Result
@@ -70,7 +70,7 @@ def run(
             incoming, read_value(plan, value, workspace), points, by_location, by_weight, threads
         )
     if grad_value is not None:
-        room = None if kernels.strided.meets_any(grad_value, inputs) else grad_value
+        room = None if meets_any(grad_value, inputs) else grad_value
         deliver(grad_value, _sum_value_gradient(plan, incoming, points, room, workspace))
     for out, target in zip(of_points, targets, strict=True):
         if out is not None and target is not None:

@@ -1,5 +1,6 @@
 """warp."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -7,50 +8,31 @@ from typing import Any
 import numpy as np
 
 from ..._chunked.reader import Reader
-from ..._chunked.warp_tiles import Warping, sample
-from ..._core import Array
+from ..._chunked.warp_tiles import Warping
+from ..._core import Array, deliver
+from ..._core.plan import by_transform
 from ..._foreign.stores import Store, as_store, unlabelled
 from ..._inputs import arguments as args
+from ..._inputs import holes
 from ..._inputs.arguments import Input, Output, Result
-from ..._inputs.channels import is_in_fortran_order, stated_layout
-from ..._inputs.holes import Missing, check_mask
-from ..._inputs.masked import Masked, Pixels, as_numpy, as_pixels, data_of, produce
-from .._memory import deliver
-from .._warp_plan import Plan, channels_first, checked, field_of
+from ..._inputs.checks import check_warp, field_of, is_in_fortran_order
+from ..._inputs.masked import NOTHING_MISSING, Masked, Pixels, as_numpy, as_pixels, data_of, produce
+from ..._inputs.resampling import stated_layout
 
 # Holes cost a copy of the input. From this many elements, it pays to find the box that is read.
 _WORTH_CROPPING = 1 << 18
 
 
-def _run(
-    plan: Plan,
-    x: Pixels | Store,
-    matrices: Array | None,
-    field: Array | None,
-    displaces: bool,
-    fill: Array | None,
-    missing: Missing,
-    is_new: bool,
-    out: Pixels,
+def _write_by_boxes(
+    job: Warping, x: Store | Array, field: Array | None, is_new: bool, out: Pixels
 ) -> None:
-    """The field holds displacements or coordinates."""
-    if not isinstance(x, Store) and not (
-        (missing.skipna or isinstance(x, Masked)) and x.size > max(_WORTH_CROPPING, 4 * out.size)
-    ):
-        x, out = channels_first(plan, x), channels_first(plan, out)
-        sample(plan.dims, plan.method, x, matrices, field, displaces, fill, missing, out)
-        return
-    source, chunk = (x, x.chunks) if isinstance(x, Store) else (as_numpy(x), None)
-    check_mask(as_pixels("x", x.sample) if isinstance(x, Store) else x, out)
-    job = Warping(
-        plan, x.shape, x.dtype, chunk or (1,) * x.ndim, matrices, displaces, fill, missing
-    )
+    holes.check_mask(as_pixels("x", x.sample if isinstance(x, Store) else x), out)
     # A store may give views of out's memory, and may fail halfway.
     data = data_of(out)
-    apart = data if is_new else np.empty_like(data)
-    target = Masked(apart, out.mask, out.fill_value) if isinstance(out, Masked) else apart
-    job.write_all(Reader.of(source), target, field)
-    deliver(data, apart)
+    separate = data if is_new else np.empty_like(data)
+    target = Masked(separate, out.mask, out.fill_value) if isinstance(out, Masked) else separate
+    job.write_all(Reader.of(x), target, field)
+    deliver(data, separate)
 
 
 def warp(
@@ -120,14 +102,49 @@ def warp(
     >>> warp([[0, 10, 20]], matrix=[[1, 0, 0], [0, 1, 0.5]], padding_mode="border")
     array([[ 5, 15, 20]])
     """
-    name, given = field_of(matrix, displacement, coordinates)
-    array = x if type(x) is np.ndarray else as_store(unlabelled(x)) or as_pixels("x", x)
-    field = None if given is None else args.as_real_array(name, given, kinds="iuf")
-    last = stated_layout(x, out, channels_last, mode)
-    is_fortran = array.is_fortran if isinstance(array, Store) else is_in_fortran_order(array)
-    options = output_shape, mode, padding_mode, fill, last, is_fortran, dtype, skipna
-    plan, matrices, elements, missing = checked(array, matrix, field, name, *options)
+    name, field = field_of(matrix, displacement, coordinates)
+    array: Pixels | Store = x
+    if is_plain := type(x) is np.ndarray and (out is None or type(out) is np.ndarray):
+        is_fortran = is_in_fortran_order(x)
+    else:
+        array = as_store(unlabelled(x)) or as_pixels("x", x)
+        channels_last = stated_layout(x, out, channels_last, mode)
+        is_fortran = (
+            array.is_fortran if isinstance(array, Store) else is_in_fortran_order(data_of(array))
+        )
+    if field is not None:
+        field = args.as_real_array(name, field, "iuf")
+    call, matrices, elements, missing = check_warp(
+        array, matrix, field, name, output_shape, mode, padding_mode, fill, channels_last,
+        is_fortran, dtype, skipna,
+    )  # fmt: skip
+    shape, displaces = call.shape, displacement is not None
+    job = by_transform(call.method, call.leading, call.dims, matrices, field, displaces)
     fortran = is_fortran and (isinstance(array, Store) or data_of(array).flags.f_contiguous)
-    place = matrices, field, displacement is not None
-    run = partial(_run, plan, array, *place, elements, missing, out is None)
-    return produce(run, plan.shape, plan.dtype, x, out, fortran)
+    if is_plain and missing is NOTHING_MISSING:
+        result = args.output("out", out, shape, call.dtype, fortran)
+        holes.apply(job, x, elements, result)
+        return result if out is None or result is out else args.result(result, out, x)
+    source: Store | Array
+    if isinstance(array, Store):
+        source, chunk = array, array.chunks
+    elif (missing.skipna or isinstance(array, Masked)) and array.size > max(
+        _WORTH_CROPPING, 4 * math.prod(shape)
+    ):
+        source, chunk = as_numpy(array), None
+    else:
+        return produce(
+            partial(holes.run, job, array, elements, missing), shape, call.dtype, x, out, fortran
+        )
+    tiles = Warping(
+        call,
+        array.shape,
+        array.dtype,
+        chunk or (1,) * array.ndim,
+        matrices,
+        displaces,
+        elements,
+        missing,
+    )
+    write = partial(_write_by_boxes, tiles, source, field, out is None)
+    return produce(write, shape, call.dtype, x, out, fortran)

@@ -5,16 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core import Array, copy_into, kernels, threads_for
+from ..._core import Array, copy_into, kernels, native, readable, threads_for
 from ..._core.contracts import Rules, Source
+from ..._core.plan import Method, by_transform
 from ..._inputs import arguments as args
 from ..._inputs import sampling
 from ..._inputs.arguments import Input
-from ..._inputs.fills import fill_elements
-from .._memory import native, readable
-from .._methods import Method
-from .._resampling import resample
-from .._warp_plan import plan
+from ..._inputs.checks import check_warp_shapes, fill_elements
 
 
 class WarpGradients(NamedTuple):
@@ -41,7 +38,7 @@ def _spoiled(incoming: Array, x: Array, source: Source, fill: Array | None) -> A
     dims, reached = x.ndim - 2, np.empty((len(x), 1, *incoming.shape[2:]), x.dtype)
     field = None if source.field is None else source.field[0]
     zeros, nan = np.broadcast_to(x.dtype.type(0), (len(x), 1, *x.shape[2:])), np.array(np.nan)
-    resample(zeros, reached, dims, Method("linear"), source.matrices, field, True, nan)
+    by_transform(Method("linear"), 2, dims, source.matrices, field, True).run(zeros, nan, reached)
     spoils = np.isnan(reached) & ~finite[..., *[None] * dims] & (incoming != 0)
     return np.where(spoils, np.array(np.nan, args.computed_type(incoming.dtype)), incoming)
 
@@ -102,7 +99,7 @@ def warp_backward(
         raise ValueError("give matrix, displacement or both; got neither")
     if matrix is not None and (matrix.ndim < 2 or matrix.shape[-2] != matrix.shape[-1] - 1):
         raise ValueError(f"matrix must have shape (..., k, k + 1), got {matrix.shape}")
-    forward = plan(
+    forward = check_warp_shapes(
         x.shape,
         x.dtype,
         None if matrix is None else matrix.shape,
@@ -113,6 +110,7 @@ def warp_backward(
         padding_mode,
         False,
         None,
+        False,
     )
     args.check_shape("grad_output", grad_output.shape, forward.shape, " like the forward result")
     elements = fill_elements(fill, forward.dtype, forward.channels)

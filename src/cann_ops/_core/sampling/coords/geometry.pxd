@@ -1,19 +1,42 @@
 # What a call settles before its first point: the filter, the edge rule, the input's axes and the
 # precision. Every stage reads it, and none changes it.
 
-cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
 
 from base.numbers cimport magnitude
-from base.types cimport FLOAT32, FLOAT64, Kind
-from base.views cimport View, kind_of
-from sampling.weights.edges cimport EVERYWHERE, Axis, Edge, axis_of
-from sampling.weights.filters cimport HALF_UP, MAX_TAPS, Filter
-from sampling.weights.slides cimport TAIL_WIDTH
+from base.types cimport FLOAT32, Kind
+from base.views cimport View
+from sampling.weights.edges cimport Axis, Edge, axis_of, edge_named
+from sampling.weights.filters cimport HALF_UP, MAX_TAPS, SPLINE, Filter, filter_named
 
 cdef enum:
     MAX_CORNERS = MAX_TAPS * MAX_TAPS * MAX_TAPS
     FLOAT_ROUNDER = 1 << 29  # a double this large has the last bit of a float32 that is 1
+
+cdef enum Ties:  # If taps vote for their labels, the label that a tie goes to.
+    BLENDED, TO_SMALLEST, TO_NEAREST
+
+cdef struct Tails:  # of a spline along one axis; see sampling/weights/slides.pxd
+    const double* rows  # or NULL
+    int64_t count
+
+cdef struct Rules:  # how a position becomes a sample
+    Filter filter
+    Edge edge
+    Ties ties
+    bint has_abstainer
+    uint64_t abstainer  # the bits of a label that gets no votes; a narrower label's come first
+    # As in warp: a NaN at weight 0 is ignored, and linear weights are rounded to sum to exactly 1.
+    bint exact
+    bint as_scipy  # whether positions are summed and folded in SciPy's order, so ties fall alike
+    double snaps_to  # pixels, or 0; see Note [Exact positions] in maps.pxd
+    bint double_positions  # whether float32 would not do for them
+    bint double_weights  # whether to blend in float64, however narrow the input's type
+    Tails tails[3]
+    # Only the planner reads these two.
+    bint prefilters  # whether x holds a spline's samples rather than its coefficients
+    bint pads_splines  # whether a constant or repeated border ends where SciPy's padding does
 
 cdef struct Geometry:
     Filter filter
@@ -23,15 +46,34 @@ cdef struct Geometry:
     bint double_taps  # the type in which by_axis.pxd places and weighs them
     bint double_weights
     bint fits_floats  # whether float32 holds every index, and int32 every offset
-    bint exact  # see Rules in contracts.py
-    bint as_scipy  # likewise
-    double snaps_to  # likewise
+    bint exact  # These five are as in Rules.
+    bint as_scipy
+    double snaps_to
     bint has_abstainer
-    uint64_t abstainer  # likewise; a narrower label's bits come first
+    uint64_t abstainer
     double weight_rounder  # if exact, adding this rounds a fraction so that 1 minus it is exact
     bint wants_missing  # whether the stencil is to say how much weight fell outside
     Axis axis[3]  # in array order
     int64_t step[MAX_CORNERS]  # bytes from a window's first corner to each, last axis fastest
+
+
+cdef inline Rules plain_rules(str filter, str edge, bint double_positions, bint exact) except *:
+    """The arguments are the fields of Rules in contracts.py."""
+    cdef Rules rules
+    memset(&rules, 0, sizeof(Rules))
+    rules.filter, rules.edge, rules.snaps_to = filter_named(filter), edge_named(edge), 0.5
+    rules.double_positions, rules.exact = double_positions, exact
+    return rules
+
+
+cdef inline bint picks(const Rules* rules) noexcept nogil:
+    """Whether each sample is one of the input's values, rather than a sum."""
+    return rules.filter.taps == 1 or rules.ties != BLENDED
+
+
+cdef inline bint interpolates(const Rules* rules) noexcept nogil:
+    """Whether a whole position gives its pixel."""
+    return rules.filter.curve != SPLINE or rules.prefilters
 
 
 cdef inline int corners_of(const int dims, const int taps) noexcept nogil:
@@ -51,9 +93,8 @@ cdef inline void set_geometry(
     cdef int a, corner, rest
     g.filter, g.dims, g.corners = filter, dims, corners_of(dims, filter.taps)
     for a in range(dims):
-        g.axis[a] = axis_of(x.shape[a + 2], x.stride[a + 2], edge, filter.taps)
-        g.axis[a].rounds_first = (filter.curve == HALF_UP and edge.margin == 0
-                                  and edge.domain == EVERYWHERE)  # as SciPy does
+        g.axis[a] = axis_of(x.shape[a + 2], x.stride[a + 2], edge, filter.taps,
+                            filter.curve == HALF_UP)
         extent += g.axis[a].length * magnitude(g.axis[a].stride)
         longest = max(longest, g.axis[a].length)
     for corner in range(g.corners):
@@ -71,22 +112,19 @@ cdef inline void set_geometry(
                                             or filter.taps <= 2)
 
 
-cdef inline int set_rules(Geometry* g, object rules) except -1:
-    """What only warp asks for, from the Rules of contracts.py. They must outlive the geometry."""
-    cdef cnp.ndarray tails
+cdef inline void follow_rules(Geometry* g, const View* x, int dims, const Rules* rules) noexcept:
+    """As set_geometry, with all that warp can ask for."""
     cdef Axis* axis
     cdef int a
+    set_geometry(g, x, dims, rules.filter, rules.edge, rules.double_positions)
     g.exact, g.as_scipy, g.snaps_to = rules.exact, rules.as_scipy, rules.snaps_to
-    g.has_abstainer, g.abstainer = rules.abstainer is not None, rules.abstainer or 0
+    g.has_abstainer, g.abstainer = rules.has_abstainer, rules.abstainer
     if rules.double_weights:
         g.double_weights = g.double_positions = g.double_taps = True
     if g.exact:
         g.weight_rounder = FLOAT_ROUNDER if g.double_positions and not g.double_weights else 1
         g.double_taps &= g.double_weights or not g.fits_floats
-    for a in range(g.dims if rules.tails else 0):
-        tails, axis = rules.tails[a], &g.axis[a]
-        assert kind_of(tails) == FLOAT64 and cnp.PyArray_ISCARRAY_RO(tails) and g.filter.taps > 2
-        assert cnp.PyArray_NDIM(tails) == 2 and cnp.PyArray_DIM(tails, 1) == TAIL_WIDTH
-        axis.tails, axis.tail_length = <const double*>cnp.PyArray_DATA(tails), len(tails)
+    for a in range(dims):
+        axis = &g.axis[a]
+        axis.tails, axis.tail_length = rules.tails[a].rows, rules.tails[a].count
         axis.low, axis.high = axis.low - axis.tail_length, axis.high + axis.tail_length
-    return 0

@@ -30,12 +30,17 @@ cdef struct Scaling:
     double fused
     double shift
 
+cdef enum Units:  # of a field; see Source in contracts.py
+    PIXEL_UNITS, BETWEEN_CENTRES, BETWEEN_EDGES, BETWEEN_EDGES_FUSED
+
 cdef struct Source:
     View field  # [N, axis, P0, P1, P2], or absent
-    Scaling scaling[3]
+    Units units
     bint has_map
     View matrices  # [N, row, column], or absent for the identity
     int order[3]  # the column of each axis of the points
+    # complete_source works out the rest.
+    Scaling scaling[3]
     int64_t shape[3]  # of the points
     Map map  # of the first matrix
     bint snaps  # see Note [Exact positions] in maps.pxd
@@ -65,41 +70,48 @@ cdef inline void map_item(
             matrices.shape[1] > g.dims, &source.order[0], &source.shape[0])
 
 
-cdef inline int set_source(
-    Source* source, const Geometry* g, object given, const View* points
-) except -1:
-    """From the Source of contracts.py, for the points of this view."""
-    cdef cnp.ndarray field = given.field, matrices = given.matrices
-    cdef tuple order = given.order
-    cdef str units = given.units
+cdef inline int read_source(Source* source, object given) except -1:
+    """From the Source of contracts.py."""
     cdef int a
+    field, units, order, matrices = given
     source.field, source.matrices = point_view(field), view_of(matrices)
+    source.units = (BETWEEN_CENTRES if units == "centres" else BETWEEN_EDGES if units == "edges"
+                    else PIXEL_UNITS if units == "pixels" else BETWEEN_EDGES_FUSED)
     source.has_map = order is not None
-    assert source.has_map if field is None else source.field.shape[1] == g.dims
-    assert field is None or same_shape(&source.field, points, 2)
+    assert matrices is None or cnp.PyArray_ISCARRAY_RO(matrices)
+    for a in range(len(order) if source.has_map else 0):
+        source.order[a] = order[a]
+    return 0
+
+
+cdef inline int complete_source(Source* source, const Geometry* g, const View* points) except -1:
+    cdef bint has_field = source.field.data != NULL, has_matrices = source.matrices.data != NULL
+    cdef int a
+    assert source.field.shape[1] == g.dims if has_field else source.has_map
+    assert not has_field or same_shape(&source.field, points, 2)
     for a in range(g.dims):
-        if units == "centres":
+        if source.units == BETWEEN_CENTRES:
             source.scaling[a] = Scaling(1, (g.axis[a].length - 1) / 2.0, 0, 0)
-        elif units == "edges":
+        elif source.units == BETWEEN_EDGES:
             source.scaling[a] = Scaling(1, g.axis[a].length / 2.0, 0, 0.5)
-        elif units == "fused edges":
+        elif source.units == BETWEEN_EDGES_FUSED:
             source.scaling[a] = Scaling(1, g.axis[a].length / 2.0, -0.5, 0)
         else:
             source.scaling[a] = Scaling(0, 1, 0, 0)
     assert not (g.as_scipy and source.has_map) or (
-        field is None and source.matrices.shape[1] == g.dims)
-    if matrices is not None:
+        not has_field and source.matrices.shape[1] == g.dims)
+    if has_matrices:
         assert source.has_map and g.double_positions and source.matrices.kind == FLOAT64
-        assert cnp.PyArray_ISCARRAY_RO(matrices) and source.matrices.shape[2] == g.dims + 1
+        assert source.matrices.shape[2] == g.dims + 1
         assert source.matrices.shape[0] in (1, points.shape[0])
         assert source.matrices.shape[1] - g.dims in (0, 1)
     # Rounding the weights to float32 does as much, unless a domain looks at the position first.
-    source.snaps = matrices is not None and (
+    source.snaps = has_matrices and (
         g.weight_rounder != FLOAT_ROUNDER or g.filter.taps != 2
         or g.axis[0].edge.domain != EVERYWHERE)
     if source.has_map:
         for a in range(3):
-            source.shape[a], source.order[a] = points.shape[a + 2], order[a] if a < g.dims else 0
+            source.shape[a] = points.shape[a + 2]
         map_item(&source.map, g, source, 0)
     return 0
 

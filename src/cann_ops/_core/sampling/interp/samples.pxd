@@ -10,7 +10,7 @@ from base.types cimport (
     Kind, stored
 )
 from base.views cimport View
-from sampling.coords.geometry cimport Geometry, is_narrow
+from sampling.coords.geometry cimport BLENDED, TO_NEAREST, Geometry, Ties, is_narrow
 from sampling.interp.blend cimport blend_channels, blend_points, channel_pairing
 from sampling.interp.gather cimport (
     ADJACENT_CHANNELS, Pairing, Reading, can_pair, channels_of, pairing_of, shifted
@@ -21,9 +21,6 @@ from sampling.interp.wide cimport blend_in_doubles, blend_wide_channels, blend_w
 from sampling.weights.stencil cimport Stencil
 from simd.tuning cimport QUADS_BELOW
 from simd.vectors cimport BYTES, Real, bfloat, boolean, half, noinline
-
-cdef enum Ties:
-    BLENDED, TO_SMALLEST, TO_NEAREST  # the last two are votes
 
 cdef struct Sampler:
     # How a call reads its input.

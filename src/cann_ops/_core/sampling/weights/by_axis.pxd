@@ -14,7 +14,9 @@ from sampling.coords.geometry cimport Geometry
 from sampling.coords.rows cimport put, vectors_in
 from sampling.coords.sources cimport Positions, Scaling, in_pixels
 from sampling.weights.edges cimport REFLECT, WRAP, Axis, confined, folded, reflect, tamed
-from sampling.weights.filters cimport KEYS, LINEAR, MAX_TAPS, Curve, weigh_taps
+from sampling.weights.filters cimport (
+    KEYS, LINEAR, MAX_TAPS, Curve, Filter, nearest_pixel, weigh_taps
+)
 from sampling.weights.slides cimport bring_inside
 from sampling.weights.stencil cimport Derivatives, Stencil
 from simd.vectors cimport (
@@ -32,6 +34,25 @@ cdef inline Vec[real] near_input(
     if reflects:
         return clamp(reflect(axis, p, gain), -margin, Vec[real](axis.length - 1) + margin)
     return p
+
+
+cdef inline Vec[real] modulo(Vec[real] index, Vec[real] period) noexcept nogil:
+    index = clamp(index - floor(index / period) * period, Vec[real](0), period)
+    return keep(index < period, index)
+
+
+cdef inline Vec[real] in_first_period(const Axis* axis, Filter filter, Vec[real] p) noexcept:
+    """Under a fold that repeats, a position near the input with the same sample in warp."""
+    cdef Vec[real] unused = Vec[real](0), period = Vec[real](axis.period)
+    cdef Vec[real] lead = Vec[real]((filter.taps - 1) // 2)
+    if filter.taps == 1:
+        return nearest_pixel(filter.curve, folded(axis, p, &unused))
+    cdef bint reflects = axis.period and axis.edge.fold == REFLECT
+    p = near_input(axis, p, &unused, reflects)
+    if axis.edge.fold != WRAP:
+        return p
+    p = modulo(floor(p) - lead, period) + lead + (p - floor(p))  # A window wraps by its first tap.
+    return select(p < period, p, p - period)
 
 
 cdef inline void split_positions(
@@ -64,8 +85,7 @@ cdef inline void split_positions(
             p = near_input(&axis, p, &gain, reflects) + middle
             t, start = p - floor(p), floor(p) - lead
             if axis.period and not reflects:
-                start = clamp(start - floor(start / period) * period, Vec[real](0), period)
-                start = keep(start < period, start)
+                start = modulo(start, period)
             if axis.cuts:
                 t, start = select(cut, Vec[real](NAN), t), keep(~cut, start)
         put(&stencil.start[a], at, start, doubles)

@@ -41,7 +41,7 @@ cdef struct Axis:
     bint cuts  # whether the domain drops points
     bint drops  # whether anything is dropped, by that or by an open fold
     bint folds_taps  # or else the position, which is cheaper where it gives the same
-    bint rounds_first  # whether a half just past the last pixel goes up before it is mirrored
+    bint rounds_first  # as in SciPy, a half just past the last pixel rounds up before mirroring
     double span  # from one fold to the other
     double period  # after which a position's taps repeat, or else 0
     double low  # without a period, positions beyond these have the same taps as these
@@ -74,15 +74,21 @@ cdef inline Edge edge_named(str name) except *:
     raise ValueError(f"no edge rule is named {name!r}")
 
 
-cdef inline Axis axis_of(int64_t length, int64_t stride, Edge edge, int taps) noexcept nogil:
+cdef inline bint has_fill(Edge edge) noexcept nogil:
+    return edge.fold == OPEN or edge.domain in (CENTRES, PIXELS, INTERIOR)
+
+
+cdef inline Axis axis_of(
+    int64_t length, int64_t stride, Edge edge, int taps, bint rounds_half_up
+) noexcept nogil:
     cdef double span = length - 1 + 2 * edge.margin
-    cdef bint cuts = edge.domain in (CENTRES, PIXELS, INTERIOR)
-    cdef bint drops = cuts or edge.fold == OPEN
+    cdef bint drops = has_fill(edge), cuts = drops and edge.fold != OPEN
+    cdef bint rounds_first = rounds_half_up and edge.margin == 0 and edge.domain == EVERYWHERE
     cdef bint folds_taps = taps > 2 or (taps == 2 and edge.fold == WRAP)
     cdef double period = 2 * span if edge.fold == REFLECT else span if edge.fold == WRAP else 0
     cdef int reach = taps + 1 if folds_taps or drops else 0
     return Axis(length=length, stride=stride, edge=edge, cuts=cuts, drops=drops,
-                folds_taps=folds_taps, rounds_first=False, span=span,
+                folds_taps=folds_taps, rounds_first=rounds_first, span=span,
                 period=period if folds_taps else 0, low=-reach, high=length - 1 + reach, tails=NULL,
                 tail_length=0)
 

@@ -9,6 +9,7 @@ cdef enum:
 
 cdef enum Curve:
     HALF_UP, HALF_EVEN, LINEAR, KEYS, SPLINE
+    BOX  # a mean over each result's area, which only resize has
 
 cdef struct Filter:
     Curve curve
@@ -26,6 +27,8 @@ cdef inline Filter filter_named(str name) except *:
         return Filter(KEYS, 4)
     if name in ("spline2", "spline3", "spline4", "spline5"):
         return Filter(SPLINE, int(name[6]) + 1)
+    if name == "area":
+        return Filter(BOX, 0)
     raise ValueError(f"no filter is named {name!r}")
 
 

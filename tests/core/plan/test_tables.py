@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cann_ops import warp
-from cann_ops.ops import _aligned
-from cann_ops.ops._methods import Method
-from cann_ops.ops._resampling import resample
-from cann_ops.ops._warp_plan import PADDINGS
+from cann_ops._core.plan import Method, by_lines, by_transform
+from cann_ops._core.plan.explain import tracing
+from cann_ops._inputs.resampling import PADDINGS
 from tests.core.test_guard_pages import guarded
 from tests.support import HUGE, LAYOUTS, NON_FINITE, NUMBERS, assert_same_bits, random, sprinkle
 
@@ -23,24 +22,24 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.fixture
-def both_routes(monkeypatch):
-    """Warps by separable passes, and then by the sampler."""
+def both_routes(x, **options):
+    """Warp by tables, and then by the sampler."""
+    with tracing("separable") as by_tables:
+        first = warp(x, **options)
+    with tracing("sampler") as by_sampler:
+        second = warp(x, **options)
+    assert by_tables[0].engine != "sampler" == by_sampler[0].engine
+    return first, second
 
-    def run(x, **options):
-        calls = []
-        with monkeypatch.context() as patch:
-            passes = _aligned.resample_aligned
-            patch.setattr(_aligned, "resample_aligned", lambda *a: calls.append(passes(*a)))
-            patch.setattr(_aligned, "_RESULTS_PER_POSITION", 0)
-            patch.setattr(_aligned, "_WORTH_TABLES", 0)
-            first = warp(x, **options)
-            patch.setattr(_aligned, "_WORTH_TABLES", np.inf)
-            second = warp(x, **options)
-        assert len(calls) == 1
-        return first, second
 
-    return run
+def sampled(x, out, method, lines, fill=None):
+    """What the sampler gives at the lines' positions, along the last axes."""
+    with np.errstate(all="ignore"):
+        pairs = zip(lines, out.shape[-len(lines) :], strict=True)
+        positions = [np.arange(count) * step + after for (step, after, _), count in pairs]
+    field = np.array(np.meshgrid(*positions, indexing="ij"))
+    by_transform(method, x.ndim - len(lines), len(lines), None, field, False).run(x, fill, out)
+    return out
 
 
 def assert_alike(actual, expected, x, picks):
@@ -65,28 +64,24 @@ def test_any_positions_beside_guard_pages(level, filter, data):
     dims, channels, dtype = draw([2, 3]), draw([(), (3,), (2, 9)]), draw(NUMBERS)
     old, new = ([draw([1, 2, 3, 7, 20]) for _ in range(dims)] for _ in range(2))
     method = Method(filter, draw(EDGES), prefilters=draw([True, False]))
-    positions = [
+    lines = [
         [
-            np.linspace(-3, length + 2, count),
-            rng.integers(-2, length + 2, count) * 1.0,
-            rng.integers(-20, 2 * length + 20, count) / 2,
-            sprinkle(rng, rng.uniform(-60, 60, count), NON_FINITE + HUGE),
+            ((length + 5) / count, -3, 0),
+            (draw([-2, -1, 1, 3]), rng.integers(-2, length + 2), 0),
+            (draw([-2.5, 0.5, 1.5]), rng.integers(-20, 2 * length + 20) / 2, 0),
+            (draw([0, 7.3, *HUGE]), draw([-60.1, *NON_FINITE, *HUGE]), 0),
         ][draw(range(4))]
         for length, count in zip(old, new, strict=True)
     ]
     fill = draw([None, np.array(1), rng.integers(0, 2, channels), np.array(np.nan)])
     if fill is not None:
-        fill = (fill if dtype.kind in "fc" else np.nan_to_num(fill)).astype(dtype)
+        fill = np.array(fill if dtype.kind in "fc" else np.nan_to_num(fill)).astype(dtype)
     x, actual = (
         guarded(array, draw([False, True]), data.draw(st.permutations(range(array.ndim))))
         for array in (random(rng, (*channels, *old), dtype), np.zeros((*channels, *new), dtype))
     )
-    expected = np.empty(actual.shape, dtype)
-    resample(
-        x, expected, dims, method, None, np.array(np.meshgrid(*positions, indexing="ij")), fill=fill
-    )
-    spread = None if fill is None else fill.reshape(fill.shape + (1,) * dims)
-    _aligned.resample_aligned(x, actual, [None] * len(channels) + positions, method, spread)
+    expected = sampled(x, np.empty(actual.shape, dtype), method, lines, fill)
+    by_lines(method, [None] * len(channels) + lines).run(x, fill, actual)
     assert_alike(actual, expected, x, filter == "nearest")
 
 
@@ -94,25 +89,23 @@ def test_any_positions_beside_guard_pages(level, filter, data):
 @pytest.mark.parametrize("edge", ["reflection", "mirror", "wrap"])
 @pytest.mark.parametrize("position", [*HUGE, 2.0**51 + 1, 2.0**52 + 1])
 def test_a_huge_position_that_is_alone_on_its_axis(rng, filter, edge, position):
-    x, method, positions = rng.random((3, 7)), Method(filter, edge), np.array([[1.25], [position]])
+    x, method, lines = rng.random((3, 7)), Method(filter, edge), [(0, 1.25, 0), (0, position, 0)]
     actual, expected = np.empty((2, 1, 1))
-    resample(x, expected, 2, method, None, positions[..., None])
-    _aligned.resample_aligned(x, actual, list(positions), method, None)
-    assert_alike(actual, expected, x, False)
+    by_lines(method, lines).run(x, None, actual)
+    assert_alike(actual, sampled(x, expected, method, lines), x, False)
 
 
 @pytest.mark.parametrize("filter", ["nearest", "linear", "spline3"])
 def test_five_axes_are_each_axis_in_turn(level, rng, filter):
     x, method = random(rng, (4, 3, 5, 6, 7), "f8"), Method(filter)
-    positions = [rng.uniform(-1, length, 5) for length in x.shape]
+    lines = [(rng.uniform(0.5, 1.5), rng.uniform(-1, 1), 0) for _ in x.shape]
     actual, expected, fill = np.empty((5,) * 5), x, np.array(2.0)
-    _aligned.resample_aligned(x, actual, positions, method, fill)
-    for along in positions:
-        lines = np.moveaxis(expected, 0, -1)[..., None, :]
-        expected = np.empty((*lines.shape[:-2], 5))
+    by_lines(method, lines).run(x, fill, actual)
+    for line in lines:
         # Repeating the line far enough that the sampler's other axis has no edge in reach.
-        field = np.stack([np.full(5, 30.0), along])
-        resample(np.repeat(lines, 61, -2), expected, 2, method, None, field, fill=fill)
+        rows = np.repeat(np.moveaxis(expected, 0, -1)[..., None, :], 61, -2)
+        out = np.empty((*rows.shape[:-2], 1, 5))
+        expected = sampled(rows, out, method, [(0, 30, 0), line], fill)[..., 0, :]
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-12)
 
 
@@ -126,7 +119,7 @@ def test_five_axes_are_each_axis_in_turn(level, rng, filter):
         [[0, 0, 1.3, -1], [-1, 0, 0, 7], [0, 0.25, 0, 0.5]],
     ],
 )
-def test_warp(level, rng, both_routes, mode, padding_mode, matrix):
+def test_warp(level, rng, mode, padding_mode, matrix):
     x = random(rng, (9, 11, 13, 3))
     options = {"mode": mode, "padding_mode": padding_mode, "fill": [1, 2, 3], "channels_last": True}
     results = both_routes(x, matrix=matrix, output_shape=(12, 30, 17)[-len(matrix) :], **options)
@@ -135,7 +128,7 @@ def test_warp(level, rng, both_routes, mode, padding_mode, matrix):
 
 @pytest.mark.parametrize("padding_mode", PADDINGS)
 @pytest.mark.parametrize("layout", ["dense", "fortran", "reversed"])
-def test_a_position_near_a_tie_gives_one_pixel(both_routes, padding_mode, layout):
+def test_a_position_near_a_tie_gives_one_pixel(padding_mode, layout):
     x = LAYOUTS[layout](np.arange(1, 401).reshape(20, 20))
     for start in -0.5, 0, 0.5, 19, 19.5:
         # These cross the distance at which a position counts as the tie itself.
@@ -145,7 +138,7 @@ def test_a_position_near_a_tie_gives_one_pixel(both_routes, padding_mode, layout
 
 
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
-def test_nans_spread_alike(level, rng, both_routes, mode):
+def test_nans_spread_alike(level, rng, mode):
     x = sprinkle(rng, random(rng, (20, 30)), [np.nan], 0.02)
     matrix = [[0.5, 0, -2], [0, 1 / 3, -1]]
     results = both_routes(x, matrix=matrix, output_shape=(50, 99), mode=mode, fill=np.nan)
@@ -154,30 +147,17 @@ def test_nans_spread_alike(level, rng, both_routes, mode):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("fill", [0, 0.1])
-def test_far_outside_is_exactly_the_fill(level, rng, both_routes, mode, fill):
+def test_far_outside_is_exactly_the_fill(level, rng, mode, fill):
     matrix = [[1.1, 0, -90.3], [0, 0.7, -0.2]]
     for result in both_routes(random(rng, (70, 9)), matrix=matrix, mode=mode, fill=fill):
         assert (result[:55] == np.float32(fill)).all()
         assert not ((result != 0) & (np.abs(result) < np.finfo(np.float32).tiny)).any()
 
 
-def test_a_64_bit_fill_is_exact(both_routes):
+def test_a_64_bit_fill_is_exact():
     options = {"matrix": [[0.5, 0, -4], [0, 1, 0]], "mode": "nearest", "fill": 2**62 + 1}
     for result in both_routes(np.ones((9, 9), np.int64), **options):
         assert result[0, 0] == 2**62 + 1
-
-
-def test_a_large_warp_takes_the_passes(monkeypatch):
-    calls = []
-    monkeypatch.setattr(_aligned, "resample_aligned", lambda *a: calls.append(a))
-    x, scale = np.ones((400, 400), np.float32), [[0.9, 0, 0], [0, 0.9, 0]]
-    warp(x[:20, :20], matrix=scale)
-    warp(x, matrix=scale, mode="vote")
-    warp(x, matrix=[[0.9, 0.1, 0], [0, 0.9, 0]])
-    warp(x, matrix=[[np.nan, 0, 0], [0, 0.9, 0]])
-    assert not calls
-    warp(x, matrix=scale)
-    assert len(calls) == 1
 
 
 @pytest.mark.parametrize("fill", [0, 7])

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from cann_ops._core.layouts import LONGEST_LINE
-from cann_ops.ops._splines import empty_coefficients, prefilter, tails
+from cann_ops._core.plan import Method, by_lines
+from cann_ops._core.plan.planner import spline_filter
+from cann_ops._core.plan.splines import MOST_PREFILTERED as LONGEST_LINE
 from tests import support
 from tests.core.test_guard_pages import guarded
 from tests.reference import _prefilter as reference
@@ -26,8 +27,12 @@ def check(out, x, axes, order, edge, fill=0.0):
     support.assert_close(out, exact, 30 * support.epsilon(out.dtype) * scale * max(len(axes), 1))
 
 
+def prefilter(x, out, axes, order, edge, fill=0.0):
+    spline_filter(Method(f"spline{order}", edge), x, axes, out, np.array(fill))
+
+
 def coefficients(x, axes, order, edge, dtype, fill=0.0):
-    result = empty_coefficients(x, axes, dtype)
+    result = np.empty_like(x, dtype)
     prefilter(x, result, axes, order, edge, fill)
     return result
 
@@ -139,22 +144,27 @@ def test_tails_are_flushed_and_the_caller_keeps_its_denormals():
     assert result[60] > 0 and not ((result > 0) & (result < tiny)).any()
 
 
-def test_coefficients_keep_the_order_and_avoid_aliasing_pitches():
-    x = np.ones((256, 16, 4), np.int16, order="F")
-    first, second, third = coefficients(x, [0, 1, 2], 3, "mirror", np.float32).strides
-    assert first == 4 and second < third and second % 512 and third % 512
+@pytest.mark.parametrize("length", [5, LONGEST_LINE + 1])
+@pytest.mark.parametrize("order", [3, 5])
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_each_channel_has_its_own_fill(length, order, channels_last):
+    rng = np.random.default_rng(0)
+    for channels, rows in (3, 30), (37, 2):
+        x = support.random(rng, (channels, rows if length < 100 else 2, length))
+        x = support.place(x, [1, 2, 0] if channels_last else None)
+        fills = rng.uniform(-9, 9, (channels, 1, 1))
+        out = coefficients(x, [1, 2], order, "zeros", np.float32, fills)
+        for channel in 0, 1, channels - 1:
+            check(out[channel], x[channel], [0, 1], order, "zeros", fills[channel].item())
 
 
 @pytest.mark.parametrize("edge", ["zeros", "border"])
 @pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize("length", [1, 2, 3, 4, 20])
-def test_tails_give_the_coefficients_outside(order, edge, length):
-    x = support.random(np.random.default_rng(0), length, np.float64)
-    rows = tails(order, edge, length)
+def test_tails_give_the_spline_outside(order, edge, length):
+    x, actual = support.random(np.random.default_rng(0), length, np.float64), np.empty(length + 40)
+    by_lines(Method(f"spline{order}", edge), [(1, -20.3, 0)]).run(x, np.array(2.0), actual)
     padded = reference.padded_coefficients(x, order, edge, fill=2.0)
-    for line in padded, padded[::-1]:
-        outside = line[: reference.MARGIN][::-1][: len(rows)]
-        inside = line[reference.MARGIN :][:3]
-        np.testing.assert_allclose(rows @ inside + 2 * (1 - rows.sum(1)), outside, atol=1e-12)
-    assert not rows[:, length:].any()
-    assert edge == "border" or not rows[-1].any()
+    positions = np.arange(len(actual)) - 20.3 + reference.MARGIN
+    expected = ndimage.map_coordinates(padded, [positions], order=order, prefilter=False)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-12)

@@ -1,0 +1,60 @@
+"""Seeing which engine a call takes, and forcing another. For tests and for debugging.
+
+>>> import numpy as np, cann_ops
+>>> _ = explain(cann_ops.resize, np.ones((3, 20, 30), np.uint8), (20, 15), "bicubic")
+separable in float32: identity, identity, table of 4 taps
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from . import planner
+
+ENGINES = "copy", "pick", "separable", "sampler", "majority"  # in the order of request.pxd
+
+
+class Plan(NamedTuple):
+    engine: str
+    axes: tuple[str, ...]  # the role of each of x's: "identity", "slice", "table" or "mixed"
+    taps: tuple[int, ...]  # of each axis
+    doubles: bool  # whether it computes in float64
+    prefilters: bool
+
+    def __str__(self) -> str:
+        axes = [
+            role if role in ("identity", "slice") else f"{role} of {taps} tap{'s' * (taps != 1)}"
+            for role, taps in zip(self.axes, self.taps, strict=True)
+        ]
+        engine = "prefilter, then " * self.prefilters + self.engine
+        if self.engine in ("separable", "sampler"):
+            engine += " in float64" if self.doubles else " in float32"
+        return f"{engine}: {', '.join(axes)}"
+
+
+@contextmanager
+def tracing(engine: str | None = None) -> Iterator[list[Plan]]:
+    """Collect the plans that are run meanwhile, on any thread.
+
+    An engine that is named is taken at any size, wherever it can serve a request.
+    """
+    plans: list[Plan] = []
+
+    def record(number: int, *fields: Any) -> None:
+        plans.append(Plan(ENGINES[number - 1], *fields))
+
+    before = planner.observe(record, 0 if engine is None else ENGINES.index(engine) + 1)
+    try:
+        yield plans
+    finally:
+        planner.observe(*before)
+
+
+def explain(
+    function: Callable[..., Any], *args: Any, engine: str | None = None, **kwargs: Any
+) -> Any:
+    """Make a call, print a line for each plan that it ran, and return its result."""
+    with tracing(engine) as plans:
+        result = function(*args, **kwargs)
+    print(*plans, sep="\n")
+    return result

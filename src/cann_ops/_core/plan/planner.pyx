@@ -1,0 +1,377 @@
+"""The one way into the resampling kernels.
+
+    by_transform, by_lines or by_scales --> Resampler --run--> choose --> Plan --run--> kernels
+
+A Resampler holds a request, which says where each result reads, and no data. Each run plans afresh.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint64_t
+from numpy cimport ndarray, npy_intp
+
+from base.numbers cimport Range
+from base.types cimport INT64, UINT64
+from base.views cimport kind_of, view_of
+from cann_ops._core.arrays cimport copy_into, meets, native, readable
+from cann_ops._core.plan.splines cimport prefilter
+from plan.choose cimport choose
+from plan.layout cimport Shape, allocate, shape_of
+from plan.lines cimport find_columns
+from plan.request cimport (
+    ANY_ENGINE, BY_LINES, BY_SCALES, BY_TRANSFORM, MIXED, SAMPLER, TABLE, Engine, Line, Plan,
+    Request, Scale, axes_with, bit, is_spatial
+)
+from plan.run cimport run
+from sampling.coords.geometry cimport BLENDED, TO_NEAREST, TO_SMALLEST, Rules, picks, plain_rules
+from sampling.coords.maps cimport snapped
+from sampling.weights.by_axis cimport in_first_period
+from sampling.weights.edges cimport OPEN, Axis, axis_of, has_fill
+from sampling.weights.filters cimport BOX, KEYS, SPLINE, Filter
+from separable.extents cimport MAX_LOOPS, elements_of
+from simd.vectors cimport Vec, lanes, load, load_some, store_some
+
+from functools import partial
+
+import numpy as np
+
+from cann_ops._core.plan import rewrites
+
+cdef extern from "numpy/arrayobject.h":
+    npy_intp PyArray_CountNonzero(ndarray array) except -1
+
+cdef object observer = None
+cdef Engine preferred = ANY_ENGINE
+
+
+@cython.final
+cdef class Method:
+    """How a position becomes a sample. See the stub for the arguments."""
+
+    cdef readonly str filter, edge, ties, dialect
+    cdef readonly bint prefilters
+    cdef readonly object abstainer
+    cdef Rules rules
+
+    def __init__(
+        self, str filter, str edge="zeros", str ties=None, bint prefilters=True, str dialect="warp",
+        abstainer=None
+    ):
+        self.filter, self.edge, self.ties = filter, edge, ties
+        self.prefilters, self.dialect, self.abstainer = prefilters, dialect, abstainer
+        cdef Rules rules = plain_rules(filter, edge, True, True)
+        rules.ties = BLENDED if ties is None else TO_NEAREST if ties == "nearest" else TO_SMALLEST
+        rules.has_abstainer, rules.abstainer = abstainer is not None, abstainer or 0
+        rules.prefilters = prefilters and rules.filter.curve == SPLINE
+        rules.as_scipy, rules.pads_splines = dialect != "warp", dialect == "scipy"
+        rules.snaps_to = 0.5 if dialect == "warp" else 1 if dialect == "ndimage" else 0
+        self.rules = rules
+
+    def __reduce__(self):
+        return Method, (self.filter, self.edge, self.ties, self.prefilters, self.dialect,
+                        self.abstainer)
+
+    def __repr__(self):
+        return f"Method{self.__reduce__()[1]}"
+
+    def replace(self, **changes):
+        names = "filter", "edge", "ties", "prefilters", "dialect", "abstainer"
+        return Method(**dict(zip(names, self.__reduce__()[1]), **changes))
+
+    @property
+    def taps(self):
+        return self.rules.filter.taps
+
+    @property
+    def is_spline(self):
+        return self.rules.filter.curve == SPLINE
+
+    @property
+    def is_cubic(self):
+        return self.rules.filter.curve == KEYS or self.rules.prefilters
+
+    @property
+    def picks(self):
+        return picks(&self.rules)
+
+    @property
+    def has_fill(self):
+        return has_fill(self.rules.edge)
+
+    cdef bint blends_fill_by_cubic(self) noexcept:
+        return self.rules.edge.fold == OPEN and (self.rules.filter.curve == KEYS
+                                                 or self.rules.prefilters)
+
+    cpdef Method with_fill(self, ndarray fill):
+        if fill is None or not self.blends_fill_by_cubic() or count_finite(fill):
+            return self
+        return self.replace(edge="hard" if self.rules.prefilters else "interior")
+
+
+cdef npy_intp count_finite(ndarray array) except -1:
+    return PyArray_CountNonzero(np.asarray(np.isfinite(array)))
+
+
+@cython.final
+cdef class Resampler:
+    cdef readonly Method method
+    cdef Request request
+    cdef ndarray matrices, field
+
+    @property
+    def axes(self):
+        cdef const Request* r = &self.request
+        return tuple([a for a in range(r.first, r.first + r.dims) if is_spatial(r, a) and (
+            r.form != BY_SCALES or r.scale[a - r.first].old != r.scale[a - r.first].new)])
+
+    def run(self, ndarray x not None, ndarray fill, ndarray out not None, Method method=None):
+        if out.size:
+            self.rewrite(method or self.method, x, self.fill_like(x, fill), out)
+
+    def run_rewritten(self, Method method, ndarray x, ndarray fill, ndarray out):
+        self.rewrite(method, x, fill, out)
+
+    cdef ndarray fill_like(self, ndarray x, ndarray fill):
+        """From the rank of the channels, or less, to that of x."""
+        if fill is None:
+            return None
+        cdef cnp.PyArray_Dims dims
+        cdef Shape shape = shape_of(x)
+        cdef int a, left = fill.ndim
+        for a in range(x.ndim - 1, -1, -1):
+            shape.length[a] = 1
+            if left and not is_spatial(&self.request, a):
+                left -= 1
+                assert fill.shape[left] in (1, x.shape[a])
+                shape.length[a] = fill.shape[left]
+        dims.ptr, dims.len = shape.length, shape.rank
+        return cnp.PyArray_Newshape(fill, &dims, cnp.NPY_CORDER)
+
+    cdef int rewrite(self, Method method, ndarray x, ndarray fill, ndarray out) except -1:
+        """Reduce rare input to what can be planned."""
+        cdef const Request* r = &self.request
+        if fill is not None and method.blends_fill_by_cubic() and count_finite(fill) < fill.size:
+            if count_finite(fill):
+                shape, points = (<object>fill).shape, (1,) * (out.ndim - x.ndim + r.dims)
+                shape = shape[:r.first] + points + shape[r.first + r.dims:]
+                finite = np.isfinite(fill).reshape(shape)
+                rewrites.by_kind_of_fill(partial(self.run_rewritten, method), x, fill, out, finite)
+                return 0
+            method = method.with_fill(fill)
+        x = native(x)
+        if cnp.PyArray_ISCOMPLEX(x):
+            rewrites.by_parts(partial(self.run_rewritten, method), x, fill, out)
+        elif (picks(&method.rules) and kind_of(x) != kind_of(out)
+              and kind_of(x) in (INT64, UINT64) and kind_of(out) in (INT64, UINT64)
+              and (fill is None or 0 <= fill.min() <= fill.max() <= rewrites.BOTH_SIGNS_HOLD)):
+            rewrites.across_signs(partial(self.run_rewritten, method), x, fill, out)
+        elif r.form == BY_SCALES and method.rules.ties != BLENDED and not r.antialias:
+            self.vote_by_transform(method, x, out)
+        else:
+            self.plan_and_run(&method.rules, x, fill, out)
+        return 0
+
+    cdef int vote_by_transform(self, Method method, ndarray x, ndarray out) except -1:
+        """A vote is not separable, so the sampler holds it. That needs at least two axes."""
+        cdef const Request* r = &self.request
+        cdef int k, row, dims = max(r.dims, 2)
+        cdef npy_intp[3] shape = [1, dims, dims + 1]
+        cdef ndarray matrices = cnp.PyArray_ZEROS(3, shape, cnp.NPY_FLOAT64, 0)
+        cdef double* matrix = <double*>matrices.data
+        cdef const Scale* s
+        for k in range(r.dims):
+            s = &r.scale[k]
+            row = dims - r.dims + k
+            # Python's integers hold the products, and their quotient is rounded once.
+            offset = s.offset + <object>s.step * s.first_result - <object>s.divisor * s.first_pixel
+            matrix[row * (dims + 1) + row] = <object>s.step / s.divisor
+            matrix[row * (dims + 1) + dims] = offset / s.divisor
+        if r.dims == 1:
+            index = (slice(None),) * r.first + (None,)
+            x, out = x[index], out[index]
+        cdef Resampler voter = by_transform(method, r.first, dims, matrices, None, False)
+        return voter.plan_and_run(&method.rules, x, None, out)
+
+    cdef int plan_and_run(self, const Rules* rules, ndarray x, ndarray fill, ndarray out) except -1:
+        cdef Plan plan
+        cdef ndarray written = out
+        self.check_shapes(x, out)
+        choose(&plan, &self.request, rules, preferred, x, fill, out)
+        cdef bint prefilters = plan.rules.prefilters and (plan.dims or axes_with(&plan, TABLE, 2))
+        if observer is not None:
+            report(&plan, prefilters)
+        if (not prefilters and meets(out, x)) or meets(out, self.field):
+            written = allocate(shape_of(out), out.descr, None, 0)
+        run(&plan, x, fill, written, self.matrices, self.field, self.request.displaces)
+        return 0 if written is out else copy_into(out, written)
+
+    cdef int check_shapes(self, ndarray x, ndarray out) except -1:
+        """All that the kernels rely on to stay within the arrays."""
+        cdef const Request* r = &self.request
+        cdef int a, k, extra = out.ndim - x.ndim
+        cdef const Scale* s
+        assert x.size and 0 <= r.first <= x.ndim - r.dims and cnp.PyArray_ISNOTSWAPPED(out)
+        assert extra == (0 if self.field is None else self.field.ndim - 1 - r.dims)
+        assert self.matrices is None or not extra and self.matrices.shape[0] in (
+            1, x.shape[0] if r.first else x.shape[r.dims] if x.ndim > r.dims else 1)
+        for a in range(self.field.ndim - 1 if self.field is not None else 0):
+            assert self.field.shape[1 + a] == out.shape[r.first + a]
+        for a in range(x.ndim):
+            k = a - r.first
+            if not is_spatial(r, a):
+                assert x.shape[a] == out.shape[a + extra * (k > 0)]
+            elif r.form == BY_SCALES:
+                s = &r.scale[k]
+                assert 0 <= s.first_pixel <= s.counted.start < s.counted.stop
+                assert s.counted.stop <= s.first_pixel + x.shape[a] <= s.old
+                assert s.first_result + out.shape[a] <= s.new
+                assert s.old != s.new or x.shape[a] == out.shape[a]
+        return 0
+
+
+cdef Resampler new_resampler(Method method, int first, int dims):
+    cdef Resampler made = Resampler.__new__(Resampler)
+    made.method, made.request.first, made.request.dims = method, first, dims
+    return made
+
+
+cpdef Resampler by_transform(
+    Method method, int first, int dims, ndarray matrices, ndarray field, bint displaces
+):
+    cdef Resampler made = new_resampler(method, first, dims)
+    cdef Request* r = &made.request
+    cdef int a
+    r.form, r.displaces = BY_TRANSFORM, displaces
+    r.matrices, made.matrices = view_of(matrices), matrices
+    if matrices is not None:
+        assert cnp.PyArray_ISCARRAY_RO(matrices) and cnp.PyArray_TYPE(matrices) == cnp.NPY_FLOAT64
+        assert matrices.ndim == 3 and matrices.shape[2] == dims + 1
+        assert matrices.shape[1] - dims in (0, 1)
+    if field is not None:
+        made.field = readable(field)
+        r.field = elements_of(made.field)
+        assert field.ndim and field.shape[0] == dims
+        for a in range(field.ndim):
+            r.longest_field_axis = max(r.longest_field_axis, field.shape[a])
+    if dims not in (2, 3):
+        assert method.rules.as_scipy and field is None and matrices.shape[0] == 1
+        assert matrices.shape[1] == dims and count_mixed_axes(matrices[0]) <= 3
+    return made
+
+
+def by_lines(Method method not None, lines):
+    cdef Resampler made = new_resampler(method, 0, len(lines))
+    cdef int a
+    assert len(lines) <= MAX_LOOPS and method.rules.ties == BLENDED
+    made.request.form = BY_LINES
+    for a, line in enumerate(lines):
+        if line is not None:
+            made.request.lined |= bit(a)
+            made.request.line[a] = Line(line[0], line[1], line[2])
+    return made
+
+
+cdef Scale scale_of(int64_t old, int64_t new, bint align_corners) except *:
+    if new >> 60:
+        raise ValueError(f"an axis of the result must have fewer than 2**60 elements, got {new}")
+    if not align_corners:
+        return Scale(old, new, 2 * old, old - new, 2 * new, 0, 0, Range(0, old))
+    return Scale(old, new, 2 * old - 2 if new > 1 else 0, 0, max(2 * new - 2, 2), 0, 0, Range(0,
+                                                                                              old))
+
+
+def position_terms(int64_t old, int64_t new, bint align_corners):
+    cdef Scale scale = scale_of(old, new, align_corners)
+    return scale.step, scale.offset, scale.divisor
+
+
+def by_scales(
+    Method method not None, int first, int dims, tuple old not None, tuple new not None,
+    bint align_corners, bint antialias, tile=None
+):
+    cdef Resampler made = new_resampler(method, first, dims)
+    cdef Scale* s
+    cdef int a
+    assert 1 <= dims <= 3 and (antialias or method.rules.ties == BLENDED
+                               or method.rules.filter.curve != BOX)
+    made.request.form, made.request.antialias = BY_SCALES, antialias
+    for a in range(first, first + dims):
+        s = &made.request.scale[a - first]
+        s[0] = scale_of(old[a], new[a], align_corners)
+        if tile is not None:
+            s.first_result, s.first_pixel = tile[0][a][0], tile[1][a][0]
+            s.counted.start, s.counted.stop = tile[2][a]
+    return made
+
+
+cpdef int count_mixed_axes(ndarray matrix) except -1:
+    cdef int column[MAX_LOOPS]
+    assert cnp.PyArray_ISCARRAY_RO(matrix) and cnp.PyArray_TYPE(matrix) == cnp.NPY_FLOAT64
+    assert matrix.ndim == 2 and matrix.shape[1] - 1 == matrix.shape[0] <= MAX_LOOPS
+    return find_columns(<const double*>matrix.data, matrix.shape[0], column)
+
+
+def spline_filter(Method method not None, ndarray x not None, axes, ndarray out not None, fill=None):
+    cdef uint64_t bits = 0
+    assert method.rules.prefilters and cnp.PyArray_SAMESHAPE(x, out)
+    assert cnp.PyArray_ISNOTSWAPPED(out) and cnp.PyArray_TYPE(out) in (
+        cnp.NPY_FLOAT32, cnp.NPY_FLOAT64, cnp.NPY_COMPLEX64, cnp.NPY_COMPLEX128)
+    for axis in axes:
+        bits |= bit(range(x.ndim)[axis])
+    x = native(x)
+    if cnp.PyArray_ISCOMPLEX(x):
+        x, out = rewrites.parts_of(x), rewrites.parts_of(out)
+    if out.size:
+        prefilter(x, None if fill is None else np.broadcast_to(fill, (<object>x).shape), out, bits,
+                  &method.rules)
+
+
+def convert(ndarray x not None, ndarray out not None):
+    by_lines(Method("nearest"), ()).run(x, None, out)
+
+
+cdef double* doubles_of(ndarray array) except NULL:
+    assert cnp.PyArray_ISCARRAY(array) and cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT64
+    return <double*>array.data
+
+
+cdef inline Vec[double] load_up_to(const double* values, int64_t count) noexcept:
+    return load(values) if count >= lanes(values) else load_some(values, count)
+
+
+def snap_positions(ndarray positions not None):
+    cdef double* p = doubles_of(positions)
+    cdef int64_t at = 0, size = positions.size
+    while at < size:
+        store_some(p + at, snapped(load_up_to(p + at, size - at), 0.5), size - at)
+        at += lanes(p)
+
+
+def fold_positions(ndarray positions not None, int64_t length, Method method not None):
+    cdef double* p = doubles_of(positions)
+    cdef Filter filter = method.rules.filter
+    cdef Axis axis = axis_of(length, 0, method.rules.edge, filter.taps, filter.taps == 1)
+    cdef int64_t at = 0, size = positions.size
+    while at < size:
+        store_some(p + at, in_first_period(&axis, filter, load_up_to(p + at, size - at)), size - at)
+        at += lanes(p)
+
+
+cdef int report(const Plan* plan, bint prefilters) except -1:
+    roles, taps = [None] * plan.rank, [1] * plan.rank
+    cdef int a
+    for a in range(plan.rank):
+        role, source = plan.axis[a].role, plan.axis[a].source
+        roles[source] = ("identity", "slice", "table", "mixed")[role]
+        if role == TABLE or role == MIXED:
+            taps[source] = plan.axis[a].taps if role == TABLE else plan.rules.filter.taps
+    observer(plan.engine, tuple(roles), tuple(taps),
+             plan.doubles if plan.engine == SAMPLER else plan.double_sums, prefilters)
+    return 0
+
+
+def observe(callback, int engine):
+    global observer, preferred
+    before = observer, preferred
+    observer, preferred = callback, <Engine>engine
+    return before

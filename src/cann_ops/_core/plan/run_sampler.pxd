@@ -1,0 +1,179 @@
+# Running the mixed axes through the sampling kernel, which takes two axes of channels.
+#
+# The arrays are [*channels, *spatial] and [*channels, *points].
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport INT64_MAX, int64_t
+from numpy cimport ndarray, npy_intp
+
+from base.numbers cimport magnitude
+from base.views cimport View, kind_of, view_of
+from cann_ops._core.arrays cimport copy_into
+from cann_ops._core.plan.splines cimport coefficients_of, tails_of
+from cann_ops._core.runtime.dispatch cimport kernels, threads_for
+from plan.calls cimport SampleCall
+from plan.layout cimport (
+    Order, Shape, add_loop, allocate, broadcast, copy_as, extent_along, order_by, real_type,
+    shape_of, step_of, take_loop, view_into
+)
+from plan.request cimport MIXED, Plan, axes_with
+from sampling.coords.geometry cimport BLENDED, Rules, picks
+from sampling.coords.sources cimport PIXEL_UNITS
+from separable.extents cimport Extent, Loops, Place, elements_of, place_of
+
+cdef enum:
+    WORTH_A_CALL = 1 << 14  # Below this many elements a call, making the arrays dense is cheaper.
+    MANY_CHANNELS = 16  # Fewer are sampled faster as planes than interleaved.
+
+
+cdef inline void set_axis(View* view, int axis, int64_t length, int64_t stride) noexcept:
+    view.shape[axis], view.stride[axis] = length, stride if length > 1 else 0
+
+
+cdef inline void group_channels(
+    Loops* loops, Extent* items, Extent* channels, int leading, bint stacked, ndarray x,
+    ndarray fill, ndarray out
+) noexcept:
+    """Merge the channel axes. The kernel shares a tile's geometry among `channels`, and may have a
+    matrix for each of the `items`. It is called once for each place in the loops.
+    """
+    cdef Order order = order_by(leading, x.shape, x.strides)
+    cdef int k, longest
+    loops.rank, loops.count = 0, 1
+    for k in range(leading):
+        if order.axis[k] or not stacked:
+            add_loop(loops, extent_along(order.axis[k], x, fill, out), True)
+    cdef bint has_spare = loops.rank + stacked > 2
+    for k in range(2 - stacked):
+        longest = loops.rank - 1
+        if has_spare and (k or loops.axis[longest].step.x != cnp.PyArray_ITEMSIZE(x)):
+            for place in range(loops.rank - 2, -1, -1):
+                if loops.axis[place].length > loops.axis[longest].length:
+                    longest = place
+        (items if k else channels)[0] = take_loop(loops, longest)
+    if stacked:
+        items[0] = extent_along(0, x, fill, out)
+
+
+cdef inline Order order_points(int leading, ndarray x, ndarray field, ndarray out) noexcept:
+    cdef int count = out.ndim - leading
+    cdef Order order = order_by(count, out.shape + leading, out.strides + leading)
+    cdef const npy_intp* read = x.strides + leading if field is None else field.strides + 1
+    # A tile spans the last two axes, so what is read should be consecutive along one of them too.
+    if count == 3 and order_by(3, out.shape + leading, read).axis[2] == order.axis[0]:
+        order.axis[0], order.axis[1] = order.axis[1], order.axis[0]
+    return order
+
+
+cdef inline int call_sampler(
+    const Rules* rules, int dims, ndarray x, ndarray fill, ndarray out, ndarray matrices,
+    ndarray field, bint displaces
+) except -1:
+    """There are at most three axes of points. The fill is as `SampleCall` says, at any strides."""
+    cdef int a, place, leading = x.ndim - dims, count = out.ndim - leading
+    cdef bint stacked = matrices is not None and matrices.shape[0] > 1
+    cdef SampleCall call
+    cdef Loops loops
+    cdef Extent items, channels
+    cdef Shape shape
+    cdef npy_intp strides[2]
+    cdef ndarray dense
+    if fill is not None and fill.size > 1:  # In x's order it keeps no axes from merging.
+        shape = shape_of(x)
+        for a in range(leading, x.ndim):
+            shape.length[a] = 1
+        fill = copy_as(broadcast(fill, shape), fill.descr, x)
+    group_channels(&loops, &items, &channels, leading, stacked, x, fill, out)
+    if loops.count > 4 and (x.size + out.size) // loops.count < WORTH_A_CALL:
+        dense = allocate(shape_of(out), out.descr, None, 0)
+        call_sampler(rules, dims, copy_as(x, x.descr, None), fill, dense, matrices, field,
+                     displaces)
+        return copy_into(out, dense)
+
+    cdef Order order = order_points(leading, x, field, out)
+    call.x, call.out = elements_of(x), elements_of(out)
+    call.fill, call.rules = view_of(None), rules[0]
+    call.source.field = view_of(None) if field is None else elements_of(field)
+    call.source.matrices, call.source.units = view_of(matrices), PIXEL_UNITS
+    call.source.has_map, call.x.rank = displaces or field is None, dims + 2
+    set_axis(&call.x, 0, items.length, items.step.x)
+    set_axis(&call.x, 1, channels.length, channels.step.x)
+    set_axis(&call.out, 0, items.length, items.step.out)
+    set_axis(&call.out, 1, channels.length, channels.step.out)
+    if field is not None:
+        set_axis(&call.source.field, 1, dims, field.strides[0])
+    for a in range(dims):
+        set_axis(&call.x, 2 + a, x.shape[leading + a], x.strides[leading + a])
+    for place in range(count):
+        a = call.source.order[place] = order.axis[place]
+        set_axis(&call.out, 5 - count + place, out.shape[leading + a], out.strides[leading + a])
+        if field is not None:
+            set_axis(&call.source.field, 5 - count + place, field.shape[1 + a],
+                     field.strides[1 + a])
+
+    cdef int threads = threads_for(2.0 * out.size / loops.count)
+    cdef int64_t index
+    cdef Place at
+    shape.rank, shape.length[0], shape.length[1] = 2, items.length, channels.length
+    strides[0], strides[1] = items.step.fill, channels.step.fill
+    for index in range(loops.count):
+        if index:
+            PyErr_CheckSignals()
+        at = place_of(&loops, index)
+        call.x.data, call.out.data = x.data + at.x, out.data + at.out
+        if fill is not None:
+            dense = cnp.PyArray_NewCopy(view_into(fill, at.fill, fill.descr, &shape, strides),
+                                        cnp.NPY_CORDER)
+            call.fill = view_of(dense)
+        kernels.sample(&call, threads)
+    return 0
+
+
+cdef inline bint has_few_interleaved_channels(ndarray x, int dims) noexcept:
+    cdef int64_t channel = INT64_MAX, pixel = INT64_MAX
+    cdef int a
+    for a in range(x.ndim):
+        if x.shape[a] > 1 and a < x.ndim - dims:
+            channel = min(channel, magnitude(step_of(x, a)))
+        elif x.shape[a] > 1:
+            pixel = min(pixel, magnitude(step_of(x, a)))
+    return channel < pixel < MANY_CHANNELS * cnp.PyArray_ITEMSIZE(x)
+
+
+cdef inline int run_sampler(
+    const Plan* plan, ndarray x, ndarray fill, ndarray out, ndarray matrices, ndarray field,
+    bint displaces
+) except -1:
+    cdef Rules rules = plan.rules
+    cdef int a, dims = plan.dims, leading = x.ndim - dims
+    cdef ndarray written = out
+    if rules.prefilters:
+        x = coefficients_of(x, axes_with(plan, MIXED, 0), &rules, plan.doubles, fill,
+                            None if has_few_interleaved_channels(x, dims) else x)
+    elif plan.widens_labels:
+        x = copy_as(x, real_type(True), x)
+    if fill is not None:
+        as_it_is = rules.ties != BLENDED or (picks(&rules) and kind_of(x) == kind_of(out))
+        fill = fill.astype(x.descr if as_it_is else real_type(plan.doubles))
+    if out.ndim - leading > 3:  # Coordinates of any shape are one list of points.
+        if not cnp.PyArray_IS_C_CONTIGUOUS(out):
+            written = allocate(shape_of(out), out.descr, None, 0)
+        field = field.reshape(dims, -1)
+    points = written if out.ndim - leading <= 3 else written.reshape(
+        (<object>out).shape[:leading] + (-1,))
+    # Wide filters load several taps of the last axis at once, so that axis should be consecutive.
+    if rules.filter.taps > 2 and x.strides[leading] == cnp.PyArray_ITEMSIZE(x) != x.strides[
+            x.ndim - 1]:
+        x = x.swapaxes(leading, -1)
+        if matrices is not None:
+            rows = list(range(matrices.shape[1]))
+            matrices = matrices.take(rows[dims - 1::-1] + rows[dims:], 1)
+        elif displaces:
+            field, points = field[::-1].swapaxes(1, -1), points.swapaxes(leading, -1)
+        else:
+            field = field[::-1]
+    for a in range(dims):
+        rules.tails[a] = tails_of(&rules, x.shape[leading + a], plan.doubles)
+    call_sampler(&rules, dims, x, fill, points, matrices, field, displaces)
+    return 0 if written is out else copy_into(out, written)

@@ -1,0 +1,3 @@
+MOST_PREFILTERED: int  # elements of a line, beyond which it is filtered in pieces
+
+class UnfitForPrefilter(Exception): ...

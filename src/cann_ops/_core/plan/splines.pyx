@@ -1,0 +1,282 @@
+"""The prefilter, which turns samples into the coefficients of the B-spline through them.
+
+No input is padded. The prefilter is linear, so whatever it would have made of a line's endless
+extension is a weighted sum of the line's own elements, and of the fill.
+"""
+
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
+from libcpp.algorithm cimport sort
+from libcpp.utility cimport pair
+from numpy cimport ndarray
+
+from base.types cimport FLOAT64
+from base.views cimport kind_of
+from cann_ops._core.arrays cimport copy_into, is_below, meets
+from cann_ops._core.runtime.dispatch cimport kernels, threads_for
+from plan.calls cimport (
+    NOT_FINITE, NOT_TINY, SPLINE_REACH, STATE_TERMS, InitialState, PrefilterCall, Sweep
+)
+from plan.layout cimport (
+    Order, add_loop, allocate, extent_along, memory_order, real_type, shape_of, take_loop,
+    unit_extent
+)
+from plan.request cimport bit
+from sampling.coords.geometry cimport Rules, Tails
+from sampling.weights.edges cimport CLAMP, EVERYWHERE, OPEN, REFLECT, Axis, Edge, axis_of, folded
+from separable.extents cimport Extent, Loops, elements_of
+from simd.vectors cimport Vec, count_from, lanes, select, store
+
+from functools import partial
+
+import numpy as np
+
+from cann_ops._core.plan import constants, rewrites
+
+cdef enum:
+    LONGEST_LINE = 12288  # elements; the kernel holds a strip of lines in scratch memory
+    ENOUGH_LINES = 24  # to fill most of a strip
+    CACHED_SLICE = 1 << 18  # elements
+    ENOUGH_SLICES = 8  # to share among threads
+    NEAR_END = 64  # elements from either end, among which all that count for a state lie
+
+cdef struct Extension:  # how a line goes on beyond its ends
+    Edge edge
+    bint is_padded
+
+# Both are constants of the mathematics, with fewer than a hundred keys.
+cdef dict RESPONSES = {order: constants.responses(order, SPLINE_REACH) for order in constants.POLES}
+cdef dict TAILS = {}
+cdef dict POLES = constants.POLES
+
+MOST_PREFILTERED = LONGEST_LINE
+
+
+class UnfitForPrefilter(Exception):
+    """The data is not finite, or so large or small that the prefilter has spoiled it."""
+
+
+cdef bint decays(const Rules* rules) noexcept:
+    """Whether the coefficients outside tend to a limit, rather than repeating."""
+    return rules.prefilters and rules.edge.domain == EVERYWHERE and rules.edge.fold in (OPEN, CLAMP)
+
+
+cdef bint pads(const Rules* rules) noexcept:
+    return rules.pads_splines and decays(rules)
+
+
+cdef Extension extension_of(const Rules* rules) noexcept:
+    return Extension(rules.edge if rules.edge.domain == EVERYWHERE else Edge(REFLECT, 0,
+                                                                             EVERYWHERE),
+                     pads(rules))
+
+
+cdef void extend(double* element, int64_t start, int count, int64_t length, Extension how) noexcept:
+    """The element that stands at each index from `start` on, or `length` where the fill does.
+
+    Whole vectors are written.
+    """
+    cdef Edge beyond = Edge(REFLECT, 0 if how.edge.fold == OPEN else 0.5, EVERYWHERE)
+    cdef Axis axis = axis_of(length, 0, how.edge, 1, False)
+    cdef Axis padded = axis_of(length + 2 * PADDING, 0, beyond, 1, False)
+    cdef Vec[double] index, unused = Vec[double](0), end = Vec[double](length)
+    cdef int at = 0
+    while at < count:
+        index = count_from(Vec[double](start + at))
+        if how.is_padded:
+            index = folded(&padded, index + Vec[double](PADDING), &unused) - Vec[double](PADDING)
+        index = folded(&axis, index, &unused)
+        store(element + at, select(~(index < Vec[double](0)) & (index < end), index, end))
+        at += lanes(element)
+
+
+cdef ndarray extended(int64_t start, int count, int64_t length, Extension how):
+    cdef ndarray elements = np.empty(count + 8)
+    extend(<double*>elements.data, start, count, length, how)
+    return elements[:count].astype(np.int64)
+
+
+cdef Tails tails_of(const Rules* rules, int64_t length, bint doubles) except *:
+    """What stands for the coefficients outside an axis; see sampling/weights/slides.pxd."""
+    if not decays(rules):
+        return Tails(NULL, 0)
+    cdef int order = rules.filter.taps - 1
+    cdef bint clamps = rules.edge.fold == CLAMP
+    # Where the signal is constant, the coefficients are that constant plus a power of each pole.
+    # So as many of them as there are unknowns settle the rest, however long the axis is.
+    length = min(length, order // 2 + clamps)
+    key = order << 5 | length << 3 | clamps << 2 | pads(rules) << 1 | doubles
+    cdef ndarray rows = TAILS.get(key)
+    if rows is None:
+        elements = extended(-2 * SPLINE_REACH, 3 * SPLINE_REACH + length, length,
+                            extension_of(rules))
+        rows = TAILS.setdefault(key, constants.tails(
+            RESPONSES[order], elements, length, clamps, PADDING * pads(rules), real_type(doubles)))
+    return Tails(<const double*>rows.data, rows.shape[0])
+
+
+cdef int set_states(Sweep* sweep, const Rules* rules, int64_t length, bint doubles) except -1:
+    cdef ndarray responses = RESPONSES[rules.filter.taps - 1]  # [end, pole, offset]
+    cdef const double* response = <const double*>responses.data
+    cdef int poles = responses.shape[1], slots = min(length, 2 * NEAR_END), terms = 0
+    cdef double negligible = (DBL_EPSILON if doubles else FLT_EPSILON) / 16
+    cdef double element[STATE_TERMS + 8]
+    cdef double sums[2][2 * NEAR_END + 1][2]  # the fill's come after the slots
+    cdef pair[double, int] sizes[2][2 * NEAR_END]
+    cdef InitialState* state
+    cdef int64_t slot, skipped = length - slots
+    cdef int end, k, p, count
+    for end in range(2):
+        extend(element, (length if end else -1) - SPLINE_REACH, STATE_TERMS, length,
+               extension_of(rules))
+        memset(sums[end], 0, (slots + 1) * sizeof(sums[0][0]))
+        for k in range(STATE_TERMS):
+            slot = <int64_t>element[k]
+            slot -= skipped if slot >= NEAR_END else 0
+            for p in range(poles):
+                sums[end][slot][p] += response[(end * poles + p) * STATE_TERMS + k]
+        count = 0
+        for k in range(slots):
+            sizes[end][k] = pair[double, int](max(fabs(sums[end][k][0]), fabs(sums[end][k][1])), k)
+            count += sizes[end][k].first > negligible
+        terms = max(terms, count)
+    for end in range(2):
+        state = &sweep.after if end else &sweep.before
+        state.terms, state.fill_weight = terms, sums[end][slots]
+        sort(&sizes[end][0], &sizes[end][slots])  # The smallest first, which rounds least.
+        for k in range(terms):
+            slot = sizes[end][slots - terms + k].second
+            state.index[k] = slot + (skipped if slot >= NEAR_END else 0)
+            state.weight[k] = sums[end][slot]
+    return 0
+
+
+cdef void arrange(
+    Sweep* sweep, Loops* slices, const Order* order, int place, ndarray x, ndarray fill, ndarray out
+) noexcept:
+    """Sweep the axis at this place in memory order. One other gives the lines; the rest loop."""
+    cdef int k, slower = 0, lines = -1
+    cdef int64_t most = 0
+    slices.rank, slices.count = 0, 1
+    for k in range(out.ndim):
+        if k == place:
+            slower = slices.rank
+        else:
+            add_loop(slices, extent_along(order.axis[k], x, fill, out),
+                     k < place or slices.rank > slower)
+    for k in range(slices.rank):
+        if slices.axis[k].length >= most:
+            lines, most = k, min(slices.axis[k].length, <int64_t>ENOUGH_LINES)
+    sweep.source, sweep.ways = elements_of(x), unit_extent()
+    sweep.along = extent_along(order.axis[place], x, None, out)
+    cdef Extent* faster = &slices.axis[slower]
+    if (lines < slower and slices.rank == slower + 1
+            and sweep.along.step.x == faster.length * faster.step.x
+            and sweep.along.step.out == faster.length * faster.step.out
+            and sweep.along.length * faster.length <= LONGEST_LINE):
+        sweep.ways = take_loop(slices, slower)
+        sweep.along = Extent(sweep.along.length * sweep.ways.length, sweep.ways.step)
+    sweep.lines = take_loop(slices, lines)
+
+
+cdef bint can_follow(const PrefilterCall* call, const Loops* slices, int64_t size) noexcept:
+    """Whether a sweep over slices of this size should follow the call's, slice by slice."""
+    cdef int k
+    if call.slices.rank != slices.rank or size > CACHED_SLICE:
+        return False
+    for k in range(slices.rank):
+        if (call.slices.axis[k].length != slices.axis[k].length
+                or call.slices.axis[k].step.out != slices.axis[k].step.out):
+            return False
+    return slices.count >= ENOUGH_SLICES or size <= CACHED_SLICE // 16
+
+
+cdef int sweep_axes(ndarray x, ndarray fill, ndarray out, uint64_t axes,
+                    const Rules* rules) except -1:
+    """The first sweep reads x, and the rest work in place. The fastest axis comes first."""
+    cdef Order order = memory_order(out)
+    cdef PrefilterCall call
+    cdef Sweep* sweep
+    cdef Loops slices
+    cdef int k, count = 0, seen = 0
+    for k in range(out.ndim):
+        count += axes >> k & 1
+    cdef int threads = threads_for(out.size * count / 4.0)
+    call.out, call.sweeps = elements_of(out), 0
+    call.fill = <char*>NULL if fill is None else fill.data
+    poles = POLES[rules.filter.taps - 1]
+    call.poles, call.pole[0], call.pole[1] = len(poles), poles[0], poles[len(poles) - 1]
+    for k in range(out.ndim - 1, -1, -1):
+        if not axes & bit(order.axis[k]):
+            continue
+        sweep = &call.sweep[call.sweeps]
+        arrange(sweep, &slices, &order, k, x, fill, out)
+        set_states(sweep, rules, out.shape[order.axis[k]], kind_of(out) == FLOAT64)
+        if call.sweeps and not can_follow(&call, &slices, sweep.lines.length * sweep.along.length):
+            seen |= kernels.prefilter(&call, threads)
+            call.sweep[0], call.sweeps = call.sweep[1], 0
+        if not call.sweeps:
+            call.slices = slices
+        x, call.sweeps = out, call.sweeps + 1
+        if call.sweeps == 2:
+            seen |= kernels.prefilter(&call, threads)
+            call.sweeps = 0
+    return seen | kernels.prefilter(&call, threads) if call.sweeps else seen
+
+
+def filter_last_axis(int order, ndarray x not None, ndarray out not None):
+    """For the pieces of a long line, whose own ends are discarded."""
+    cdef Rules rules
+    rules.filter.taps, rules.edge = order + 1, Edge(CLAMP, 0, EVERYWHERE)
+    rules.prefilters, rules.pads_splines = True, False
+    return prefilter(x, None, out, bit(x.ndim - 1), &rules)
+
+
+cdef int prefilter(ndarray x, ndarray fill, ndarray out, uint64_t axes,
+                   const Rules* rules) except -1:
+    """Filter x into out, of float32 or float64, which may overlap it. Both are native, not empty.
+
+    A fill must be finite. Return what was seen: NOT_FINITE, NOT_TINY, both or neither.
+    """
+    cdef Extension how = extension_of(rules)
+    cdef uint64_t long_axes = 0
+    cdef int a, seen, last = x.ndim - 1
+    fill = None if fill is None or how.edge.fold != OPEN else fill.astype(real_type(True))
+    for a in range(x.ndim):
+        # Repeating one element gives a constant, which is its own coefficient.
+        if x.shape[a] == 1 and how.edge.fold != OPEN:
+            axes &= ~bit(a)
+        long_axes |= axes & bit(a) * (x.shape[a] > LONGEST_LINE)
+    # The first sweep reads x where it is, unless its order is bad for that.
+    if x is not out and (axes == long_axes or meets(out, x) or (
+            x.size >= 4096 and memory_order(x).axis[last] != memory_order(out).axis[last])):
+        copy_into(out, x)
+        x = out
+    if not axes:
+        return NOT_TINY if is_below(out, INFINITY) else NOT_FINITE
+    seen = sweep_axes(x, fill, out, axes & ~long_axes, rules)
+    for a in range(x.ndim):
+        if long_axes & bit(a):
+            seen |= rewrites.filter_long_lines(
+                partial(filter_last_axis, rules.filter.taps - 1), out, a, fill,
+                extended(-SPLINE_REACH, SPLINE_REACH, x.shape[a], how),
+                extended(x.shape[a], SPLINE_REACH, x.shape[a], how))
+    return seen
+
+
+cdef ndarray coefficients_of(
+    ndarray x, uint64_t axes, const Rules* rules, bint doubles, ndarray fill, ndarray like
+):
+    """A new array in the memory order of `like`, or dense in C order for None.
+
+    Unless the rules are SciPy's, raise UnfitForPrefilter for values that it cannot take.
+    """
+    cdef ndarray result = allocate(shape_of(x), real_type(doubles), like,
+                                   0 if like is None else axes)
+    cdef int seen = prefilter(x, fill, result, axes, rules)
+    if not rules.as_scipy and (
+            seen & NOT_FINITE or (not seen & NOT_TINY and not doubles and x.any())):
+        raise UnfitForPrefilter
+    return result

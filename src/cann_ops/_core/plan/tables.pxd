@@ -1,0 +1,106 @@
+# Writing one axis's table: for each result, the pixels that it reads and their weights.
+
+from libc.math cimport fabs
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memset
+
+from base.numbers cimport Range, bounded
+from cann_ops._core.plan.splines cimport tails_of
+from cann_ops._core.runtime.dispatch cimport kernels, threads_for
+from plan.lines cimport position_of
+from plan.request cimport SCALED, AxisPlan, Plan, Scale
+from plan.windows cimport Ramp, advance, normalise, ramp_at, tabulate_windows
+from sampling.coords.geometry cimport Rules
+from sampling.weights.edges cimport CLAMP, PIXELS, SNAP
+from sampling.weights.filters cimport HALF_UP, KEYS, Filter
+from separable.tables cimport Table
+
+
+cdef inline int64_t table_bytes(const AxisPlan* axis) noexcept:
+    return (axis.rows.stop - axis.rows.start) * (2 * axis.taps + 1) * 8
+
+
+cdef inline int apply_filter(const Rules* rules, bint float_weights, Table* table) except -1:
+    """The table's column of fill weights holds the positions until then."""
+    return kernels.tabulate(rules, float_weights, table,
+                            threads_for(4 * table.extent.length * table.taps))
+
+
+cdef inline int tabulate_line(
+    const Plan* plan, const AxisPlan* axis, bint fill_is_finite, Table* table
+) except -1:
+    cdef Rules rules = plan.rules
+    cdef int64_t i
+    for i in range(table.extent.length):
+        table.missing[i] = position_of(axis, axis.rows.start + i)
+    if axis.taps == 1:
+        rules.filter = Filter(HALF_UP, 1)
+    else:
+        rules.tails[0] = tails_of(&rules, table.length, plan.double_sums)
+    # As in the sampler, which mirrors only the taps of a wide filter, never the position.
+    if axis.taps <= 2 and rules.edge.domain == PIXELS:
+        rules.edge.fold = CLAMP
+    apply_filter(&rules, not plan.double_sums, table)
+    # A weight as small as a rounding error of the position must not bring in a NaN.
+    for i in range(0 if fill_is_finite else table.extent.length):
+        if fabs(table.missing[i]) <= SNAP:
+            table.missing[i] = 0
+    return 0
+
+
+cdef inline int tabulate_scale(const Plan* plan, const AxisPlan* axis, Table* table) except -1:
+    cdef const Scale* s = &axis.scale
+    cdef bint nearest = axis.taps == 1
+    cdef Ramp at = ramp_at(axis.rows.start, s.step, s.offset + nearest * (s.divisor // 2),
+                           s.divisor)
+    cdef int64_t i
+    for i in range(table.extent.length):
+        if nearest:
+            table.index[i], table.weights[i], table.missing[i] = at.whole, 1, 0
+        else:
+            table.missing[i] = at.whole + <double>at.rest / s.divisor
+        advance(&at)
+    if not nearest:
+        apply_filter(&plan.rules, not plan.double_sums, table)
+    for i in range(table.extent.length if plan.rules.filter.curve == KEYS else 0):
+        normalise(table.weights + i * table.taps, table.taps, not plan.double_sums)
+    return 0
+
+
+cdef inline int make_table(
+    Table* table, char* memory, const Plan* plan, AxisPlan* axis, int64_t length,
+    bint fill_is_finite
+) except -1:
+    """For the axis's wanted rows, and `length` pixels of x. The extent's strides are not set."""
+    cdef int64_t i, index, rows = axis.rows.stop - axis.rows.start, entries = rows * axis.taps
+    cdef const Scale* s = &axis.scale
+    table.extent.length, table.taps, table.length = rows, axis.taps, length
+    table.index, table.weights = <int64_t*>memory, <double*>memory + entries
+    table.missing = table.weights + entries
+    if axis.weighting < SCALED:
+        return tabulate_line(plan, axis, fill_is_finite, table)
+    table.length = s.old
+    if axis.weighting == SCALED:
+        tabulate_scale(plan, axis, table)
+    else:
+        tabulate_windows(axis, plan.rules.filter.taps, not plan.double_sums, table.index,
+                         table.weights)
+        memset(table.missing, 0, rows * sizeof(double))
+    table.length = length
+    for i in range(entries if s.counted.stop - s.counted.start < s.old else 0):
+        index = bounded(table.index[i], s.counted.start, s.counted.stop - 1)
+        if index != table.index[i]:
+            table.weights[i] = -0.0
+        table.index[i] = index - s.first_pixel
+    return 0
+
+
+cdef inline Range crop_table(Table* table) noexcept:
+    """Count the indices from the first pixel that is read. Return the pixels that are."""
+    cdef int64_t i, low = INT64_MAX, high = 0, entries = table.extent.length * table.taps
+    for i in range(entries):
+        low, high = min(low, table.index[i]), max(high, table.index[i])
+    for i in range(entries if low else 0):
+        table.index[i] -= low
+    table.length = high + 1 - low
+    return Range(low, high + 1)

@@ -1,0 +1,169 @@
+# The tables of resize's averaging modes, in which a result is a weighted mean over a window.
+#
+# A window too long for the separable kernel is cut into parts. One pass sums each part, with
+# weights scaled so that the plain mean of the parts, taken by a further pass, is the weighted mean.
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport fabs
+from libc.stdint cimport int64_t
+
+from base.numbers cimport Range, bounded, ceil_div, gcd
+from plan.request cimport ANTIALIASED, AREA, OVERLAP, SCALED, AxisPlan, Scale
+from separable.sums cimport MAX_TAPS
+
+cdef extern from *:
+    ctypedef long long int128 "__int128"
+
+cdef struct Ramp:  # divmod(offset + step * i, divisor) as i counts up, without a division
+    int64_t whole
+    int64_t rest
+    int64_t whole_step
+    int64_t rest_step
+    int64_t divisor
+
+cdef struct Window:  # of one result
+    int64_t result
+    Ramp low
+    Ramp high
+    Range pixels
+
+
+cdef inline Ramp ramp_at(int64_t i, int64_t step, int64_t offset, int64_t divisor) noexcept:
+    cdef int128 total = <int128>step * i + offset
+    cdef int64_t whole = <int64_t>(total // divisor)
+    cdef int64_t rest = <int64_t>(total - <int128>whole * divisor)
+    if rest < 0:
+        whole, rest = whole - 1, rest + divisor
+    return Ramp(whole, rest, step // divisor, step % divisor, divisor)
+
+
+cdef inline void advance(Ramp* ramp) noexcept:
+    cdef bint carries = ramp.rest >= ramp.divisor - ramp.rest_step
+    ramp.whole += ramp.whole_step + carries
+    ramp.rest += ramp.rest_step - (ramp.divisor if carries else 0)
+
+
+cdef inline int64_t reach_of(const Scale* scale, int filter_taps) noexcept:
+    """Half the width of the widened filter, in units of 1 / divisor."""
+    return max(scale.step, scale.divisor) * filter_taps // 2
+
+
+cdef inline void set_window(AxisPlan* axis, int filter_taps, int64_t results) noexcept:
+    """Settle the size of a scale's table."""
+    cdef const Scale* s = &axis.scale
+    cdef int64_t pixels = filter_taps
+    if axis.weighting == ANTIALIASED:
+        pixels = min(ceil_div(2 * reach_of(s, filter_taps), s.divisor), s.old)
+    elif axis.weighting != SCALED:  # A window starts at most 1 - gcd / new into its first pixel.
+        pixels = ceil_div(s.old + s.new - gcd(s.old, s.new), s.new)
+    axis.parts, axis.totalled = ceil_div(pixels, MAX_TAPS), -1
+    axis.taps = ceil_div(pixels, axis.parts)
+    axis.rows = Range(s.first_result * axis.parts, (s.first_result + results) * axis.parts)
+
+
+cdef inline void average_parts(AxisPlan* axis, int64_t results) noexcept:
+    """Once its parts are summed, turn an axis into the pass that averages them."""
+    axis.weighting, axis.scale.old = AREA, axis.scale.new * axis.parts
+    axis.scale.first_pixel, axis.scale.counted = axis.rows.start, axis.rows
+    set_window(axis, 0, results)
+
+
+cdef inline Window window_at(const AxisPlan* axis, int filter_taps, int64_t result) noexcept:
+    cdef const Scale* s = &axis.scale
+    # As in PyTorch, align_corners changes an antialiased filter's scale and nothing else.
+    cdef int64_t centre = (s.step + s.divisor) // 2, reach = reach_of(s, filter_taps)
+    if axis.weighting == ANTIALIASED:
+        return Window(result, ramp_at(result, s.step, centre - reach, s.divisor),
+                      ramp_at(result, s.step, centre + reach - 1, s.divisor), Range(0, 0))
+    return Window(result, ramp_at(result, s.old, 0, s.new), ramp_at(result, s.old, s.old, s.new),
+                  Range(0, 0))
+
+
+cdef inline double weight_of(
+    const AxisPlan* axis, int filter_taps, const Window* window, int64_t pixel
+) noexcept:
+    """In any unit."""
+    cdef const Scale* s = &axis.scale
+    cdef int64_t start, stop
+    cdef double d
+    if axis.weighting == AREA:
+        return 1
+    if axis.weighting == OVERLAP:  # In whole units, a pixel is `new` long.
+        start = window.low.rest if pixel == window.low.whole else 0
+        stop = window.high.rest if pixel == window.high.whole else s.new
+        return <double>(stop - start) / s.new
+    d = fabs((pixel + 0.5) * s.divisor - (window.result + 0.5) * s.step) / max(s.step, s.divisor)
+    if filter_taps == 2:
+        return 1 - d
+    # Keys' cubic with a = -0.5, which PyTorch takes from Pillow when it antialiases.
+    return (1.5 * d - 2.5) * d * d + 1 if d < 1 else -0.5 * (d - 1) * ((d - 2) * (d - 2))
+
+
+cdef inline void weigh_part(
+    double* weights, const AxisPlan* axis, int filter_taps, const Window* window, int64_t part
+) noexcept:
+    cdef int64_t tap, first = window.pixels.start + part * axis.taps
+    for tap in range(axis.taps):
+        weights[tap] = (weight_of(axis, filter_taps, window, first + tap)
+                        if first + tap < window.pixels.stop else 0) or -0.0
+
+
+cdef inline double total_weight(const AxisPlan* axis, int filter_taps,
+                                const Window* window) except? 0:
+    cdef double weights[MAX_TAPS]
+    cdef double lane[8]  # Pairwise sums round less than one running sum.
+    cdef double total = 0, part_total
+    cdef int64_t part
+    cdef int tap, blocked = axis.taps // 8 * 8
+    for part in range(axis.parts):
+        if part % 4096 == 4095:
+            PyErr_CheckSignals()
+        weigh_part(weights, axis, filter_taps, window, part)
+        for tap in range(blocked):
+            lane[tap % 8] = weights[tap] + (lane[tap % 8] if tap >= 8 else 0)
+        part_total = (((lane[0] + lane[1]) + (lane[2] + lane[3]))
+                      + ((lane[4] + lane[5]) + (lane[6] + lane[7])))
+        for tap in range(blocked, axis.taps):
+            part_total += weights[tap]
+        total += part_total
+    return total
+
+
+cdef inline void normalise(double* weights, int taps, bint float_weights) noexcept:
+    """Round the weights so that they add up to exactly 1, and a mask of ones stays ones."""
+    cdef double rounder = 1.5 * (1 << 29 if float_weights else 2), before = 0, share
+    cdef int tap
+    for tap in range(1, taps):
+        weights[tap] += weights[tap - 1]
+    for tap in range(taps):
+        share = weights[tap] / weights[taps - 1] + rounder - rounder
+        weights[tap], before = (share - before) or -0.0, share
+
+
+cdef inline int tabulate_windows(
+    AxisPlan* axis, int filter_taps, bint float_weights, int64_t* index, double* weights
+) except -1:
+    """Write the wanted rows, with indices into the whole input."""
+    cdef Window window = window_at(axis, filter_taps, axis.rows.start // axis.parts)
+    cdef int64_t _, tap, taps = axis.taps, part = axis.rows.start % axis.parts
+    cdef bint ends_inside_pixel
+    for _ in range(axis.rows.start, axis.rows.stop):
+        ends_inside_pixel = axis.weighting != ANTIALIASED and window.high.rest > 0
+        window.pixels = Range(max(window.low.whole, 0),
+                              bounded(window.high.whole + ends_inside_pixel, 0, axis.scale.old))
+        weigh_part(weights, axis, filter_taps, &window, part)
+        for tap in range(taps):
+            index[tap] = min(window.pixels.start + part * taps + tap, window.pixels.stop - 1)
+        if axis.parts == 1:
+            normalise(weights, taps, float_weights)
+        else:
+            if axis.totalled != window.result:
+                axis.total, axis.totalled = total_weight(axis, filter_taps, &window), window.result
+            for tap in range(taps):
+                weights[tap] *= axis.parts / axis.total
+        index, weights, part = index + taps, weights + taps, part + 1
+        if part == axis.parts:
+            part, window.result = 0, window.result + 1
+            advance(&window.low)
+            advance(&window.high)
+    return 0

@@ -1,0 +1,79 @@
+"""The modes of warp and resize, and what their arguments say once checks.pyx has passed them."""
+
+import sys
+from typing import Any, NamedTuple
+
+from .._core import DType, Shape
+from .._core.plan import Method
+from .._foreign.messages import comes_from, type_name
+from . import arguments as args
+from . import sampling
+from .arguments import Input
+
+_LINEAR = dict.fromkeys(["bilinear", "linear", "trilinear"], Method("linear"))
+WARP_MODES = _LINEAR | {
+    "nearest": Method("nearest"),
+    "spline": Method("spline3"),
+    "bicubic": Method("keys"),
+    "vote": Method("linear", ties="nearest"),
+    "label": Method("linear", ties="smallest"),
+}
+PADDINGS = (*sampling.PADDINGS, "mirror", "wrap", "hard", "extent")
+RESIZE_MODES = dict.fromkeys(_LINEAR, Method("linear", "border")) | {
+    "bicubic": Method("keys", "border"),
+    "area": Method("area", "border"),
+    "nearest": Method("nearest", "border"),
+    "spline": Method("spline3", "reflection"),
+    "vote": Method("linear", "border", ties="nearest"),
+}
+_IN_XY_ORDER = "skimage.", "matplotlib.", "affine."  # packages whose transforms read as arrays
+
+
+class WarpCall(NamedTuple):
+    shape: Shape
+    dtype: DType
+    method: Method
+    dims: int
+    leading: int  # channel axes before the spatial ones
+    channels: Shape  # the lengths of those, and of any after them
+    spatial: Shape
+    points: Shape
+    infers_type: bool  # from that of x
+
+
+class ResizeCall(NamedTuple):
+    shape: Shape
+    dtype: DType
+    method: Method
+    dims: int
+    leading: int
+    x_shape: Shape
+    align_corners: bool
+    antialias: bool
+    infers_type: bool
+
+
+def stated_layout(x: Input, out: Input, channels_last: Any, mode: str) -> bool | None:
+    """Whether channels are last, if the argument, a Tensor's format or a Pillow image says so."""
+    last = args.stated_layout(channels_last, x=x, out=out)
+    # Nothing is an image until someone has imported Pillow.
+    image: Any = getattr(sys.modules.get("PIL.Image"), "Image", ())
+    if not issubclass(type(x), image):
+        return last
+    if x.mode in ("P", "PA") and mode not in ("nearest", "vote", "label"):
+        raise ValueError(
+            "x is a palette image, whose values are indices and cannot be blended; pass "
+            "x.convert('RGB') or x.convert('RGBA'), or for labels mode='nearest' or 'vote'"
+        )
+    return len(x.getbands()) > 1 and last is not False
+
+
+def refuse_transforms(matrix: Input) -> None:
+    """Refuse an object that would be read with its axes exchanged."""
+    for each in matrix if isinstance(matrix, list | tuple) else [matrix]:
+        if type(each) is not list and comes_from(each, _IN_XY_ORDER):
+            raise TypeError(
+                f"matrix must be an array in the order of x's axes, got {type_name(each)}, which "
+                "is in (x, y) order; for the 3x3 array m that maps the output to the input, pass "
+                "m[[1, 0, 2]][:, [1, 0, 2]]"
+            )
