@@ -1,6 +1,6 @@
 """The reshaping and filling helpers that CANN's normalisation operators are built from.
 
-Each has the arguments of its C++ namesake less the executor, and raises where that one returns
+Each has the arguments of its C++ namesake without the executor, and raises where that one returns
 a null pointer.
 """
 
@@ -44,7 +44,7 @@ def get_all_dims(self: Tensor) -> tuple[int, ...]:
 
 
 def resize_from_1d(cdim: Tensor, input: Tensor, is_support_ncdhw: bool) -> Tensor:
-    """Shape one value a channel, as float32, so that it lines up with `input`.
+    """Reshape per-channel values, as float32, so that they broadcast against `input`.
 
     Parameters
     ----------
@@ -171,7 +171,7 @@ def fill_vector(dst_shape: Sequence[int], src: Tensor, value: float) -> Tensor:
     >>> fill_vector((2, 2), Tensor.full((1, 1), 0, DataType.FLOAT16), 0.5)
     Tensor(view_shape=(2, 2), dtype=FLOAT16, format=ND)
     """
-    # Only the type is read, and a NumPy dtype serves as well.
+    # Only the type is read, and anything with a NumPy dtype is accepted too.
     if not isinstance(getattr(src, "dtype", None), np.dtype):
         _check_tensors(src=src)
     return Tensor.full(dst_shape, value, src.dtype)

@@ -33,7 +33,7 @@ def test_a_view_is_accepted_exactly_if_it_stays_in_its_buffer(axes, offset):
     places = [offset + int(np.dot(index, strides)) for index in np.ndindex(*shape)]
 
     def make():
-        # With room for any dense shape, so that only the storage of 24 can refuse the view.
+        # Large enough for any dense shape, so that only the storage of 24 can refuse the view.
         buffer = np.arange(100, dtype=np.int16)
         return Tensor(buffer, shape, np.int16, strides=strides, offset=offset, storage_shape=[4, 6])
 
@@ -123,9 +123,9 @@ def test_contiguous_transpose_and_copy_from(layout, dtype):
     assert_same_bits(dense.numpy(), values)
     assert np.shares_memory(dense, tensor) == tensor.numpy().flags.c_contiguous
 
-    turned = tensor.transpose((2, 0, -2))
-    assert (turned.strides, turned.view_format) == ((27, 9, 1), Format.ND)
-    assert_same_bits(turned.numpy(), values.transpose(2, 0, 1))
+    transposed = tensor.transpose((2, 0, -2))
+    assert (transposed.strides, transposed.view_format) == ((27, 9, 1), Format.ND)
+    assert_same_bits(transposed.numpy(), values.transpose(2, 0, 1))
 
     target = layout(np.zeros_like(values))
     Tensor.from_numpy(target, Format.NCL).copy_from(tensor)

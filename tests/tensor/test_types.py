@@ -6,6 +6,7 @@ import pytest
 
 from cann_ops.tensor import DataType as T
 from cann_ops.tensor import Tensor, combine_categories, promote_types
+from cann_ops.tensor._cast import _CHUNK
 from tests.support import BFLOAT16, FLOATS, INTEGERS, NUMBERS, assert_same_bits, run_python
 
 FLOAT8 = [ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu]
@@ -104,6 +105,19 @@ def test_floats_truncate_and_saturate(source, target):
     expected = [int(min(max(float(value), low), high)) for value in values]
     tensor = Tensor.from_numpy(np.append(values, np.array(np.nan, source)))
     assert tensor.cast(target).numpy().tolist() == [*expected, 0]
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)], ids=["dense", "transposed"])
+@pytest.mark.parametrize(
+    ("source", "target"), [(T.FLOAT, T.INT8), (T.BF16, T.UINT16), (T.FLOAT8_E5M2, T.FLOAT16)]
+)
+def test_a_cast_in_chunks_equals_that_of_its_slices(source, target, order):
+    values = np.random.default_rng(0).normal(0, 200, (47, 61, 53))
+    values[::3, ::5] = np.nan
+    array = Tensor.from_numpy(values).cast(source).numpy().transpose(order)
+    assert array[0].size < _CHUNK < array.size / 2
+    expected = np.stack([Tensor.from_numpy(part).cast(target).numpy() for part in array])
+    assert_same_bits(Tensor.from_numpy(array).cast(target).numpy(), expected)
 
 
 def test_floats_round_to_even():

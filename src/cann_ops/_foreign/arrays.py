@@ -21,8 +21,8 @@ def read_array(name: str, value: Any, keeps_mask: bool = False) -> Array:
         return value
     source = unlabelled(value)
     if (store := as_store(source)) is not None:
-        source = store.whole()  # whose errors are its own
-    elif is_dask_array(source):  # of unknown shape
+        source = store.whole()  # outside the try block, so that its errors pass through
+    elif is_dask_array(source):  # whose shape is unknown, so it is not a store
         source = source.compute()
     try:
         array = _read(source)
@@ -37,16 +37,12 @@ def read_array(name: str, value: Any, keeps_mask: bool = False) -> Array:
         ) from error
     if array.dtype.kind in "OSU" and not isinstance(value, np.ndarray):
         raise not_numbers(name, value, array)
-    if isinstance(value, list | tuple):
-        # The numbers are not looked at one by one: NumPy itself warns of a masked one.
-        if holds_masked(value, array.ndim - 1):
-            if keeps_mask:
-                return stacked(value, array.ndim - 1)
-            refuse_masked(name, value, array.ndim - 1)
-    elif holds_masked(array, 0):
+    # Lists are searched down to their rows only, since NumPy itself warns of a masked scalar.
+    source, depth = (value, array.ndim - 1) if isinstance(value, list | tuple) else (array, 0)
+    if holds_masked(source, depth):
         if keeps_mask:
-            return array
-        refuse_masked(name, array)
+            return array if source is array else stacked(source, depth)
+        refuse_masked(name, source, depth)
     return array.view(np.ndarray)
 
 
@@ -54,7 +50,7 @@ def _read(value: object) -> Array:
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         try:
             return np.asanyarray(value)
-        except TypeError:  # As PyTorch raises for bfloat16.
+        except TypeError:  # PyTorch raises this for bfloat16.
             if not hasattr(value, "__dlpack__"):
                 raise
     if hasattr(value, "__dlpack__"):

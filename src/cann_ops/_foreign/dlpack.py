@@ -13,19 +13,19 @@ from cann_ops._core import Array
 
 _UNSIGNED = 1
 # DLPack's (type code, bits) for the types of ml_dtypes, which NumPy refuses.
-_LABELS = {
+_TYPE_CODES = {
     "bfloat16": (4, 16),
     "float8_e4m3fn": (10, 8),
     "float8_e5m2": (12, 8),
     "float8_e8m0fnu": (14, 8),
 }
-_BY_LABEL = {label: name for name, label in _LABELS.items()}
+_BY_TYPE_CODE = {type_code: name for name, type_code in _TYPE_CODES.items()}
 # The CPU, and the pinned and managed memory of CUDA and ROCm, which the CPU can address.
 _HOST_DEVICES = 1, 3, 11, 13
 
 
-class _Description(ctypes.Structure):
-    """The start of a DLTensor, with which a legacy capsule's content begins."""
+class _DLTensor(ctypes.Structure):
+    """Only the leading fields. A legacy DLManagedTensor starts with the same ones."""
 
     _fields_ = (
         ("data", ctypes.c_void_p),
@@ -37,8 +37,8 @@ class _Description(ctypes.Structure):
     )
 
 
-class _Versioned(ctypes.Structure):
-    """The start of a DLManagedTensorVersioned."""
+class _DLManagedTensorVersioned(ctypes.Structure):
+    """Only the leading fields."""
 
     _fields_ = (
         ("major", ctypes.c_uint32),
@@ -46,7 +46,7 @@ class _Versioned(ctypes.Structure):
         ("manager", ctypes.c_void_p),
         ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
-        ("description", _Description),
+        ("description", _DLTensor),
     )
 
 
@@ -85,16 +85,16 @@ def from_producer(source: Any) -> Array:
     if not description.data and getattr(source, "numel", int)():
         raise BufferError("it has elements but no memory; pass a plain tensor, or its clone()")
     code = description.code
-    name = _BY_LABEL.get((code, description.bits))
+    name = _BY_TYPE_CODE.get((code, description.bits))
     if name is None:
         return np.from_dlpack(_Producer(capsule))
     description.code = _UNSIGNED
     try:
         bits = np.from_dlpack(_Producer(capsule))
     finally:
-        # The description is the producer's. It lives as long as `bits`, or the unused capsule.
+        # Restore the producer's DLTensor, which `bits` or the unconsumed capsule keeps alive.
         description.code = code
-    import ml_dtypes  # which is slow to import
+    import ml_dtypes  # Imported late, because it is slow to import.
 
     values: Array = bits.view(getattr(ml_dtypes, name))
     return values
@@ -102,21 +102,21 @@ def from_producer(source: Any) -> Array:
 
 def to_capsule(array: Array, **options: Any) -> Any:
     """Export an array. The options are those of ``__dlpack__``."""
-    label = _LABELS.get(array.dtype.type.__name__)
-    if label is None:
+    type_code = _TYPE_CODES.get(array.dtype.type.__name__)
+    if type_code is None:
         return array.__dlpack__(**options)
     capsule = array.view(f"u{array.itemsize}").__dlpack__(**options)
-    _description(capsule).code = label[0]
+    _description(capsule).code = type_code[0]
     return capsule
 
 
 def _description(capsule: object) -> Any:
-    """View the DLTensor in a capsule, without taking it over."""
+    """View the DLTensor in a capsule, without consuming the capsule."""
     if _is_named(capsule, b"dltensor"):
-        return _Description.from_address(_content(capsule, b"dltensor"))
+        return _DLTensor.from_address(_content(capsule, b"dltensor"))
     if not _is_named(capsule, b"dltensor_versioned"):
         raise BufferError(f"its __dlpack__ must return an unused DLPack capsule, got {capsule!r}")
-    managed = _Versioned.from_address(_content(capsule, b"dltensor_versioned"))
+    managed = _DLManagedTensorVersioned.from_address(_content(capsule, b"dltensor_versioned"))
     if managed.major > 1:
         raise BufferError(f"its capsule must be of DLPack 1, got version {managed.major}")
     return managed.description

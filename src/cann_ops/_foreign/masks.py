@@ -37,7 +37,7 @@ def holds_masked(value: object, depth: int) -> bool:
 
 
 def stacked(value: Any, depth: int) -> Array:
-    """Nested lists of arrays as one masked array."""
+    """Stack nested lists of arrays into one masked array."""
     if depth > 0 and isinstance(value, list | tuple):
         value = np.ma.stack([stacked(member, depth - 1) for member in value])
     return np.ma.asarray(value)

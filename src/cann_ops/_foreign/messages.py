@@ -1,4 +1,4 @@
-"""Errors for an argument of the wrong class, which name it in full and say what to pass."""
+"""Errors for an argument of the wrong class. They name the class and say what to pass."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -25,12 +25,12 @@ def type_name(value: object) -> str:
 
 
 def comes_from(value: object, packages: str | tuple[str, ...]) -> bool:
-    """Whether its class or a base does. Each package ends with a dot."""
+    """Whether its class or a base class is from one of the packages, each ending in a dot."""
     return any(f"{kind.__module__}.".startswith(packages) for kind in type(value).__mro__)
 
 
 def is_known(value: object) -> bool:
-    """Whether it comes from a package for whose objects there is advice."""
+    """Whether `conversion` has specific advice for the package that it comes from."""
     return comes_from(value, tuple(_CONVERSIONS))
 
 

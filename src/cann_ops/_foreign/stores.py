@@ -1,7 +1,7 @@
-"""Stores: arrays that are read a box at a time, as those of Zarr, HDF5, netCDF and Dask are.
+"""Stores: lazy arrays that are read a slice at a time, such as Zarr, HDF5, netCDF and Dask arrays.
 
-Their attributes are not trusted. nibabel and netCDF4 name the type in the file and scale what they
-read, so a type comes from a read. Only the libraries listed here are read on two threads at once.
+Their `dtype` is not trusted: nibabel and netCDF4 report the type on disk but return scaled values,
+so the type is taken from an actual read. Only libraries known to be thread-safe are read unlocked.
 """
 
 import os
@@ -20,8 +20,8 @@ from .messages import comes_from, type_name
 
 Slices: TypeAlias = tuple[slice, ...]
 
-_TRUE_TO_TYPE = "zarr.", "h5py.", "tensorstore.", "xarray."
-_SAFE_ON_THREADS = *_TRUE_TO_TYPE, "nibabel.arrayproxy.", "dask."
+_RELIABLE_DTYPE = "zarr.", "h5py.", "tensorstore.", "xarray."
+_THREAD_SAFE = *_RELIABLE_DTYPE, "nibabel.arrayproxy.", "dask."
 _NOT_SLICED_BY_PIXEL = "tifffile.", "pandas.", "scipy.sparse."
 
 # One for each library, since netCDF's C library keeps state that all its files share.
@@ -35,13 +35,13 @@ def is_dask_array(x: object) -> bool:
 
 
 def unlabelled(x: Any) -> Any:
-    """What an xarray object holds. Data that is still in its file stays there, as a Variable."""
+    """Unwrap an xarray object. Data that has not been loaded stays lazy, as a Variable."""
     if not (hasattr(type(x), "dims") and hasattr(type(x), "dtype") and comes_from(x, "xarray.")):
         return x
     variable = getattr(x, "variable", x)
     if variable.chunks is not None or variable._in_memory:
         return variable.data
-    return variable[...]  # which later assignments to x do not reach
+    return variable[...]  # a new Variable, which later assignments to x do not affect
 
 
 def _is_store(x: Any) -> bool:
@@ -74,32 +74,32 @@ def _layers(x: Any) -> Any:
     return getattr(x.dask, "layers", {}) if hasattr(x, "__dask_layers__") else {}
 
 
-def stores_under(x: Any, but: str | tuple[str, ...] = ()) -> Iterator["Store"]:
-    """Those that a Dask array is derived from, other than through layers whose names begin so."""
+def stores_under(x: Any, skip_prefix: str | tuple[str, ...] = ()) -> Iterator["Store"]:
+    """Yield the stores that a Dask array reads, skipping layers whose names have the prefix."""
     layers, left, seen = _layers(x), [x.name], {x.name}
     while layers and left:
-        if not (name := left.pop()).startswith(but):
+        if not (name := left.pop()).startswith(skip_prefix):
             yield from filter(None, [_store_of_layer(layers, name)])
             left += (unseen := x.dask.dependencies.get(name, set()) - seen)
             seen |= unseen
 
 
-def _with_true_type(x: Any) -> Any:
-    """A Dask array of integers may have its type from a store that reads another."""
+def _with_actual_dtype(x: Any) -> Any:
+    """Cast a Dask array whose integer dtype came from a store that actually returns another."""
     dtype = x.dtype
-    for store in stores_under(x, but="astype-") if dtype.kind in "iu" else ():
-        if not comes_from(store.array, _TRUE_TO_TYPE) and store.dtype != store.array.dtype:
+    for store in stores_under(x, skip_prefix="astype-") if dtype.kind in "iu" else ():
+        if not comes_from(store.array, _RELIABLE_DTYPE) and store.dtype != store.array.dtype:
             is_same = store.array.dtype == dtype and store.dtype.itemsize == dtype.itemsize
             dtype = store.dtype if is_same else np.promote_types(dtype, store.dtype)
     return x if dtype.newbyteorder("=") == x.dtype.newbyteorder("=") else x.astype(dtype)
 
 
 def as_store(x: Any) -> "Store | None":
-    """None unless x can be sliced as an array can, but does not offer its memory."""
+    """Return a Store if x can be sliced like an array but does not expose its memory."""
     if not _is_store(x):
         return None
     if is_dask_array(x):
-        return _store_of_layer(_layers(x), x.name) or Store(_with_true_type(x))
+        return _store_of_layer(_layers(x), x.name) or Store(_with_actual_dtype(x))
     return Store(x)
 
 
@@ -123,7 +123,7 @@ class Store:
         self.array, self.locks = array, list(locks)
         self.shape, self.ndim = tuple(map(int, array.shape)), len(array.shape)
         self.library = None
-        if not comes_from(array, _SAFE_ON_THREADS):
+        if not comes_from(array, _THREAD_SAFE):
             self.library = type(array).__module__.partition(".")[0]
 
     @property
@@ -142,13 +142,13 @@ class Store:
 
     @cached_property
     def sample(self) -> Array:
-        """A slice with hardly any elements. It has the type of the others, and perhaps a mask."""
+        """An empty or one-element read, which shows the dtype and whether reads are masked."""
         if is_dask_array(self.array):
             meta = self.array._meta
             return meta if isinstance(meta, np.ndarray) else np.empty(0, self.array.dtype)
         try:
             return self[(slice(0, 0),) * self.ndim]
-        except Exception:  # Not every store can give nothing.
+        except Exception:  # Some stores refuse an empty slice.
             return self[(slice(0, 1),) * self.ndim]
 
     @property
@@ -160,7 +160,7 @@ class Store:
         locks = self.locks
         if self.library == "netCDF4" and (backend := sys.modules.get("xarray.backends.netCDF4_")):
             locks = [backend.NETCDF4_PYTHON_LOCK, *locks]
-        # xarray's locks have parts, and Dask's may be copies of one another.
+        # Take each lock once: xarray combines several, and Dask's may be copies with one token.
         parts = [part for lock in locks for part in getattr(lock, "locks", [lock])]
         with ExitStack() as held:
             if self.library is not None:
@@ -171,7 +171,7 @@ class Store:
             yield
 
     def __getitem__(self, box: Slices) -> Array:
-        """A NumPy array, which may be masked."""
+        """Read a slice as a NumPy array, which may be masked."""
         with self._alone():
             part = self.array[box]
             # Dask's own conversion would drop a mask.

@@ -1,8 +1,8 @@
 """Conversions between a channels-first array and CANN's blocked layouts.
 
-A layout cuts axis c into blocks of C0 and, if it is fractal, axis n into blocks of 16. Cutting an
-axis never needs a copy, so a conversion is one strided copy for the whole blocks and one for each
-ragged edge, and every element of the result is written once.
+A layout splits axis c into blocks of C0 and, if it is fractal, axis n into blocks of 16. Splitting
+an axis never needs a copy, so a conversion is one strided copy for the whole blocks and one for
+each remainder, and every element of the result is written once.
 """
 
 import itertools
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cann_ops._core import Array, clear, copy_into
+from cann_ops._core import Array, Shape, clear, copy_into
 
 from ._formats import Format
 
@@ -22,7 +22,7 @@ _FRACTAL_ROWS = 16
 
 class _Layout(NamedTuple):
     logical: str
-    # A capital counts the blocks of an axis, and its small letter runs inside one block.
+    # An upper-case letter indexes an axis's blocks, and the lower-case one indexes within a block.
     stored: str
     # How many leading letters of `stored` make up the first storage axis.
     merged: int = 1
@@ -43,7 +43,7 @@ WEIGHTS = frozenset({Format.FRACTAL_Z, Format.FRACTAL_Z_3D})
 class Blocking:
     """How a channels-first shape is stored in one blocked format."""
 
-    def __init__(self, format: Format, shape: tuple[int, ...], c0: int) -> None:
+    def __init__(self, format: Format, shape: Shape, c0: int) -> None:
         """Any axes before those of the layout are a batch. A vector is one row."""
         layout = _layout(format)
         self._shape = (1, *shape) if len(shape) == 1 else shape
@@ -82,7 +82,7 @@ class Blocking:
             copy_into(piece, stored)
 
     def _tiles(self, storage: Array) -> Array:
-        """View the storage in logical order, with each cut axis as (block, place in block)."""
+        """View the storage in logical order, with each split axis as (block, index in it)."""
         return storage.reshape(self._unmerged).transpose(self._logical_order)
 
     def _pieces(self, storage: Array, logical: Array) -> Iterator[tuple[Array, Array]]:
@@ -94,10 +94,10 @@ class Blocking:
             yield stored, logical[tuple(run for run, _ in choice)].reshape(stored.shape)
 
     def _padding(self, storage: Array) -> Iterator[Array]:
-        """Yield the unused end of the last block of each cut axis."""
-        for earlier_cuts, (axis, block) in enumerate(self._blocks.items()):
+        """Yield the unused end of the last block of each split axis."""
+        for earlier_splits, (axis, block) in enumerate(self._blocks.items()):
             if used := self._shape[axis] % block:
-                before = (slice(None),) * (axis + earlier_cuts)
+                before = (slice(None),) * (axis + earlier_splits)
                 yield self._tiles(storage)[(*before, slice(-1, None), slice(used, None))]
 
 
@@ -107,40 +107,43 @@ class GroupedBlocking:
     A run is the fewest groups that fill whole blocks. Runs follow along the first storage axis.
     """
 
-    def __init__(self, format: Format, shape: tuple[int, ...], c0: int, groups: int) -> None:
+    def __init__(self, format: Format, shape: Shape, c0: int, groups: int) -> None:
         outputs, inputs = shape[0] // groups, shape[1]
-        filling = math.lcm(
+        per_run = math.lcm(
             c0 // math.gcd(c0, inputs), _FRACTAL_ROWS // math.gcd(_FRACTAL_ROWS, outputs)
         )
-        self._run = min(groups, filling)
+        self._run = min(groups, per_run)
         self._by_group = groups, outputs, *shape[1:]
-        self._wide = -(-groups // self._run), self._run * outputs, self._run * inputs, *shape[2:]
-        self._runs = Blocking(format, self._wide, c0)
+        self._expanded_shape = (
+            -(-groups // self._run),
+            self._run * outputs,
+            self._run * inputs,
+            *shape[2:],
+        )
+        self._runs = Blocking(format, self._expanded_shape, c0)
         runs, first, *rest = self._runs.storage_shape
         self.storage_shape = runs * first, *rest
 
     def block(self, logical: Array) -> Array:
-        wide = (
-            logical.reshape(self._wide) if self._run == 1 else np.zeros(self._wide, logical.dtype)
-        )
-        for diagonal, piece in self._pieces(wide, logical):
+        shape = self._expanded_shape
+        expanded = logical.reshape(shape) if self._run == 1 else np.zeros(shape, logical.dtype)
+        for diagonal, piece in self._pieces(expanded, logical):
             copy_into(diagonal, piece)
-        return self._runs.block(wide).reshape(self.storage_shape)
+        return self._runs.block(expanded).reshape(self.storage_shape)
 
     def unblock(self, storage: Array, logical: Array) -> None:
-        wide = (
-            logical.reshape(self._wide) if self._run == 1 else np.empty(self._wide, logical.dtype)
-        )
-        self._runs.unblock(storage, wide)
-        for diagonal, piece in self._pieces(wide, logical):
+        shape = self._expanded_shape
+        expanded = logical.reshape(shape) if self._run == 1 else np.empty(shape, logical.dtype)
+        self._runs.unblock(storage, expanded)
+        for diagonal, piece in self._pieces(expanded, logical):
             copy_into(piece, diagonal)
 
-    def _pieces(self, wide: Array, logical: Array) -> Iterator[tuple[Array, Array]]:
-        """Yield matching views of both, for the whole runs and for the rest."""
+    def _pieces(self, expanded: Array, logical: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield matching views of the diagonal and the weights: whole runs, then the rest."""
         groups, outputs, inputs, *taps = self._by_group
         if self._run == 1:
             return
-        squares = wide.reshape(len(wide), self._run, outputs, self._run, inputs, *taps)
+        squares = expanded.reshape(len(expanded), self._run, outputs, self._run, inputs, *taps)
         diagonals = squares.diagonal(0, 1, 3)
         diagonals.flags.writeable = True
         for run, indices in _runs(groups, self._run):
@@ -148,8 +151,8 @@ class GroupedBlocking:
             yield diagonal, logical.reshape(self._by_group)[run].reshape(diagonal.shape)
 
 
-def _misfit(format: Format, shape: tuple[int, ...], c0: int, groups: int) -> str | None:
-    """Why a channels-first shape cannot be stored so."""
+def _layout_error(format: Format, shape: Shape, c0: int, groups: int) -> str | None:
+    """Return why a channels-first shape cannot be stored in this format, or None if it can."""
     layout = _layout(format)
     if len(shape) != len(layout.logical) and not (shape and format in MATRICES):
         return f"format {format.name} blocks the axes {layout.logical.upper()}, got shape {shape}"
@@ -162,14 +165,12 @@ def _misfit(format: Format, shape: tuple[int, ...], c0: int, groups: int) -> str
     return None
 
 
-def blocking(
-    format: Format, shape: tuple[int, ...], c0: int, groups: int = 1
-) -> Blocking | GroupedBlocking:
-    if reason := _misfit(format, shape, c0, groups):
+def blocking(format: Format, shape: Shape, c0: int, groups: int = 1) -> Blocking | GroupedBlocking:
+    if reason := _layout_error(format, shape, c0, groups):
         raise ValueError(reason)
-    return (
-        Blocking(format, shape, c0) if groups == 1 else GroupedBlocking(format, shape, c0, groups)
-    )
+    if groups == 1:
+        return Blocking(format, shape, c0)
+    return GroupedBlocking(format, shape, c0, groups)
 
 
 def default_c0(format: Format, itemsize: int) -> int:
@@ -196,19 +197,17 @@ def _layout(format: Format) -> _Layout:
     return _LAYOUTS[format]
 
 
-def is_storage_of(
-    format: Format, shape: tuple[int, ...], storage_shape: tuple[int, ...], groups: int = 1
-) -> bool:
-    """Tell whether `storage_shape` is what `format` makes of a channels-first `shape`."""
+def is_storage_of(format: Format, shape: Shape, storage_shape: Shape, groups: int = 1) -> bool:
+    """Whether blocking a channels-first `shape` in `format` gives `storage_shape`."""
     c0 = storage_shape[-1] if storage_shape else 0
     return (
         format in _LAYOUTS
-        and not _misfit(format, shape, c0, groups)
+        and not _layout_error(format, shape, c0, groups)
         and blocking(format, shape, c0, groups).storage_shape == storage_shape
     )
 
 
-def padded_shape(format: Format, storage_shape: tuple[int, ...]) -> tuple[int, ...]:
+def padded_shape(format: Format, storage_shape: Shape) -> Shape:
     """Return the channels-first shape that fills `storage_shape`, padding included."""
     layout = _layout(format)
     count = len(layout.stored)

@@ -1,12 +1,14 @@
 """CANN's Cast: NumPy's conversions, with a defined value wherever NumPy has none."""
 
+from typing import Any
+
 import numpy as np
 
 from cann_ops._core import Array, copy_into
 
 from ._types import FLOATING, data_type
 
-_COPIED_AT_ONCE = 1 << 16  # elements
+_CHUNK = 1 << 16  # elements, which bounds the size of temporary arrays
 
 
 def cast_into(destination: Array, source: Array) -> None:
@@ -14,15 +16,17 @@ def cast_into(destination: Array, source: Array) -> None:
     if source.dtype.kind == "c" and destination.dtype.kind not in "cb":
         source = source.real
     floating = data_type(source.dtype) in FLOATING
-    needs_copies = floating and (source.itemsize == 1 or destination.dtype.kind in "iu")
-    if needs_copies and source.size > _COPIED_AT_ONCE:
-        axis = next(axis for axis, length in enumerate(source.shape) if length > 1)
-        for half in zip(*[np.array_split(a, 2, axis) for a in (destination, source)], strict=True):
-            cast_into(*half)
+    needs_temporaries = floating and (source.itemsize == 1 or destination.dtype.kind in "iu")
+    if needs_temporaries and source.size > _CHUNK:
+        flags: Any = ["external_loop", "buffered"]
+        modes: Any = [["writeonly"], ["readonly"]]
+        with np.nditer((destination, source), flags, modes, buffersize=_CHUNK) as chunks:
+            for chunk in chunks:
+                cast_into(*chunk)
         return
     with np.errstate(all="ignore"):
         if floating and source.itemsize == 1:
-            # Exact, and ml_dtypes lacks some of the direct casts.
+            # Widening is exact, and ml_dtypes lacks some of the direct casts.
             source = source.astype(np.float32)
         if floating and destination.dtype.kind in "iu":
             _truncate_into(destination, source)

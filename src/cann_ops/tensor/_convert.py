@@ -1,4 +1,4 @@
-"""Format conversions. Each goes through a channels-first view, so the data moves once."""
+"""Format conversions. Each goes through a channels-first view, so the data is copied once."""
 
 import numpy as np
 

@@ -2,13 +2,13 @@
 
 from enum import IntEnum
 
-from cann_ops._core import Array
+from cann_ops._core import Array, Shape
 
 
 class Format(IntEnum):
     """A layout label, with the name and number it has in CANN's ``aclFormat``.
 
-    DHWCN is not there, and has the number that CANN's graph engine gives it.
+    DHWCN is not in that enum, and has the number that CANN's graph engine gives it.
 
     Examples
     --------
@@ -57,7 +57,7 @@ _RANKS = {
     Format.NDC1HWC0: 6,
 }
 
-# The channels-first axes, in the order that a format has them. Other formats keep that order.
+# The permutation from channels first to each format. Formats not listed are channels first.
 PERMUTED = {
     Format.NHWC: (0, 2, 3, 1),
     Format.HWCN: (2, 3, 1, 0),
@@ -66,26 +66,26 @@ PERMUTED = {
 }
 
 
-def check_rank(format: Format, shape: tuple[int, ...]) -> None:
+def check_rank(format: Format, shape: Shape) -> None:
     """Refuse a shape that `format` cannot label."""
     if len(shape) != _RANKS.get(format, len(shape)):
         raise ValueError(f"format {format.name} needs {_RANKS[format]} axes, got shape {shape}")
 
 
-def shape_in(format: Format, shape: tuple[int, ...]) -> tuple[int, ...]:
+def shape_in(format: Format, shape: Shape) -> Shape:
     """Put a channels-first shape in the axis order of `format`."""
     check_rank(format, shape)
     return tuple(shape[axis] for axis in PERMUTED.get(format, range(len(shape))))
 
 
-def channels_first_axes(format: Format, shape: tuple[int, ...]) -> list[int]:
+def channels_first_axes(format: Format, shape: Shape) -> list[int]:
     """Return the transposition that takes a shape in `format` to channels first."""
     check_rank(format, shape)
     order = PERMUTED.get(format, range(len(shape)))
     return [order.index(axis) for axis in range(len(shape))]
 
 
-def channels_first_shape(format: Format, shape: tuple[int, ...]) -> tuple[int, ...]:
+def channels_first_shape(format: Format, shape: Shape) -> Shape:
     return tuple(shape[axis] for axis in channels_first_axes(format, shape))
 
 

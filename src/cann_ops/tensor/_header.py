@@ -1,4 +1,4 @@
-"""All that a tensor is apart from its data, and the ways to arrive at it."""
+"""A tensor's metadata, and how it is derived from an array or from the arguments of Tensor."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from cann_ops._core import Array, Shape
 from ._blocked import MATRICES, WEIGHTS, is_storage_of
 from ._formats import BLOCKED, PERMUTED, Format, channels_first_shape
 from ._types import DataType, data_type, numpy_dtype
-from ._views import as_bytes, reach, row_major, strided_view
+from ._views import as_bytes, offset_bounds, row_major, strided_view
 
 
 class Header(NamedTuple):
@@ -26,7 +26,7 @@ class Header(NamedTuple):
 
 
 def header_of(array: Array, format: Format) -> Header:
-    """Describe an array. Its storage is the stretch of memory that it spans."""
+    """Describe an array. Its storage is the range of memory that it spans."""
     dtype = data_type(array.dtype)
     shape = array.shape
     if array.flags.c_contiguous:
@@ -36,7 +36,7 @@ def header_of(array: Array, format: Format) -> Header:
             f"array must have strides of whole {array.itemsize}-byte elements, got {array.strides}"
         )
     strides = tuple(step // array.itemsize for step in array.strides)
-    lowest, highest = reach(shape, strides)
+    lowest, highest = offset_bounds(shape, strides)
     return Header(shape, (highest - lowest + 1,), strides, -lowest, dtype, format, format)
 
 
@@ -48,10 +48,10 @@ def blocked_header(
     return Header(view_shape, storage.shape, strides, 0, dtype, view_format, format, True, groups)
 
 
-def _label_of_view(
+def _infer_view_format(
     shape: Shape, format: Format, storage_shape: Shape | None, stated: Format | None, groups: int
 ) -> Format | None:
-    """The label under which the storage is the blocked form of this shape, if there is one."""
+    """Return the view format for which the storage is the blocked form of `shape`, if any."""
 
     def fits(label: Format) -> bool:
         if label in PERMUTED and (format in MATRICES or len(PERMUTED[label]) != len(shape)):
@@ -59,14 +59,14 @@ def _label_of_view(
         logical = shape if label == format else channels_first_shape(label, shape)
         return is_storage_of(format, logical, storage_shape or (), groups)
 
-    # A weight's storage shape is too plain to tell the order, and so is one that is the view's.
-    guesses = stated is None and format not in WEIGHTS and shape != storage_shape
+    # The axis order cannot be inferred for weights, or if the two shapes are equal.
+    can_infer = stated is None and format not in WEIGHTS and shape != storage_shape
     if stated not in (None, format):
         if stated not in BLOCKED and fits(stated):
             return stated
     elif fits(format):
         return format
-    elif guesses and len(fitting := list(filter(fits, PERMUTED))) == 1:
+    elif can_infer and len(fitting := list(filter(fits, PERMUTED))) == 1:
         return fitting[0]
     elif groups == 1:
         return None
@@ -87,26 +87,16 @@ def borrow(
     view_format: Format | None,
     groups: int,
 ) -> tuple[Header, Array]:
-    """Lay a view over a buffer; return its header and the array that holds its data."""
+    """Create a view of a buffer; return its header and the array that holds its data."""
     memory, element = as_bytes("buffer", buffer), numpy_dtype(dtype)
     dense = offset == 0 and strides == row_major(shape)
     label = None
     if format in BLOCKED or view_format not in (None, format) or groups != 1:
-        label = _label_of_view(shape, format, storage_shape, view_format, groups)
-    converted = label is not None
+        label = _infer_view_format(shape, format, storage_shape, view_format, groups)
+    converted, label = label is not None, format if label is None else label
     if storage_shape is None:
         storage_shape = shape if dense else (memory.size // element.itemsize,)
-    header = Header(
-        shape,
-        storage_shape,
-        strides,
-        offset,
-        dtype,
-        format if label is None else label,
-        format,
-        converted,
-        groups,
-    )
+    header = Header(shape, storage_shape, strides, offset, dtype, label, format, converted, groups)
 
     needed = math.prod(storage_shape) * element.itemsize
     if needed > memory.size:

@@ -9,8 +9,8 @@ from ._types import COMPLEX, FLOATING, INTEGERS, DataType, data_type
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-# Of two types on this ladder the later wins, apart from the pairs in _WIDER_THAN_BOTH.
-_LADDER = (
+# Two of these types promote to the later one, except for the pairs in _WIDER_THAN_BOTH.
+_PROMOTION_ORDER = (
     DataType.BOOL,
     DataType.UINT8,
     DataType.INT8,
@@ -33,7 +33,7 @@ _WIDER_THAN_BOTH = {
     (DataType.DOUBLE, DataType.COMPLEX32): DataType.COMPLEX128,
     (DataType.DOUBLE, DataType.COMPLEX64): DataType.COMPLEX128,
 }
-# CANN defines these in this order only.
+# CANN defines these only with the operands in this order.
 _ONE_WAY = {
     (DataType.UINT16, DataType.COMPLEX64): DataType.COMPLEX64,
     (DataType.UINT32, DataType.COMPLEX64): DataType.COMPLEX64,
@@ -77,9 +77,9 @@ def promote_types(a: int | DTypeLike, b: int | DTypeLike) -> DataType:
     first, second = data_type(a), data_type(b)
     if first == second:
         return first
-    if first not in _LADDER or second not in _LADDER:
+    if first not in _PROMOTION_ORDER or second not in _PROMOTION_ORDER:
         return _ONE_WAY.get((first, second), DataType.UNDEFINED)
-    lower, higher = sorted((first, second), key=_LADDER.index)
+    lower, higher = sorted((first, second), key=_PROMOTION_ORDER.index)
     return _WIDER_THAN_BOTH.get((lower, higher), higher)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cann_ops._core import Array, Shape, check_writable, copy_into, integer
+from cann_ops._core import Array, Shape, check_writable, copy_into, duplicate, integer
 
 from .._foreign.arrays import read_array
 from .._foreign.dlpack import from_producer, to_capsule
@@ -19,12 +19,12 @@ from ._convert import convert
 from ._formats import BLOCKED, Format, check_rank
 from ._header import Header, blocked_header, borrow, header_of
 from ._types import DataType, data_type, numpy_dtype
-from ._views import axes, integers, sizes, strides_for
+from ._views import axes, integers, row_major, sizes, strides_for
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-MAX_RANK = 8  # Of CANN's Transpose, Cat and Stack.
+MAX_RANK = 8  # the limit of CANN's Transpose, Cat and Stack
 
 
 class Tensor:
@@ -114,7 +114,7 @@ class Tensor:
         except BufferError as error:
             raise BufferError(f"source, a {type_name(source)}, is not readable: {error}") from error
         if isinstance(source, np.ndarray | Tensor):
-            array = np.asarray(source)  # A capsule would hide that the memory is a file's.
+            array = np.asarray(source)  # A capsule would hide that this is a memory-mapped file.
         return Tensor.from_numpy(array, format)
 
     @staticmethod
@@ -128,7 +128,7 @@ class Tensor:
         if given.ndim != 0:
             raise TypeError(f"value must be one number, got shape {given.shape}")
         element = Tensor.from_numpy(given).cast(dtype).numpy()
-        return Tensor.from_numpy(_copy(np.broadcast_to(element, sizes("shape", shape))))
+        return Tensor.from_numpy(duplicate(np.broadcast_to(element, sizes("shape", shape))))
 
     @property
     def view_shape(self) -> Shape:
@@ -147,7 +147,7 @@ class Tensor:
 
     @property
     def offset(self) -> int:
-        """The place of the view's first element in the storage, in elements."""
+        """The index of the view's first element in the storage, in elements."""
         return self._header.offset
 
     @property
@@ -178,13 +178,13 @@ class Tensor:
 
     def numpy(self) -> Array:
         """Return the view, or a blocked tensor's storage, as an array that shares its memory."""
-        # A new array object, so that setting its shape or dtype cannot reach this tensor.
+        # A new array object, so that setting its shape or dtype cannot affect this tensor.
         return self._array.view()
 
     def contiguous(self) -> Tensor:
         """Return a row-major tensor: an alias if this is one already, else a copy."""
         array = self.numpy()
-        return self._holding(array if array.flags.c_contiguous else _copy(array))
+        return self._with_array(array if array.flags.c_contiguous else duplicate(array))
 
     def cast(self, dtype: int | DTypeLike) -> Tensor:
         """Return a copy of another type in the same layout, or this tensor for its own type.
@@ -200,7 +200,7 @@ class Tensor:
         source = self.numpy()
         result = np.empty(source.shape, numpy_dtype(target))
         cast_into(result, source)
-        return self._holding(result)
+        return self._with_array(result)
 
     def transpose(self, perm: Sequence[int]) -> Tensor:
         """Return a contiguous ND copy whose axis ``i`` is this tensor's axis ``perm[i]``."""
@@ -210,7 +210,7 @@ class Tensor:
             raise ValueError(f"perm must name each of the {array.ndim} axes once, got {perm}")
         if array.ndim > MAX_RANK:
             raise ValueError(f"transpose takes at most {MAX_RANK} axes, got {array.ndim}")
-        return Tensor.from_numpy(_copy(array.transpose(order)))
+        return Tensor.from_numpy(duplicate(array.transpose(order)))
 
     def reshape(self, shape: Sequence[int]) -> Tensor:
         """View a contiguous, non-empty tensor in `shape`, where one size may be -1.
@@ -230,15 +230,15 @@ class Tensor:
         """View a contiguous tensor without those of `dims` that have size 1; ``[]`` means all."""
         array = self._dense("squeeze")
         listed = axes("dims", dims, array.ndim) or range(array.ndim)
-        return self._holding(array.squeeze(tuple({d for d in listed if array.shape[d] == 1})))
+        return self._with_array(array.squeeze(tuple({d for d in listed if array.shape[d] == 1})))
 
     def unsqueeze(self, dims: Sequence[int]) -> Tensor:
-        """View a contiguous tensor with axes of size 1 at the places `dims` of the result."""
+        """View a contiguous tensor with axes of size 1 at the positions `dims` of the result."""
         array, given = self._dense("unsqueeze"), integers("dims", dims)
         added = axes("dims", given, array.ndim + len(given))
         if len(set(added)) != len(added):
             raise ValueError(f"dims must name each new axis once, got {given}")
-        return self._holding(np.expand_dims(array, added)) if added else self
+        return self._with_array(np.expand_dims(array, added)) if added else self
 
     def reformat(self, format: int) -> Tensor:
         """Return an alias with another label, which must fit the rank. No data moves."""
@@ -317,7 +317,7 @@ class Tensor:
     def __repr__(self) -> str:
         text = f"view_shape={self.view_shape}, dtype={self.dtype.name}"
         text += f", format={self.view_format.name}"
-        if self.strides != strides_for(self.view_shape, None):
+        if self.strides != row_major(self.view_shape):
             text += f", strides={self.strides}"
         if self.offset:
             text += f", offset={self.offset}"
@@ -329,8 +329,8 @@ class Tensor:
             text += f", groups={self.groups}"
         return f"Tensor({text})"
 
-    def _holding(self, array: Array) -> Tensor:
-        """Return a tensor with this one's labels over `array`, which stands for `numpy()`."""
+    def _with_array(self, array: Array) -> Tensor:
+        """Return a tensor with this one's formats, whose `numpy()` is `array`."""
         if not self._header.converted:
             return Tensor.from_numpy(array, self.view_format)
         header = blocked_header(
@@ -362,14 +362,8 @@ def _assemble(header: Header, array: Array) -> Tensor:
     return tensor
 
 
-def _copy(array: Array) -> Array:
-    result = np.empty(array.shape, array.dtype)
-    copy_into(result, array)
-    return result
-
-
 def _restore(version: int, *fields: Any) -> Tensor:
-    """Open a pickle. Every version ever written must stay readable here."""
+    """Load a pickle. Every version ever written must stay readable here."""
     if version not in (1, 2):
         raise ValueError(f"this Tensor's pickle has version {version}; it needs a newer cann_ops")
     data, view_shape, blocked_shape, dtype, view_format, storage_format = fields[:6]
@@ -382,5 +376,5 @@ def _restore(version: int, *fields: Any) -> Tensor:
     return _assemble(header, array)
 
 
-# Pickles record this name, so it is the package's and survives any move of this file.
+# Pickles record the module, so use the public one, which stays valid if this file moves.
 _restore.__module__ = "cann_ops.tensor"

@@ -70,7 +70,7 @@ _NUMPY_DTYPES: dict[DataType, np.dtype[Any]] = {
     DataType.COMPLEX64: np.dtype(np.complex64),
     DataType.COMPLEX128: np.dtype(np.complex128),
 }
-# Held by name, because ml_dtypes is slow to import.
+# These are listed by name, because ml_dtypes is slow to import.
 _ML_DTYPES = {
     DataType.BF16: "bfloat16",
     DataType.FLOAT8_E5M2: "float8_e5m2",

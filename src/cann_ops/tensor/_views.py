@@ -1,9 +1,7 @@
-"""Shapes, strides and borrowed memory: what a strided view needs, and whether it fits."""
-
-from __future__ import annotations
+"""Parsing shapes and strides, and making bounds-checked views of borrowed memory."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +10,11 @@ from cann_ops._core import Array, Shape, integer
 from .._foreign.masks import refuse_masked
 from .._foreign.messages import conversion, wrong_type
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
 _MAX_AXES = 64  # NumPy's limit.
 
 
 def integers(name: str, values: Any) -> Shape:
-    """Return a sequence with one entry an axis as Python integers."""
+    """Return a sequence that has one entry for each axis, as Python integers."""
     try:
         if len(values) > _MAX_AXES:
             raise ValueError(f"{name} must have at most {_MAX_AXES} entries, got {len(values)}")
@@ -37,7 +32,7 @@ def sizes(name: str, values: Any) -> Shape:
 
 
 def axes(name: str, values: Any, rank: int) -> Shape:
-    """Return axis numbers counted from the front."""
+    """Return axis numbers, with negative ones normalised."""
     given = integers(name, values)
     if not all(-rank <= axis < rank for axis in given):
         raise ValueError(f"{name} must be from {-rank} to {rank - 1}, got {given}")
@@ -59,16 +54,16 @@ def strides_for(shape: Shape, strides: Any) -> Shape:
     return steps
 
 
-def reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+def offset_bounds(shape: Shape, strides: Shape) -> tuple[int, int]:
     """Return the lowest and highest element of a non-empty view, counted from its first."""
     spans = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
 
 
-def as_bytes(name: str, buffer: Any) -> NDArray[np.uint8]:
+def as_bytes(name: str, buffer: Any) -> Array:
     """View a C-contiguous buffer as bytes."""
     try:
-        # An array goes round the buffer protocol, which has no code for bfloat16.
+        # An ndarray bypasses the buffer protocol, which has no format for bfloat16.
         array = np.asarray(buffer if isinstance(buffer, np.ndarray) else memoryview(buffer))
     except TypeError:
         advice = (
@@ -87,19 +82,19 @@ def as_bytes(name: str, buffer: Any) -> NDArray[np.uint8]:
 
 
 def strided_view(
-    storage: NDArray[np.uint8], dtype: np.dtype[Any], shape: Shape, strides: Shape, offset: int
+    storage: Array, dtype: np.dtype[Any], shape: Shape, strides: Shape, offset: int
 ) -> Array:
-    """View `storage`, refusing to leave it. Strides and offset count elements."""
+    """View `storage`, with a bounds check. Strides and offset count elements."""
     if 0 in shape:
         return np.ndarray(shape, dtype, storage)
-    lowest, highest = reach(shape, strides)
+    lowest, highest = offset_bounds(shape, strides)
     count = storage.size // dtype.itemsize
     if offset + lowest < 0 or offset + highest >= count:
         raise ValueError(
             f"a view of shape {shape} with strides {strides} and offset {offset} must stay inside "
             f"its {count} elements, but runs from {offset + lowest} to {offset + highest}"
         )
-    # The stride of an axis of one element is never taken, and need not fit in 64 bits.
+    # The stride of an axis of one element is never used, and need not fit in 64 bits.
     steps = [
         stride * dtype.itemsize if size > 1 else dtype.itemsize
         for size, stride in zip(shape, strides, strict=True)
