@@ -35,16 +35,21 @@ class Source(NamedTuple):
 class Window(NamedTuple):
     """A sliding window along one axis. See conv/windows.pxd."""
 
-    length: int
+    length: int  # of the input
     outputs: int
     taps: int
     stride: int
-    pad: int
     dilation: int
+    pad_before: int  # A negative pad crops.
+    pad_after: int
+
+    @property
+    def padded_length(self) -> int:
+        return self.pad_before + self.length + self.pad_after
 
 
-class Taps(NamedTuple):
-    """Where a deformable convolution reads. See conv/layer.pxd."""
+class DeformParams(NamedTuple):
+    """The geometry, offsets and mask of a deformable convolution. See conv/layer.pxd."""
 
     down: Window
     across: Window
@@ -55,19 +60,19 @@ class Taps(NamedTuple):
     double_positions: bool
 
 
-class Level(NamedTuple):
-    """One image among the pixels of deformable attention."""
+class FeatureLevel(NamedTuple):
+    """One of the multi-scale feature maps that deformable attention samples."""
 
     height: int
     width: int
-    start: int  # pixel
-    points: int  # of each query and head
+    start: int  # the index of its first pixel in value
+    points: int  # sampled for each query and head
 
 
-class Attending(NamedTuple):
-    """Where deformable attention reads. See kernels/attention.pyx."""
+class AttentionParams(NamedTuple):
+    """The sampling locations and weights of deformable attention. See kernels/attention.pyx."""
 
-    levels: tuple[Level, ...]
+    levels: tuple[FeatureLevel, ...]
     locations: Array  # [B, Q, heads, 2 * K], for K points on all levels together
     weights: Array  # [B, Q, heads, K]
     double_positions: bool

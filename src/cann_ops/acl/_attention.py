@@ -1,12 +1,12 @@
 """aclnnMultiScaleDeformableAttnFunction and aclnnMultiScaleDeformableAttentionGrad."""
 
-from cann_ops._core.contracts import Level
+from cann_ops._core.contracts import FeatureLevel
 from cann_ops.ops.deform import _attention, _attention_backward, _attention_plan
 from cann_ops.ops.deform._attention_plan import Plan
 from cann_ops.tensor import DataType, Tensor
 from cann_ops.tensor._types import numpy_dtype
 
-from ._allocations import Bytes
+from ._device import Bytes
 from ._executor import phase_1, phase_2
 from ._jobs import NOTHING_TO_DO, Arrays, Job
 from ._rules import NPU_FLOATS, Tensors, check_one_type, check_shape, check_type, is_empty, operands
@@ -87,7 +87,7 @@ def aclnnMultiScaleDeformableAttentionGradGetWorkspaceSize(
 ) -> Job:
     """Plan `cann_ops.deform_attention_backward`; return the workspace size, executor and status.
 
-    The floats' types may differ, and Q is any number under 500000.
+    The float tensors may differ in type, and Q is any number under 500000.
 
     Parameters
     ----------
@@ -135,7 +135,7 @@ aclnnMultiScaleDeformableAttentionGrad = phase_2("aclnnMultiScaleDeformableAtten
 
 
 def _plan(inputs: Tensors) -> Plan:
-    """Make the checks that the two operators share."""
+    """Check what the forward and backward operators have in common."""
     for name in _INDICES:
         check_type(name, inputs[name], [DataType.INT32, DataType.INT64])
     value, location, attn_weight = (inputs[name] for name in _PRIMALS)
@@ -163,6 +163,6 @@ def _plan(inputs: Tensors) -> Plan:
     return plan
 
 
-def _levels(plan: Plan, arrays: Arrays) -> tuple[Level, ...]:
+def _levels(plan: Plan, arrays: Arrays) -> tuple[FeatureLevel, ...]:
     sizes = _attention_plan.read_sizes(arrays["spatial_shape"])
     return _attention_plan.levels_of(plan, sizes, tuple(arrays["level_start_index"].tolist()))

@@ -13,7 +13,7 @@ from cann_ops.tensor._types import numpy_dtype
 from cann_ops.tensor._views import integers
 
 from . import _constants as c
-from ._allocations import Bytes
+from ._device import Bytes
 from ._executor import phase_1, phase_2
 from ._jobs import NOTHING_TO_DO, Arrays, Job
 from ._rules import (
@@ -129,7 +129,7 @@ def aclnnDeformableConv2dGradV2GetWorkspaceSize(
     grad_x, grad_weight : Tensor
         Shaped like `x` and `weight`.
     grad_bias, grad_mask : Tensor or None
-        Shaped like `bias` and `mask`. Each is ignored if its primal is.
+        Shaped like `bias` and `mask`. Each is ignored if that input is.
     grad_offset : Tensor, [N, Ho, Wo, 2, G * kh, kw]
         Every dy, then every dx, unlike `offset`. The axes after the third may be merged or split.
     """
@@ -153,18 +153,18 @@ def aclnnDeformableConv2dGradV2GetWorkspaceSize(
             check_shape(
                 name, gradient, (*planar[:4], planar[4] // plan.across.taps, plan.across.taps)
             )
-    ours = scratch_bytes(offset.view_shape, plan.dtype)
+    staging = scratch_bytes(offset.view_shape, plan.dtype)
 
     def run(arrays: Arrays, workspace: Bytes) -> None:
-        pairs = Scratch(workspace[:ours]).take(offset.view_shape, plan.dtype)
+        pairs = Scratch(workspace[:staging]).take(offset.view_shape, plan.dtype)
         gradients = {name.removeprefix("grad_"): arrays[name] for name in outputs}
         sources = arrays["grad_y"], arrays["x"], arrays["offset"], arrays["weight"]
         gradients["offset"] = pairs
-        _conv2d_backward.run(plan, *sources, arrays.get("mask"), gradients, workspace[ours:])
+        _conv2d_backward.run(plan, *sources, arrays.get("mask"), gradients, workspace[staging:])
         by_axis = arrays["grad_offset"].reshape(planar).swapaxes(3, 4)
         copy_into(by_axis, pairs.reshape(by_axis.shape))
 
-    return Job(inputs, outputs, ours + _conv2d_backward.workspace_for(plan), run)
+    return Job(inputs, outputs, staging + _conv2d_backward.plan_backward(plan).workspace, run)
 
 
 aclnnDeformableConv2dV2 = phase_2("aclnnDeformableConv2dV2")
@@ -186,7 +186,7 @@ def _plan(tensors: Tensors, window: dict[str, Any], groups: int, offset_groups: 
     check_one_type(tensors, [DataType.FLOAT, DataType.FLOAT16])
     check_formats(tensors, [Format.ND])
     shapes = {name: tensor.view_shape for name, tensor in tensors.items()}
-    kernel, strides, pads, dilations = _geometry(window)
+    kernel, stride, padding, dilation = _geometry(window)
     groups, offset_groups = integer("groups", groups), integer("deformable_groups", offset_groups)
     with failing_with(c.ACLNN_ERR_INNER_TILING_ERROR):
         plan = _conv2d_plan.plan(
@@ -196,10 +196,10 @@ def _plan(tensors: Tensors, window: dict[str, Any], groups: int, offset_groups: 
             shapes["weight"],
             shapes.get("bias"),
             shapes.get("mask"),
-            strides,
-            pads,
-            dilations,
-            True,
+            stride,
+            padding,
+            dilation,
+            channels_last=True,
         )
         _check_agrees("kernel_size", kernel, shapes["weight"][1:3])
         _check_agrees("groups", groups, plan.groups)
@@ -208,7 +208,7 @@ def _plan(tensors: Tensors, window: dict[str, Any], groups: int, offset_groups: 
 
 
 def _geometry(window: dict[str, Any]) -> list[tuple[int, int]]:
-    """What is no integer is a bad parameter, but a wrong count is the tiling's to refuse."""
+    """As in CANN, a non-integer is a parameter error, but a wrong length is a tiling error."""
     arrays = {name: integers(name, values) for name, values in window.items()}
     with failing_with(c.ACLNN_ERR_INNER_TILING_ERROR):
         return pairs(arrays)

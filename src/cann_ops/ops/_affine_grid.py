@@ -13,7 +13,7 @@ from .._inputs.arguments import DType
 from ._memory import Scratch, deliver, stand_in
 
 Centres = Callable[[int, bool], Array]
-_PADDING = 16  # numbers after x, so that the kernel reads it in whole vectors
+_PADDING = 16  # zeros after the x coordinates, so that the kernel can read whole vectors
 
 
 class Plan(NamedTuple):
@@ -45,7 +45,7 @@ def plan(theta_shape: Shape, theta_dtype: DType, size: Shape, align_corners: boo
 
 
 def _centres(length: int, align_corners: bool) -> Array:
-    """Pixels' centres, between -1 and 1. A lone pixel is at 0."""
+    """The pixel centres, normalised to [-1, 1]. The centre of a single pixel is 0."""
     return np.arange(1 - length, length, 2) / max(length - align_corners, 1)
 
 
@@ -56,16 +56,16 @@ def _axes(plan: Plan, centres: Centres = _centres) -> tuple[Array, Array, Array]
 
 
 def run(
-    plan: Plan, theta: Array, out: Array, centres: Centres = _centres, fuses: bool = True
+    plan: Plan, theta: Array, out: Array, centres: Centres = _centres, fused: bool = True
 ) -> None:
-    """The last two arguments are for a caller that needs another implementation's roundings."""
+    """`centres` and `fused` (multiply-add) let a caller reproduce another library's rounding."""
     batch, dims, _ = theta.shape
     matrices = np.zeros((batch, dims, 4), args.computed_type(plan.dtype))
     matrices[..., :dims], matrices[..., 3] = theta[..., :dims], theta[..., dims]
     target = stand_in(out, usable=out.flags.c_contiguous)
     threads = threads_for(plan.nanoseconds)
     axes = _axes(plan, centres)
-    kernels.affine_grid.fill(matrices, axes, target.reshape(plan.volume), fuses, threads)
+    kernels.affine_grid.fill(matrices, axes, target.reshape(plan.volume), fused, threads)
     deliver(out, target)
 
 
@@ -73,8 +73,8 @@ def run_backward(plan: Plan, grad_output: Array, grad_theta: Array) -> None:
     args.check_shape("grad_output", grad_output.shape, plan.shape, " like the grid")
     if not (grad_output.flags.c_contiguous and grad_output.dtype == plan.dtype):
         grad_output = Scratch().copy(grad_output, plan.dtype)
-    threads = threads_for(plan.nanoseconds)
-    pieces = kernels.affine_grid.moments(grad_output.reshape(plan.volume), _axes(plan), threads)
+    grid, threads = grad_output.reshape(plan.volume), threads_for(plan.nanoseconds)
+    partials = kernels.affine_grid.partial_gradients(grid, _axes(plan), threads)
     with np.errstate(all="ignore"):
-        sums = pieces.sum(axis=1, dtype=np.float64)
+        sums = partials.sum(axis=1, dtype=np.float64)
         copy_into(grad_theta, sums if plan.shape[-1] == 3 else sums[..., (0, 1, 3)])

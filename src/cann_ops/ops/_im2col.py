@@ -40,9 +40,9 @@ def split_columns(columns: Array, down: Window, across: Window) -> Array:
 def run(plan: Plan, x: Array, out: Array, is_new: bool = False) -> None:
     if not out.size:
         return
-    # With neither rows nor channels consecutive, every tap would read x an element at a time.
-    row_apart = x.strides[-1] != x.itemsize and x.shape[-1] > 1
-    if row_apart and x.strides[-3] != x.itemsize and out.size >= 2 * x.size:
+    # If neither rows nor channels are contiguous, every tap would gather single elements.
+    strided_rows = x.strides[-1] != x.itemsize and x.shape[-1] > 1
+    if strided_rows and x.strides[-3] != x.itemsize and out.size >= 2 * x.size:
         x = Scratch().copy(x, plan.dtype)
     x = native(x)
     target = stand_in(out, x, usable=out.strides[-1] == out.itemsize)

@@ -24,7 +24,7 @@ class Plan(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _plan_from_first(first: Shape, dtype: DType, axis: int, new_axis: bool, length: int) -> Plan:
-    """The plan for arrays that fit the first, and together are `length` long on the axis."""
+    """Plan from the first array's shape and the total `length` along the axis."""
     dtype = args.number_type("arrays", dtype)
     rank = len(first) + new_axis
     if not rank:
@@ -55,17 +55,17 @@ def run(plan: Plan, arrays: Sequence[Array], out: Array, is_new: bool = False) -
     if not out.size:
         return
     if out.flags.fnc and all(array.ndim == out.ndim for array in arrays):
-        mirrored = plan._replace(shape=plan.shape[::-1], axis=out.ndim - 1 - plan.axis)
-        return run(mirrored, [array.T for array in arrays], out.T, is_new)
+        transposed = plan._replace(shape=plan.shape[::-1], axis=out.ndim - 1 - plan.axis)
+        return run(transposed, [array.T for array in arrays], out.T, is_new)
     target = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
-    members, meets = tuple(arrays), meets_any
-    if not is_new and meets(target, members):
-        members = tuple(duplicate(a) if meets(target, (a,)) else a for a in members)
+    members, overlaps = tuple(arrays), meets_any
+    if not is_new and overlaps(target, members):
+        members = tuple(duplicate(a) if overlaps(target, (a,)) else a for a in members)
     size = out.nbytes
-    left = kernels.pack.pack(
+    deferred = kernels.pack.pack(
         members, target, plan.axis, streams(size, out, is_new), threads_for(size / 8)
     )
-    for array, start in left:
+    for array, start in deferred:
         matrix = target.reshape(*plan.shape[: plan.axis], -1)
         strip = matrix[..., start : start + math.prod(array.shape[plan.axis :])]
         copy_into(strip.reshape(array.shape), array)
@@ -82,7 +82,7 @@ def _common_type(arrays: tuple[Array, ...]) -> DType:
 
 
 def _read(given: tuple[Input, ...]) -> tuple[Array, ...]:
-    """Only an argument that is no plain array pays for having a name."""
+    """Convert the members that are not ndarrays. Names are costly, so only those get one."""
     others = {i: value for i, value in enumerate(given) if type(value) is not np.ndarray}
     members, tensors = list(given), {}
     for index, value in others.items():
@@ -131,15 +131,15 @@ def pack(
         raise ValueError("arrays must hold at least one array, got none")
     axis, new_axis = args.integer("axis", axis), args.flag("new_axis", new_axis)
 
-    # Plain arrays, which may be thousands, are looked over in compiled code.
-    summarize, axis_fits = kernels.pack.summarize, abs(axis) < sys.maxsize
-    length = summarize(given, axis, new_axis, True) if axis_fits else None
+    # Plain arrays, which may be thousands, are checked in compiled code.
+    total_length, axis_fits = kernels.pack.total_length, abs(axis) < sys.maxsize
+    length = total_length(given, axis, new_axis, True) if axis_fits else None
     if length is not None:
         members, dtype = given, given[0].dtype
     else:
         members = _read(given)
         dtype = _common_type(members)
-        length = summarize(members, axis, new_axis, False) if axis_fits else None
+        length = total_length(members, axis, new_axis, False) if axis_fits else None
     if length is not None:
         planned = _plan_from_first(members[0].shape, dtype, axis, new_axis, length)
     else:

@@ -3,7 +3,7 @@
 from .._core.contracts import Shape, Window
 from .._inputs.arguments import Padding, Pair
 
-# Keeps every position exact in a double, and every product of two far from wrapping round.
+# This bound keeps every position exact in a double, and far from overflowing an int64.
 _LIMIT = 2**48
 
 
@@ -24,6 +24,12 @@ def check_geometry(stride: Pair, padding: Padding, dilation: Pair, crops: bool =
     _check_range("dilation", dilation, 1)
 
 
+def sliding_window(length: int, taps: int, stride: int, dilation: int, pads: Pair) -> Window:
+    """Nothing is checked: if the kernel does not fit, the number of outputs is 0 or less."""
+    outputs = (length + sum(pads) - (taps - 1) * dilation - 1) // stride + 1
+    return Window(length, outputs, taps, stride, dilation, *pads)
+
+
 def windows(
     image: Shape,
     kernel: Shape,
@@ -33,29 +39,17 @@ def windows(
     names: tuple[str, str],
     crops: bool = False,
 ) -> tuple[Window, Window]:
-    """Check the geometry. The names are those of the arguments that gave the image and kernel."""
+    """Check and return both axes' windows. Errors call the image and the kernel by `names`."""
     image_name, kernel_name = names
     if min(image) < 1:
         raise ValueError(f"{image_name} must have a height and width of at least 1, got {image}")
     _check_range(kernel_name, kernel, 1)
     check_geometry(stride, padding, dilation, crops)
-    sides = _sides(padding)
-    padded = tuple(size + sum(pads) for size, pads in zip(image, sides, strict=True))
-    spans = tuple((taps - 1) * gap + 1 for taps, gap in zip(kernel, dilation, strict=True))
-    if spans[0] > padded[0] or spans[1] > padded[1]:
+    down, across = map(sliding_window, image, kernel, stride, dilation, _sides(padding))
+    if min(down.outputs, across.outputs) < 1:
+        spans = tuple((axis.taps - 1) * axis.dilation + 1 for axis in (down, across))
         raise ValueError(
             f"the window of {kernel_name} {kernel} with dilation {dilation} spans {spans}, "
-            f"but must fit in the padded image, {padded}"
+            f"but must fit in the padded image, {down.padded_length, across.padded_length}"
         )
-    down, across = (
-        Window(
-            image[a],
-            (padded[a] - spans[a]) // stride[a] + 1,
-            kernel[a],
-            stride[a],
-            sides[a][0],
-            dilation[a],
-        )
-        for a in (0, 1)
-    )
     return down, across

@@ -1,10 +1,10 @@
-# The arithmetic of deformable attention. Lanes are channels.
+# The inner loops of deformable attention, vectorised over channels.
 #
-# Each query has a row of channels, of which a few vectors stay in registers through all its points:
+# Each query has a row of channels. A few vectors of it stay in registers through all its points:
 #
-#     BLEND     row += share * pixel                   the result
-#     DOT       dots[point, corner] += row . pixel     toward the points' gradients
-#     SCATTER   pixel += share * row                   the values' gradient
+#     BLEND     row += coefficient * pixel             the forward result
+#     DOT       dots[point, corner] += row . pixel     for the gradients of locations and weights
+#     SCATTER   pixel += coefficient * row             the gradient of value
 
 from libc.stdint cimport int64_t
 
@@ -16,10 +16,10 @@ from simd.vectors cimport (
     store_real, store_some
 )
 
-cdef enum Step:
+cdef enum Op:
     BLEND, DOT, SCATTER
 
-cdef struct Upcoming:
+cdef struct PrefetchRows:
     # An array's rows for the queries of the next tile.
     const char* data
     int64_t pitch
@@ -28,59 +28,60 @@ cdef struct Upcoming:
 cdef struct Queries:
     const Points* points
     int64_t count
-    int64_t points_each
+    int64_t query_points
     int64_t channels
-    char* rows  # in the type of the computation, and padded with zeros to whole vectors
+    char* rows  # in the compute type, padded with zeros to whole vectors
     int64_t pitch
     char* dots
-    Upcoming upcoming[3]
+    PrefetchRows prefetched[3]
 
 
-cdef inline inexact* corner_of(
-    const Points* points, int corner, int64_t point, const inexact* kind
+cdef inline inexact* corner_address(
+    const Points* points, int corner, int64_t point, const inexact* precision
 ) noexcept nogil:
     return (<inexact**>&points.address[corner])[point]
 
 
-cdef inline void visit_points(
-    const Queries* queries, Range run, char* row, int64_t first, const inexact* kind,
-    const Step step, const int vectors, const bint partial
+cdef inline void apply_to_points(
+    const Queries* queries, Range span, char* row, int64_t first, const inexact* precision,
+    const Op op, const int vectors, const bint partial
 ) noexcept nogil:
-    """One query's points, for these vectors from channel `first` on, or for the last channels."""
+    """Process one query's points on `vectors` vectors from channel `first`, or on the tail."""
     cdef const Points* points = queries.points
     cdef Real[inexact]* dots = <Real[inexact]*>queries.dots
     cdef Real[inexact]* channels = <Real[inexact]*>row + first
-    cdef int64_t width = lanes(kind), count = queries.channels - first if partial else width, point
-    cdef Vec[inexact] held[4]
-    cdef Vec[inexact] lower[4]  # the lower corners' sums, apart so that fewer wait on one another
+    cdef int64_t width = lanes(precision), count = queries.channels - first if partial else width
+    cdef Vec[inexact] current[4]
+    cdef Vec[inexact] lower[4]  # separate sums of the lower corners, to shorten the FMA chain
     cdef Vec[inexact] dot[4]
-    cdef Vec[inexact] share, value
+    cdef Vec[inexact] coefficient, value
     cdef inexact* pixel
+    cdef int64_t point
     cdef int corner, v
     for v in range(vectors):
-        held[v], lower[v] = load_real(channels + v * width), Vec[inexact](0)
-    for point in range(run.start, run.stop):
+        current[v], lower[v] = load_real(channels + v * width), Vec[inexact](0)
+    for point in range(span.start, span.stop):
         for corner in range(4):
-            pixel = corner_of(points, corner, point, kind) + first
-            share = broadcast(<const Real[inexact]*>&points.share[corner] + point)
+            pixel = corner_address(points, corner, point, precision) + first
+            coefficient = broadcast(<const Real[inexact]*>&points.coefficient[corner] + point)
             for v in range(vectors):
                 value = load_some(pixel, count) if partial else load(pixel + v * width)
-                if step == SCATTER:
-                    store_some(pixel + v * width, fma(share, held[v], value), count)
-                elif step == DOT:
-                    dot[corner] = fma(held[v], value, dot[corner]) if v else held[v] * value
+                if op == SCATTER:
+                    store_some(pixel + v * width, fma(coefficient, current[v], value), count)
+                elif op == DOT:
+                    dot[corner] = fma(current[v], value, dot[corner]) if v else current[v] * value
                 elif corner < 2:
-                    held[v] = fma(share, value, held[v])
+                    current[v] = fma(coefficient, value, current[v])
                 else:
-                    lower[v] = fma(share, value, lower[v])
-        if step == DOT:
+                    lower[v] = fma(coefficient, value, lower[v])
+        if op == DOT:
             add_lanes_of_four(dots + 4 * point, dot)
-    if step == BLEND:
+    if op == BLEND:
         for v in range(vectors):
-            store_real(channels + v * width, held[v] + lower[v])
+            store_real(channels + v * width, current[v] + lower[v])
 
 
-cdef inline void fetch_row(const Upcoming* rows, int64_t query) noexcept nogil:
+cdef inline void prefetch_row(const PrefetchRows* rows, int64_t query) noexcept nogil:
     cdef int64_t at = query * rows.pitch, last = at + rows.nbytes - 1
     while at < last:
         prefetch(rows.data, at)
@@ -88,37 +89,37 @@ cdef inline void fetch_row(const Upcoming* rows, int64_t query) noexcept nogil:
     prefetch(rows.data, last)
 
 
-cdef inline void visit_queries(
-    const Queries* queries, const inexact* kind, const Step step
+cdef inline void apply_to_queries(
+    const Queries* queries, const inexact* precision, const Op op
 ) noexcept nogil:
-    cdef int64_t width = lanes(kind), channels = queries.channels, query, first
-    cdef Range run
+    cdef int64_t width = lanes(precision), channels = queries.channels, query, first
+    cdef Range span
     cdef char* row
     cdef int i
     for query in range(queries.count):
-        # One head's rows lie too far apart for the CPU to fetch them of its own accord.
+        # One head's rows are too far apart for the hardware prefetcher.
         for i in range(3):
-            fetch_row(&queries.upcoming[i], query)
-        run = Range(query * queries.points_each, (query + 1) * queries.points_each)
+            prefetch_row(&queries.prefetched[i], query)
+        span = Range(query * queries.query_points, (query + 1) * queries.query_points)
         row, first = queries.rows + query * queries.pitch, 0
         while first + 4 * width <= channels:
-            visit_points(queries, run, row, first, kind, step, 4, False)
+            apply_to_points(queries, span, row, first, precision, op, 4, False)
             first += 4 * width
         if first + 2 * width <= channels:
-            visit_points(queries, run, row, first, kind, step, 2, False)
+            apply_to_points(queries, span, row, first, precision, op, 2, False)
             first += 2 * width
         if first + width <= channels:
-            visit_points(queries, run, row, first, kind, step, 1, False)
+            apply_to_points(queries, span, row, first, precision, op, 1, False)
             first += width
         if first < channels:
-            visit_points(queries, run, row, first, kind, step, 1, True)
+            apply_to_points(queries, span, row, first, precision, op, 1, True)
 
 
-cdef inline void take_step(const Queries* queries, const inexact* kind, Step step) noexcept nogil:
-    """`kind` only names the type of the pixels. Those of a scatter are floats or doubles."""
-    if step == BLEND:
-        visit_queries(queries, kind, BLEND)
-    elif step == DOT:
-        visit_queries(queries, kind, DOT)
+cdef inline void apply_op(const Queries* queries, const inexact* precision, Op op) noexcept nogil:
+    """`precision` only selects the pixel type. SCATTER is compiled for float and double only."""
+    if op == BLEND:
+        apply_to_queries(queries, precision, BLEND)
+    elif op == DOT:
+        apply_to_queries(queries, precision, DOT)
     elif sizeof(inexact) >= 4:
-        visit_queries(queries, kind, SCATTER)
+        apply_to_queries(queries, precision, SCATTER)

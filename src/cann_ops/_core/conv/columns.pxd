@@ -1,6 +1,6 @@
-# Deformable convolution's bilinear gather, into a panel of [pixel, channel] in the computed type.
+# Deformable convolution's bilinear gather, into a panel of [pixel, channel] in the compute type.
 #
-# Lanes are channels or pixels. Both do the same operations in the same order.
+# It is vectorised over channels or over pixels. Both do the same operations in the same order.
 
 from libc.stdint cimport int64_t
 
@@ -21,7 +21,7 @@ from simd.vectors cimport (
 cdef inline Vec[inexact] sum_corners(
     const Vec[inexact]* values, const Vec[inexact]* weights, const bint nan_safe
 ) noexcept nogil:
-    """Only with care may a dropped corner hold NaN or an infinity."""
+    """With nan_safe, out-of-bounds corners are masked, since 0 times NaN or infinity is NaN."""
     cdef Vec[inexact] zero = Vec[inexact](0), total = zero
     cdef int k
     for k in range(4):
@@ -93,8 +93,8 @@ cdef inline void gather_pixels(
     const Geometry* g, const Stencil* stencil, Products products, const inexact* x,
     int64_t next_band, int64_t channels, Plane samples
 ) noexcept nogil:
-    """Lanes are channels, which are consecutive."""
-    # A band of one vector, or of half, is common, and would spend its time on the loops' tests.
+    """Vectorised over channels, which must be contiguous."""
+    # Bands of one vector or half a vector are common; a constant width removes their loop overhead.
     if channels == lanes(x):
         gather_each_pixel(g, stencil, products, x, next_band, lanes(x), samples)
     elif BYTES > NARROW_BAND and 2 * channels == lanes(x):
@@ -107,7 +107,7 @@ cdef inline void gather_planes(
     const Geometry* g, const Stencil* stencil, Products products, const inexact* x,
     int64_t channel_stride, int64_t channels, Plane samples, const Pairing pairing
 ) noexcept nogil:
-    """Lanes are pixels."""
+    """Vectorised over pixels, one channel at a time."""
     cdef Vec[inexact] values[8]
     cdef Vec[inexact] weights[4]
     cdef int64_t step[4]

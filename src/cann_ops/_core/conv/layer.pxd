@@ -1,11 +1,11 @@
 # Note [Deformable convolution]
 #
-# Input channels are cut into bands that share one weight group and one offset group. One tap of
-# one band, over a tile of output pixels, is a 2-D sampling: the offsets are one more source of
-# positions, and the mask is folded into the weights. Tiles run on across the images of a batch.
+# The input channels are split into bands, each within one weight group and one offset group. One
+# kernel tap of one band, over a tile of output pixels, is a 2-D bilinear sampling: the offsets give
+# the positions, and the mask is multiplied into the weights. A tile may span images of the batch.
 #
-# A band of at least a vector is read from consecutive channels, and lanes are channels. So is one
-# of NARROW_BAND bytes in the forward pass. A narrower one is read in place, and lanes are pixels.
+# With `channel_lanes`, the sampling is vectorised over a band's channels, which are contiguous.
+# Otherwise it is vectorised over pixels. The caller chooses, and packs x and the weights to match.
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
@@ -26,8 +26,8 @@ from sampling.weights.edges cimport edge_named
 from sampling.weights.filters cimport LINEAR, Filter
 from sampling.weights.locate cimport locate
 from sampling.weights.stencil cimport Derivatives, Stencil
-from simd.tuning cimport NARROW_BAND, TILE
-from simd.vectors cimport BYTES, LINE, Vec, bfloat, half, noinline, prefetch, store
+from simd.tuning cimport TILE
+from simd.vectors cimport LINE, Vec, bfloat, half, noinline, prefetch, store
 
 cdef struct Layer:
     Geometry geometry
@@ -36,9 +36,9 @@ cdef struct Layer:
     View x  # [N, bands, H, W, band]
     View offset  # [N, 2 * offset groups * taps, Ho * Wo]
     View mask  # [N, offset groups * taps, Ho * Wo]
-    int64_t itemsize  # of the type that is computed in
+    int64_t itemsize  # of the compute type
     int64_t taps
-    int64_t band
+    int64_t band  # channels
     int64_t bands_per_group
     int64_t bands_per_offset_group
     int64_t group_outputs
@@ -47,26 +47,29 @@ cdef struct Layer:
     bint channel_lanes
     Pairing pairing
 
-cdef struct Pixels:
-    # A tile of output pixels. It opens each worker's scratch memory.
-    Range run  # counted through the batch
-    int64_t n  # the first one's image
+cdef struct PixelTile:
+    # A tile of output pixels, held at the start of each worker's scratch memory.
+    Range pixels  # numbered through the whole batch
+    int64_t n  # the image of the first pixel
     int count
     int64_t image[TILE]  # bytes from x to each pixel's image
     Row origin[2]  # where each pixel's first tap would lie without its offset
-    # The rest is about one tap at a time.
+    # These are overwritten for each kernel tap.
     Positions positions
     Stencil stencil
     Row mask
     Row products[5]
 
+cdef struct Buffer:
+    # The layout of a matrix in each worker's scratch memory, in bytes.
+    int64_t start
+    int64_t stop
+    int64_t row
+    int64_t col
 
-cdef inline bint is_wide(int64_t band, int64_t itemsize, bint forward) noexcept nogil:
-    return band * itemsize >= BYTES or (forward and band * itemsize >= NARROW_BAND)
 
-
-cdef inline int set_layer(Layer* layer, cnp.ndarray x, object taps, bint forward) except -1:
-    """From x and the Taps of contracts.py."""
+cdef inline int set_layer(Layer* layer, cnp.ndarray x, bint channel_lanes, object taps) except -1:
+    """Fill the layer from x and the DeformParams of contracts.py."""
     cdef int64_t groups = taps.groups, outputs = taps.outputs
     layer.down, layer.across = window_of(taps.down), window_of(taps.across)
     layer.x, layer.offset, layer.mask = view_of(x), view_of(taps.offset), view_of(taps.mask)
@@ -80,26 +83,35 @@ cdef inline int set_layer(Layer* layer, cnp.ndarray x, object taps, bint forward
     layer.group_outputs = outputs // groups
     layer.image_pixels = layer.down.outputs * layer.across.outputs
     layer.pixels = layer.x.shape[0] * layer.image_pixels
-    layer.channel_lanes = (is_wide(layer.band, layer.itemsize, forward)
-                           and layer.x.stride[4] == layer.x.itemsize)
+    layer.channel_lanes = channel_lanes
     layer.pairing = pairing_of(&layer.geometry, layer.x.itemsize)
+    assert not channel_lanes or layer.x.stride[4] == layer.x.itemsize
     assert layer.x.rank == 5 and layer.offset.shape[2] == layer.image_pixels
     assert layer.mask.data == NULL or 2 * layer.mask.shape[1] == layer.offset.shape[1]
     return 0
 
 
-cdef inline int64_t odd_lines(int64_t nbytes) noexcept nogil:
-    """A pitch for rows of this many bytes that spreads them over the cache's sets."""
-    return (ceil_div(nbytes, LINE) | 1) * LINE
+cdef inline Buffer buffer_at(
+    const Layer* layer, int64_t start, int64_t rows, int64_t cols, bint row_major
+) noexcept:
+    """The pitch is an odd number of cache lines, which avoids cache set conflicts between rows."""
+    cdef int64_t pitch = (ceil_div((cols if row_major else rows) * layer.itemsize, LINE) | 1) * LINE
+    if row_major:
+        return Buffer(start, start + rows * pitch, pitch, layer.itemsize)
+    return Buffer(start, start + cols * pitch, layer.itemsize, pitch)
+
+
+cdef inline Plane matrix_in(char* scratch, Buffer buffer) noexcept nogil:
+    return plane(scratch + buffer.start, buffer.row, buffer.col)
 
 
 cdef inline void transfer_pixels(
-    const Layer* layer, Range run, bint reading, Plane reals, bint doubles, const View* view,
+    const Layer* layer, Range pixels, bint reading, Plane reals, bint doubles, const View* view,
     int64_t first, int64_t channels
 ) noexcept nogil:
-    """Move channels between a view of [N, channel, pixel] and reals of [channel, pixel]."""
-    cdef int64_t n = run.start // layer.image_pixels, pixel = run.start % layer.image_pixels
-    cdef int64_t left = run.stop - run.start, count
+    """Copy and cast between a view [N, channel, pixel] and the matrix `reals` [channel, pixel]."""
+    cdef int64_t n = pixels.start // layer.image_pixels, pixel = pixels.start % layer.image_pixels
+    cdef int64_t left = pixels.stop - pixels.start, count
     cdef char* start
     while left:
         count = min(left, layer.image_pixels - pixel)
@@ -110,19 +122,19 @@ cdef inline void transfer_pixels(
         n, pixel, left = n + 1, 0, left - count
 
 
-cdef inline void start_pixels(const Layer* layer, Pixels* pixels, Range run) noexcept nogil:
-    cdef int64_t n = run.start // layer.image_pixels, pixel = run.start % layer.image_pixels
+cdef inline void start_tile(const Layer* layer, PixelTile* tile, Range pixels) noexcept nogil:
+    cdef int64_t n = pixels.start // layer.image_pixels, pixel = pixels.start % layer.image_pixels
     cdef int64_t row = pixel // layer.across.outputs, col = pixel % layer.across.outputs
     cdef int i
-    pixels.n, pixels.run, pixels.count = n, run, run.stop - run.start
-    for i in range(pixels.count):
-        pixels.image[i] = n * layer.x.stride[0]
+    tile.n, tile.pixels, tile.count = n, pixels, pixels.stop - pixels.start
+    for i in range(tile.count):
+        tile.image[i] = n * layer.x.stride[0]
         if layer.geometry.double_positions:
-            (<double*>&pixels.origin[0])[i] = input_at(&layer.down, row, 0)
-            (<double*>&pixels.origin[1])[i] = input_at(&layer.across, col, 0)
+            (<double*>&tile.origin[0])[i] = input_at(&layer.down, row, 0)
+            (<double*>&tile.origin[1])[i] = input_at(&layer.across, col, 0)
         else:
-            (<float*>&pixels.origin[0])[i] = input_at(&layer.down, row, 0)
-            (<float*>&pixels.origin[1])[i] = input_at(&layer.across, col, 0)
+            (<float*>&tile.origin[0])[i] = input_at(&layer.down, row, 0)
+            (<float*>&tile.origin[1])[i] = input_at(&layer.across, col, 0)
         col += 1
         if col == layer.across.outputs:
             row, col = row + 1, 0
@@ -130,10 +142,10 @@ cdef inline void start_pixels(const Layer* layer, Pixels* pixels, Range run) noe
                 n, row = n + 1, 0
 
 
-cdef inline void add_places(
+cdef inline void add_origins(
     real* offsets, const Row* origins, int64_t shift, int count
 ) noexcept nogil:
-    """Turn a tap's offsets into its positions."""
+    """Convert a tap's offsets to positions, in place."""
     cdef Vec[real]* positions = <Vec[real]*>offsets
     cdef int i
     store(offsets + count, Vec[real](0))
@@ -141,55 +153,56 @@ cdef inline void add_places(
         positions[i] = (<const Vec[real]*>origins)[i] + Vec[real](shift) + positions[i]
 
 
-cdef inline const char* pixels_in(
-    const Layer* layer, const Pixels* pixels, const View* view, int64_t channel
+cdef inline const char* tile_address(
+    const Layer* layer, const PixelTile* tile, const View* view, int64_t channel
 ) noexcept nogil:
-    return view.data + pixels.n * view.stride[0] + channel * view.stride[1] + (
-        pixels.run.start - pixels.n * layer.image_pixels) * view.stride[2]
+    return view.data + tile.n * view.stride[0] + channel * view.stride[1] + (
+        tile.pixels.start - tile.n * layer.image_pixels) * view.stride[2]
 
 
 cdef inline void locate_tap(
-    const Layer* layer, Pixels* pixels, int64_t band, int64_t tap, Derivatives* derivatives
+    const Layer* layer, PixelTile* tile, int64_t band, int64_t tap, Derivatives* derivatives
 ) noexcept nogil:
-    """Find the tap's stencil, within each pixel's image, and read its mask too."""
+    """Compute the tap's stencil, relative to each pixel's own image, and load its mask."""
     cdef const Geometry* g = &layer.geometry
-    cdef Positions* positions = &pixels.positions
+    cdef Positions* positions = &tile.positions
     cdef int64_t channel = band // layer.bands_per_offset_group * layer.taps + tap
     cdef int64_t shift[2]
     cdef int a
     shift[0] = tap // layer.across.taps * layer.down.dilation
     shift[1] = tap % layer.across.taps * layer.across.dilation
-    transfer_pixels(layer, pixels.run, True, rows_plane(positions.written, g.double_positions),
+    transfer_pixels(layer, tile.pixels, True, rows_plane(positions.written, g.double_positions),
                     g.double_positions, &layer.offset, 2 * channel, 2)
     for a in range(2):
         if g.double_positions:
-            add_places(<double*>&positions.written[a], &pixels.origin[a], shift[a], pixels.count)
+            add_origins(<double*>&positions.written[a], &tile.origin[a], shift[a], tile.count)
         else:
-            add_places(<float*>&positions.written[a], &pixels.origin[a], shift[a], pixels.count)
-        positions.upcoming[a] = pixels_in(layer, pixels, &layer.offset, 2 * channel + 2 + a)
-    positions.count, positions.upcoming_itemsize = pixels.count, layer.offset.itemsize
+            add_origins(<float*>&positions.written[a], &tile.origin[a], shift[a], tile.count)
+        positions.upcoming[a] = tile_address(layer, tile, &layer.offset, 2 * channel + 2 + a)
+    positions.count, positions.upcoming_itemsize = tile.count, layer.offset.itemsize
     use_written(positions, 2)
     if layer.mask.data != NULL:
-        for a in range(pixels.count * layer.mask.itemsize // LINE + 1):
-            prefetch(pixels_in(layer, pixels, &layer.mask, channel + 1), a * LINE)
-    locate(g, positions, &pixels.stencil, derivatives)
+        for a in range(tile.count * layer.mask.itemsize // LINE + 1):
+            prefetch(tile_address(layer, tile, &layer.mask, channel + 1), a * LINE)
+    locate(g, positions, &tile.stencil, derivatives)
     if layer.mask.data != NULL:
-        transfer_pixels(layer, pixels.run, True, rows_plane(&pixels.mask, g.double_weights),
+        transfer_pixels(layer, tile.pixels, True, rows_plane(&tile.mask, g.double_weights),
                         g.double_weights, &layer.mask, channel, 1)
 
 
-cdef inline Products weigh_tap(const Layer* layer, Pixels* pixels) noexcept nogil:
-    cdef const Row* mask = &pixels.mask if layer.mask.data != NULL else <Row*>NULL
-    return weigh(&layer.geometry, &pixels.stencil, mask, pixels.products)
+cdef inline Products corner_weights(const Layer* layer, PixelTile* tile) noexcept nogil:
+    cdef const Row* mask = &tile.mask if layer.mask.data != NULL else <Row*>NULL
+    return weigh(&layer.geometry, &tile.stencil, mask, tile.products)
 
 
-cdef inline const char* band_of(const Layer* layer, Pixels* pixels, int64_t band) noexcept nogil:
-    """The address from which the stencil's offsets lead to the band, in each pixel's image."""
+cdef inline const char* band_origin(const Layer* layer, PixelTile* tile,
+                                    int64_t band) noexcept nogil:
+    """Make the stencil's offsets relative to the tile's first image, and return the band there."""
     cdef int i
-    if pixels.image[0] != pixels.image[pixels.count - 1]:
-        for i in range(pixels.count):
-            pixels.stencil.offset[i] += pixels.image[i] - pixels.image[0]
-    return layer.x.data + pixels.image[0] + band * layer.x.stride[1]
+    if tile.image[0] != tile.image[tile.count - 1]:
+        for i in range(tile.count):
+            tile.stencil.offset[i] += tile.image[i] - tile.image[0]
+    return layer.x.data + tile.image[0] + band * layer.x.stride[1]
 
 
 cdef inline void blend_band(
@@ -206,14 +219,14 @@ cdef inline void blend_band(
 
 
 cdef inline void sample_tap(
-    const Layer* layer, Pixels* pixels, int64_t band, int64_t tap, Range channels, Plane samples
+    const Layer* layer, PixelTile* tile, int64_t band, int64_t tap, Range channels, Plane samples
 ) noexcept nogil:
-    """Write some of a band's channels as [pixel, channel], consecutive along the lanes."""
+    """Sample channels of a band into [pixel, channel], whose vectorised axis is contiguous."""
     cdef int64_t count = channels.stop - channels.start
-    cdef const Stencil* stencil = &pixels.stencil
-    locate_tap(layer, pixels, band, tap, NULL)
-    cdef Products products = weigh_tap(layer, pixels)
-    cdef const char* x = band_of(layer, pixels, band) + channels.start * layer.x.stride[4]
+    cdef const Stencil* stencil = &tile.stencil
+    locate_tap(layer, tile, band, tap, NULL)
+    cdef Products products = corner_weights(layer, tile)
+    cdef const char* x = band_origin(layer, tile, band) + channels.start * layer.x.stride[4]
     if layer.x.kind == FLOAT32:
         noinline(blend_band[float])(layer, stencil, products, <const float*>x, count, samples)
     elif layer.x.kind == FLOAT64:
@@ -222,17 +235,3 @@ cdef inline void sample_tap(
         noinline(blend_band[half])(layer, stencil, products, <const half*>x, count, samples)
     else:
         noinline(blend_band[bfloat])(layer, stencil, products, <const bfloat*>x, count, samples)
-
-
-cdef inline Plane sample_panel(
-    const Layer* layer, char* memory, int64_t pixels, int64_t depth
-) noexcept nogil:
-    """Lay out room for sample_tap. It takes odd_lines(pixels or depth) for each of the other."""
-    if layer.channel_lanes:
-        return plane(memory, odd_lines(depth * layer.itemsize), layer.itemsize)
-    return plane(memory, layer.itemsize, odd_lines(pixels * layer.itemsize))
-
-
-cdef inline int64_t panel_bytes(const Layer* layer, int64_t pixels, int64_t depth) noexcept nogil:
-    cdef Plane panel = sample_panel(layer, NULL, pixels, depth)
-    return pixels * panel.row if layer.channel_lanes else depth * panel.col

@@ -1,4 +1,4 @@
-# A sliding window along one axis: output position o and tap t read o * stride + t * dilation - pad.
+# A sliding window along one axis: tap t of output o reads o * stride + t * dilation - pad_before.
 
 from libc.stdint cimport int64_t
 
@@ -10,13 +10,13 @@ cdef struct Window:
     int64_t outputs
     int64_t taps
     int64_t stride
-    int64_t pad
     int64_t dilation
+    int64_t pad_before
 
 
 cdef inline Window window_of(object w) except *:
-    """From the Window of contracts.py."""
-    return Window(w.length, w.outputs, w.taps, w.stride, w.pad, w.dilation)
+    """Convert the Window of contracts.py. Its pad_after only affects the number of outputs."""
+    return Window(w.length, w.outputs, w.taps, w.stride, w.dilation, w.pad_before)
 
 
 cdef inline bint are_columns(const View* view, const Window* down, const Window* across) noexcept:
@@ -26,7 +26,7 @@ cdef inline bint are_columns(const View* view, const Window* down, const Window*
 
 
 cdef inline int64_t input_at(const Window* w, int64_t output, int64_t tap) noexcept nogil:
-    return output * w.stride + tap * w.dilation - w.pad
+    return output * w.stride + tap * w.dilation - w.pad_before
 
 
 cdef inline int64_t first_output(const Window* w, int64_t tap, int64_t position) noexcept nogil:
@@ -38,8 +38,8 @@ cdef inline int64_t first_output(const Window* w, int64_t tap, int64_t position)
 cdef inline Range outputs_reading(
     const Window* w, int64_t tap, Range inputs, Range outputs
 ) noexcept nogil:
-    """Those of the outputs at which the tap reads one of the inputs."""
-    cdef Range run
-    run.start = bounded(first_output(w, tap, inputs.start), outputs.start, outputs.stop)
-    run.stop = bounded(first_output(w, tap, inputs.stop), run.start, outputs.stop)
-    return run
+    """The part of `outputs` at which the tap reads a position within `inputs`."""
+    cdef Range part
+    part.start = bounded(first_output(w, tap, inputs.start), outputs.start, outputs.stop)
+    part.stop = bounded(first_output(w, tap, inputs.stop), part.start, outputs.stop)
+    return part

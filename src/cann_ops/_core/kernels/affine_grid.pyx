@@ -1,9 +1,9 @@
-"""The grid of an affine map, grid[n, d, h, w] = theta[n] @ (x[w], y[h], z[d], 1), and its gradient.
+"""affine_grid, grid[n, d, h, w] = theta[n] @ (x[w], y[h], z[d], 1), and its gradient.
 
-A row of the grid is taken as flat numbers. Whether a point has two components or three, the lanes'
-components repeat after three vectors, so three vectors hold a column of theta for the whole row.
+A row of the grid is treated as a flat array. With two or three components a point, the pattern of
+components in the lanes repeats every three vectors, so three vectors hold a column of theta.
 
-An item is cut into pieces, of whole rows or of part of one, that do not depend on the thread count.
+Each batch item is split into pieces (whole rows, or part of one) regardless of the thread count.
 """
 
 cimport numpy as cnp
@@ -20,20 +20,20 @@ from simd.vectors cimport (
 )
 
 cdef enum:
-    MOST_ROWS = 128  # of a piece, whose sums take a rounding for each
+    MAX_ROWS = 128  # of a piece; this bounds the rounding error of its sums
 
 cdef struct Grid:
-    Line components[3]  # of the lanes of three vectors
+    Line components[3]  # which component of a point each lane of three vectors holds
     View grid  # [N, D, H, W, dims], dense
-    const char* x  # for each number of a row, and a line of padding
+    const char* x  # for each element of a row, followed by a cache line of padding
     const char* y
     const char* z
     char* matrices  # [N, dims, 4]; for the gradient [N, piece, dims, 4]
-    bint summing
-    bint fuses  # whether products are added before they are rounded
+    bint backward
+    bint fused  # whether to use fused multiply-add
     int64_t dims
     int64_t rows  # of an item
-    int64_t numbers  # of a row
+    int64_t elements  # of a row
     int64_t piece_rows
     int64_t row_pieces
     int64_t item_pieces
@@ -43,38 +43,38 @@ cdef struct Piece:
     int64_t index
     int64_t n
     Range rows
-    Range numbers
+    Range elements
 
 
-cdef inline Vec[inexact] mapped(
-    Vec[inexact] x, Vec[inexact] y, Vec[inexact] z, const Vec[inexact]* columns, const bint fuses
+cdef inline Vec[inexact] transform(
+    Vec[inexact] x, Vec[inexact] y, Vec[inexact] z, const Vec[inexact]* columns, const bint fused
 ) noexcept nogil:
-    """Summed in the order of a matrix product, so that PyTorch's bits can be had."""
-    if fuses:
+    """Sum in the order of a matrix product, to match PyTorch bit for bit."""
+    if fused:
         return fma(z, columns[6], fma(y, columns[3], x * columns[0])) + columns[9]
     return x * columns[0] + y * columns[3] + z * columns[6] + columns[9]
 
 
 cdef inline void fill_row(
     inexact* row, const Real[inexact]* x, Vec[inexact] y, Vec[inexact] z, int64_t count,
-    int64_t room, const Vec[inexact]* columns, const bint fuses
+    int64_t limit, const Vec[inexact]* columns, const bint fused
 ) noexcept nogil:
-    """The last vector may run on into the next rows, within `room`; they are written later."""
+    """The last store may spill into later rows, up to `limit`; they are overwritten later."""
     cdef int64_t width = lanes(row), at = 0
     cdef int v
     while at + 3 * width <= count:
         for v in range(3):
-            store(row + at, mapped(load_real(x + at), y, z, columns + v, fuses))
+            store(row + at, transform(load_real(x + at), y, z, columns + v, fused))
             at += width
     for v in range(3):
         if at < count:
-            store_some(row + at, mapped(load_real(x + at), y, z, columns + v, fuses), room - at)
+            store_some(row + at, transform(load_real(x + at), y, z, columns + v, fused), limit - at)
             at += width
 
 
 cdef inline void sum_row(
-    const inexact* row, const Real[inexact]* x, int64_t count, int64_t room, Vec[inexact]* by_x,
-    Vec[inexact]* plain
+    const inexact* row, const Real[inexact]* x, int64_t count, int64_t limit, Vec[inexact]* x_sums,
+    Vec[inexact]* sums
 ) noexcept nogil:
     """Add the row to one set of sums, and the row times x to another."""
     cdef Vec[inexact] lane = count_from(Vec[inexact](0)), values
@@ -83,44 +83,44 @@ cdef inline void sum_row(
     while at + 3 * width <= count:
         for v in range(3):
             values = load(row + at)
-            by_x[v], plain[v] = fma(values, load_real(x + at), by_x[v]), plain[v] + values
+            x_sums[v], sums[v] = fma(values, load_real(x + at), x_sums[v]), sums[v] + values
             at += width
     for v in range(3):
         if at < count:
-            values = load(row + at) if at + width <= room else load_some(row + at, room - at)
+            values = load(row + at) if at + width <= limit else load_some(row + at, limit - at)
             values = keep(lane < Vec[inexact](count - at), values)
-            by_x[v], plain[v] = fma(values, load_real(x + at), by_x[v]), plain[v] + values
+            x_sums[v], sums[v] = fma(values, load_real(x + at), x_sums[v]), sums[v] + values
             at += width
 
 
-cdef inline void walk_rows(
-    const Grid* job, const Piece* piece, inexact* row, Vec[inexact]* columns, const bint summing
+cdef inline void process_rows(
+    const Grid* job, const Piece* piece, inexact* row, Vec[inexact]* columns, const bint backward
 ) noexcept nogil:
     """columns[3 * j + v] is column j of theta, or of its gradient, in the lanes of vector v."""
-    cdef const Real[inexact]* x = <const Real[inexact]*>job.x + piece.numbers.start
+    cdef const Real[inexact]* x = <const Real[inexact]*>job.x + piece.elements.start
     cdef const Real[inexact]* ys = <const Real[inexact]*>job.y
     cdef const Real[inexact]* zs = <const Real[inexact]*>job.z
-    cdef int64_t count = piece.numbers.stop - piece.numbers.start, height = job.grid.shape[2]
-    cdef int64_t room = (piece.rows.stop - piece.rows.start) * count
+    cdef int64_t count = piece.elements.stop - piece.elements.start, height = job.grid.shape[2]
+    cdef int64_t limit = (piece.rows.stop - piece.rows.start) * count  # elements left in the piece
     cdef int64_t d = piece.rows.start // height, h = piece.rows.start % height
     cdef Vec[inexact] y, z
-    cdef Vec[inexact] shared[3]  # by all the row's points
+    cdef Vec[inexact] row_sums[3]
     cdef int v
-    while room:
+    while limit:
         y, z = broadcast(ys + h), broadcast(zs + d)
-        if summing:
+        if backward:
             for v in range(3):
-                shared[v] = Vec[inexact](0)
-            sum_row(<const inexact*>row, x, count, room, columns, shared)
+                row_sums[v] = Vec[inexact](0)
+            sum_row(<const inexact*>row, x, count, limit, columns, row_sums)
             for v in range(3):
-                columns[3 + v] = fma(shared[v], y, columns[3 + v])
-                columns[6 + v] = fma(shared[v], z, columns[6 + v])
-                columns[9 + v] = shared[v] + columns[9 + v]
-        elif job.fuses:
-            fill_row(row, x, y, z, count, room, columns, True)
+                columns[3 + v] = fma(row_sums[v], y, columns[3 + v])
+                columns[6 + v] = fma(row_sums[v], z, columns[6 + v])
+                columns[9 + v] = row_sums[v] + columns[9 + v]
+        elif job.fused:
+            fill_row(row, x, y, z, count, limit, columns, True)
         else:
-            fill_row(row, x, y, z, count, room, columns, False)
-        row, room, h = row + count, room - count, h + 1
+            fill_row(row, x, y, z, count, limit, columns, False)
+        row, limit, h = row + count, limit - count, h + 1
         if h == height:
             d, h = d + 1, 0
 
@@ -137,7 +137,7 @@ cdef inline void fill_piece(const Grid* job, const Piece* piece, inexact* first)
                             broadcast(theta + 4 * (job.dims - 1) + j))
             columns[3 * j + v] = select(components[v] == Vec[inexact](0), broadcast(theta + j),
                                         column)
-    walk_rows(job, piece, first, columns, False)
+    process_rows(job, piece, first, columns, False)
 
 
 cdef inline void sum_piece(const Grid* job, const Piece* piece, inexact* first) noexcept nogil:
@@ -148,7 +148,7 @@ cdef inline void sum_piece(const Grid* job, const Piece* piece, inexact* first) 
     cdef int i, j, v
     for j in range(12):
         columns[j] = Vec[inexact](0)
-    walk_rows(job, piece, first, columns, True)
+    process_rows(job, piece, first, columns, True)
     for i in range(job.dims):
         for j in range(4):
             total = Vec[inexact](0)
@@ -158,8 +158,8 @@ cdef inline void sum_piece(const Grid* job, const Piece* piece, inexact* first) 
 
 
 cdef inline void run_piece(const Grid* job, const Piece* piece, inexact* grid) noexcept nogil:
-    grid += (piece.n * job.rows + piece.rows.start) * job.numbers + piece.numbers.start
-    if job.summing:
+    grid += (piece.n * job.rows + piece.rows.start) * job.elements + piece.elements.start
+    if job.backward:
         sum_piece(job, piece, grid)
     else:
         fill_piece(job, piece, grid)
@@ -173,7 +173,7 @@ cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept 
     for index in range(pieces.start, pieces.stop):
         piece.index, piece.n, part = index, index // job.item_pieces, index % job.item_pieces
         piece.rows = range_of(part // job.row_pieces, job.piece_rows, job.rows)
-        piece.numbers = range_of(part % job.row_pieces, GRID_PIECE * job.dims, job.numbers)
+        piece.elements = range_of(part % job.row_pieces, GRID_PIECE * job.dims, job.elements)
         if job.grid.kind == FLOAT32:
             noinline(run_piece[float])(job, &piece, <float*>job.grid.data)
         elif job.grid.kind == FLOAT64:
@@ -198,9 +198,9 @@ cdef int set_job(Grid* job, cnp.ndarray grid, tuple axes) except -1:
     cdef int lane
     job.grid = view_of(grid)
     job.dims, job.rows = job.grid.shape[4], job.grid.shape[1] * job.grid.shape[2]
-    job.numbers = job.grid.shape[3] * job.dims
+    job.elements = job.grid.shape[3] * job.dims
     assert job.dims in (2, 3) and cnp.PyArray_SIZE(grid) and cnp.PyArray_IS_C_CONTIGUOUS(grid)
-    job.x = reals_of(job, axes[0], job.numbers + LINE // 4)
+    job.x = reals_of(job, axes[0], job.elements + LINE // 4)
     job.y = reals_of(job, axes[1], job.grid.shape[2])
     job.z = reals_of(job, axes[2], job.grid.shape[1])
     for lane in range(3 * LINE // max(job.grid.itemsize, 4)):
@@ -208,7 +208,7 @@ cdef int set_job(Grid* job, cnp.ndarray grid, tuple axes) except -1:
             (<double*>job.components)[lane] = lane % job.dims
         else:
             (<float*>job.components)[lane] = lane % job.dims
-    job.piece_rows = bounded(GRID_PIECE // job.grid.shape[3], 1, MOST_ROWS)
+    job.piece_rows = bounded(GRID_PIECE // job.grid.shape[3], 1, MAX_ROWS)
     job.row_pieces = ceil_div(job.grid.shape[3], GRID_PIECE)
     job.item_pieces = ceil_div(job.rows, job.piece_rows) * job.row_pieces
     return 0
@@ -221,23 +221,23 @@ cdef int run(Grid* job, int threads) except -1:
 
 
 def fill(
-    cnp.ndarray theta not None, tuple axes, cnp.ndarray grid not None, bint fuses, int threads
+    cnp.ndarray theta not None, tuple axes, cnp.ndarray grid not None, bint fused, int threads
 ):
-    """See the Grid structure for the shapes. All but the grid have the type that is computed in."""
+    """See the Grid structure for the shapes. All but the grid have the compute type."""
     cdef Grid job
     set_job(&job, grid, axes)
-    job.summing, job.matrices = False, reals_of(&job, theta, job.grid.shape[0] * job.dims * 4)
-    job.fuses = fuses
+    job.backward, job.matrices = False, reals_of(&job, theta, job.grid.shape[0] * job.dims * 4)
+    job.fused = fused
     run(&job, threads)
 
 
-def moments(cnp.ndarray grid not None, tuple axes, int threads):
+def partial_gradients(cnp.ndarray grid not None, tuple axes, int threads):
     """Each piece's sum of the outer products of its points with (x, y, z, 1)."""
     cdef Grid job
     cdef cnp.npy_intp shape[4]
     set_job(&job, grid, axes)
     shape[0], shape[1], shape[2], shape[3] = job.grid.shape[0], job.item_pieces, job.dims, 4
     cdef cnp.ndarray sums = cnp.PyArray_ZEROS(4, shape, computed_type(&job), 0)
-    job.summing, job.matrices = True, cnp.PyArray_BYTES(sums)
+    job.backward, job.matrices = True, cnp.PyArray_BYTES(sums)
     run(&job, threads)
     return sums

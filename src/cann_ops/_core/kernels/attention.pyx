@@ -1,18 +1,18 @@
 """Multi-scale deformable attention and its gradients. The two stages are in attention/.
 
-A task is a run of queries of one head, whose pixels so stay in the cache. It goes tile by tile: as
-many whole queries as fit, or some of the points of one.
+A task takes a range of queries of one head, so that the head's pixels stay in the cache. It works
+in tiles, each of as many whole queries as fit, or of some of one query's points.
 
-A scatter's task owns some channels of one head's sums, and adds to them in the queries' order. So
-no sum depends on the thread count.
+For the gradient of value, a task owns some channels of one head and adds to them in query order,
+so no sum depends on the thread count.
 """
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from attention.channels cimport BLEND, DOT, SCATTER, Queries, Step, Upcoming, take_step
-from attention.points cimport Numbers, Pixels, Points, differentiate, place_corners
+from attention.channels cimport BLEND, DOT, SCATTER, Op, PrefetchRows, Queries, apply_op
+from attention.points cimport HeadPixels, PointArray, Points, differentiate, locate_corners
 from base.casts cimport cast_block, widen
 from base.copies cimport plane
 from base.numbers cimport Range, bounded, ceil_div, range_of, round_up
@@ -25,19 +25,21 @@ from simd.tuning cimport (
 from simd.vectors cimport LINE, bfloat, half, noinline
 
 cdef struct Attention:
-    Step step
-    View value  # [B, S, heads, D], or for a scatter the sums of its gradient
+    Op op
+    View value  # [B, S, heads, D], or its gradient for SCATTER
     View locations  # [B, Q, heads, 2 * K], for K points on all levels together
     View weights  # [B, Q, heads, K]
     View rows  # [B, Q, heads, D]: the result, or its gradient
     View grad_locations
     View grad_weights
-    View levels  # [width | height | start, point], in the type of the positions
-    int64_t itemsize  # of the type that is computed in
+    View levels  # [width | height | start, point], in the position type
+    int64_t itemsize  # of the compute type
     int64_t pitch  # of a tile's rows
     int64_t tile_queries
     int64_t task_queries
     int64_t task_channels
+    int64_t query_blocks
+    int64_t channel_blocks
 
 cdef struct Tile:
     int64_t n
@@ -46,14 +48,14 @@ cdef struct Tile:
     Range points  # of each query
     Range channels
 
-cdef struct Room:
-    # The spare pixel follows it, and then the tile's rows.
-    Numbers dots[4]  # [point, corner]
-    Numbers wide_dots[4]
+cdef struct Scratch:
+    # Followed by the dummy pixel, and then by the tile's rows.
+    PointArray dots[4]  # [point, corner]
+    PointArray double_dots[4]
     Points points
 
 
-cdef inline char* row_of(const View* view, const Tile* tile, int64_t column) noexcept nogil:
+cdef inline char* row_address(const View* view, const Tile* tile, int64_t column) noexcept nogil:
     return (view.data + tile.n * view.stride[0] + tile.queries.start * view.stride[1]
             + tile.head * view.stride[2] + column * view.stride[3])
 
@@ -62,10 +64,10 @@ cdef void transfer(
     bint reading, void* reals, int64_t itemsize, int64_t pitch, const View* view, const Tile* tile,
     Range columns
 ) noexcept nogil:
-    """Move some columns of the tile's queries between a view, if it is present, and reals."""
+    """Copy and cast columns of the tile's queries between `reals` and a view, if it is present."""
     if view.data != NULL:
         noinline(cast_block)(plane(reals, pitch, itemsize), itemsize == 8,
-                             plane(row_of(view, tile, columns.start), view.stride[1],
+                             plane(row_address(view, tile, columns.start), view.stride[1],
                                    view.stride[3]),
                              view, tile.queries.stop - tile.queries.start,
                              columns.stop - columns.start, reading)
@@ -81,101 +83,97 @@ cdef void transfer_points(
     transfer(reading, &points.weights, itemsize, pitch, weights, tile, tile.points)
 
 
-cdef inline Upcoming upcoming(
+cdef inline PrefetchRows next_rows(
     const Attention* job, const View* view, const Tile* tile, Range columns
 ) noexcept nogil:
     cdef int64_t nbytes = bounded((columns.stop - columns.start) * view.stride[3], 1,
                                   ATTENTION_FETCHED)
-    cdef size_t row = <size_t>row_of(view, tile, columns.start) + job.tile_queries * view.stride[1]
-    return Upcoming(<const char*>row, view.stride[1], nbytes)
+    cdef size_t row = <size_t>row_address(view, tile, columns.start)
+    return PrefetchRows(<const char*>(row + job.tile_queries * view.stride[1]), view.stride[1],
+                        nbytes)
 
 
 cdef void locate_tile(
-    const Attention* job, const Tile* tile, Points* points, char* spare
+    const Attention* job, const Tile* tile, Points* points, char* dummy
 ) noexcept nogil:
     cdef const View* value = &job.value
     cdef const char* levels = job.levels.data + tile.points.start * job.levels.itemsize
-    cdef Pixels pixels = Pixels(value.data + tile.n * value.stride[0] + tile.head * value.stride[2]
-                                + tile.channels.start * value.itemsize, value.stride[1], spare)
+    cdef char* head = value.data + tile.n * value.stride[0] + tile.head * value.stride[2]
+    cdef HeadPixels pixels = HeadPixels(head + tile.channels.start * value.itemsize,
+                                        value.stride[1], dummy)
     points.count = (tile.queries.stop - tile.queries.start) * (tile.points.stop - tile.points.start)
     points.levels.length[0], points.levels.length[1] = levels, levels + job.levels.stride[0]
     points.levels.start = levels + 2 * job.levels.stride[0]
     transfer_points(True, points, job.levels.itemsize, &job.locations, &job.weights, tile)
     if job.levels.itemsize == 8:
-        place_corners(points, <const double*>points.locations, pixels, job.itemsize == 8)
+        locate_corners(points, <const double*>points.locations, pixels, job.itemsize == 8)
     else:
-        place_corners(points, <const float*>points.locations, pixels, False)
+        locate_corners(points, <const float*>points.locations, pixels, False)
 
 
-cdef void visit_tile(const Attention* job, const Tile* tile, Room* room, char* rows) noexcept nogil:
+cdef void apply_to_tile(
+    const Attention* job, const Tile* tile, Scratch* scratch, char* rows
+) noexcept nogil:
     cdef Queries queries
-    queries.points, queries.dots = &room.points, <char*>room.dots
+    queries.points, queries.dots = &scratch.points, <char*>scratch.dots
     queries.rows, queries.pitch = rows, job.pitch
     queries.count = tile.queries.stop - tile.queries.start
-    queries.points_each = tile.points.stop - tile.points.start
+    queries.query_points = tile.points.stop - tile.points.start
     queries.channels = tile.channels.stop - tile.channels.start
-    queries.upcoming[0] = upcoming(job, &job.locations, tile, Range(0, job.locations.shape[3]))
-    queries.upcoming[1] = upcoming(job, &job.weights, tile, Range(0, job.weights.shape[3]))
-    queries.upcoming[2] = upcoming(job, &job.rows, tile, tile.channels)
+    queries.prefetched[0] = next_rows(job, &job.locations, tile, Range(0, job.locations.shape[3]))
+    queries.prefetched[1] = next_rows(job, &job.weights, tile, Range(0, job.weights.shape[3]))
+    queries.prefetched[2] = next_rows(job, &job.rows, tile, tile.channels)
     if job.value.kind == FLOAT32:
-        noinline(take_step[float])(&queries, NULL, job.step)
+        noinline(apply_op[float])(&queries, NULL, job.op)
     elif job.value.kind == FLOAT64:
-        noinline(take_step[double])(&queries, NULL, job.step)
+        noinline(apply_op[double])(&queries, NULL, job.op)
     elif job.value.kind == FLOAT16:
-        noinline(take_step[half])(&queries, NULL, job.step)
+        noinline(apply_op[half])(&queries, NULL, job.op)
     else:
-        noinline(take_step[bfloat])(&queries, NULL, job.step)
+        noinline(apply_op[bfloat])(&queries, NULL, job.op)
 
 
-cdef void write_gradients(const Attention* job, const Tile* tile, Room* room) noexcept nogil:
-    cdef Points* points = &room.points
+cdef void write_gradients(const Attention* job, const Tile* tile, Scratch* scratch) noexcept nogil:
+    cdef Points* points = &scratch.points
     if job.levels.itemsize == 4:
-        differentiate(points, <const float*>room.dots)
+        differentiate(points, <const float*>scratch.dots)
     else:
-        noinline(widen)(<char*>room.wide_dots, True, <char*>room.dots,
+        noinline(widen)(<char*>scratch.double_dots, True, <char*>scratch.dots,
                         FLOAT64 if job.itemsize == 8 else FLOAT32, 4 * points.count)
-        differentiate(points, <const double*>room.wide_dots)
+        differentiate(points, <const double*>scratch.double_dots)
     transfer_points(False, points, job.levels.itemsize, &job.grad_locations, &job.grad_weights,
                     tile)
 
 
 cdef void run_tile(const Attention* job, Tile* tile, Worker* worker) noexcept nogil:
-    cdef Room* room = <Room*>worker.scratch
-    cdef char* spare = <char*>(room + 1)
-    cdef char* rows = spare + job.pitch
+    cdef Scratch* scratch = <Scratch*>worker.scratch
+    cdef char* dummy = <char*>(scratch + 1)
+    cdef char* rows = dummy + job.pitch
     cdef int64_t points = job.weights.shape[3], part
-    memset(spare, 0, (1 + tile.queries.stop - tile.queries.start) * job.pitch)
-    if job.step != BLEND:
+    memset(dummy, 0, (1 + tile.queries.stop - tile.queries.start) * job.pitch)
+    if job.op != BLEND:
         transfer(True, rows, job.itemsize, job.pitch, &job.rows, tile, tile.channels)
     for part in range(ceil_div(points, ATTENTION_TILE)):
         if interrupted(worker):
             return
         tile.points = range_of(part, ATTENTION_TILE, points)
-        locate_tile(job, tile, &room.points, spare)
-        if job.step == DOT:
-            memset(room.dots, 0, 4 * room.points.count * job.itemsize)
-        visit_tile(job, tile, room, rows)
-        if job.step == DOT:
-            write_gradients(job, tile, room)
-    if job.step == BLEND:
+        locate_tile(job, tile, &scratch.points, dummy)
+        if job.op == DOT:
+            memset(scratch.dots, 0, 4 * scratch.points.count * job.itemsize)
+        apply_to_tile(job, tile, scratch, rows)
+        if job.op == DOT:
+            write_gradients(job, tile, scratch)
+    if job.op == BLEND:
         transfer(False, rows, job.itemsize, job.pitch, &job.rows, tile, tile.channels)
-
-
-cdef inline int64_t runs_of_queries(const Attention* job) noexcept nogil:
-    return ceil_div(job.rows.shape[1], job.task_queries)
-
-
-cdef inline int64_t runs_of_channels(const Attention* job) noexcept nogil:
-    return ceil_div(job.value.shape[3], job.task_channels)
 
 
 cdef void attention_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Attention* job = <const Attention*>context
-    cdef Range left = range_of(task % runs_of_queries(job), job.task_queries, job.rows.shape[1])
+    cdef Range left = range_of(task % job.query_blocks, job.task_queries, job.rows.shape[1])
     cdef Tile tile
-    task //= runs_of_queries(job)
-    tile.channels = range_of(task % runs_of_channels(job), job.task_channels, job.value.shape[3])
-    task //= runs_of_channels(job)
+    task //= job.query_blocks
+    tile.channels = range_of(task % job.channel_blocks, job.task_channels, job.value.shape[3])
+    task //= job.channel_blocks
     tile.n, tile.head = task // job.value.shape[2], task % job.value.shape[2]
     while left.start < left.stop and not interrupted(worker):
         tile.queries = Range(left.start, min(left.start + job.tile_queries, left.stop))
@@ -183,14 +181,16 @@ cdef void attention_task(const void* context, int64_t task, Worker* worker) noex
         left.start = tile.queries.stop
 
 
-cdef int run(const Attention* job, int threads) except -1:
+cdef int run(Attention* job, int threads) except -1:
     cdef int64_t heads = job.value.shape[0] * job.value.shape[2]
-    return run_tasks(attention_task, job, heads * runs_of_channels(job) * runs_of_queries(job),
-                     threads, sizeof(Room) + (1 + job.tile_queries) * job.pitch)
+    job.query_blocks = ceil_div(job.rows.shape[1], job.task_queries)
+    job.channel_blocks = ceil_div(job.value.shape[3], job.task_channels)
+    return run_tasks(attention_task, job, heads * job.channel_blocks * job.query_blocks,
+                     threads, sizeof(Scratch) + (1 + job.tile_queries) * job.pitch)
 
 
-cdef cnp.ndarray tabulate(object levels, int64_t points, int64_t pixels, bint doubles):
-    """The level of each of a query's points, repeated so that any tile reads it in vectors."""
+cdef cnp.ndarray level_table(object levels, int64_t points, int64_t pixels, bint doubles):
+    """Tabulate each point's width, height and start, repeated to cover a tile of many queries."""
     cdef cnp.npy_intp shape[2]
     cdef int64_t row, at, stop = 0
     cdef double entry[3]
@@ -213,11 +213,11 @@ cdef cnp.ndarray tabulate(object levels, int64_t points, int64_t pixels, bint do
 
 
 cdef cnp.ndarray set_job(
-    Attention* job, Step step, cnp.ndarray value, object points, cnp.ndarray rows, int threads
+    Attention* job, Op op, cnp.ndarray value, object params, cnp.ndarray rows, int threads
 ):
-    """From the Attending of contracts.py. The job points into the array that this returns."""
-    job.step, job.value, job.rows = step, view_of(value), view_of(rows)
-    job.locations, job.weights = view_of(points.locations), view_of(points.weights)
+    """Fill the job from an AttentionParams. Keep the returned table alive: the job points to it."""
+    job.op, job.value, job.rows = op, view_of(value), view_of(rows)
+    job.locations, job.weights = view_of(params.locations), view_of(params.weights)
     job.grad_locations = job.grad_weights = view_of(None)
     cdef int64_t count = job.weights.shape[3], channels = job.value.shape[3], tiles, most
     cdef int axis
@@ -227,8 +227,8 @@ cdef cnp.ndarray set_job(
     assert cnp.PyArray_SIZE(rows) and job.locations.shape[3] == 2 * count > 0
     assert channels == 1 or job.value.stride[3] == job.value.itemsize
     job.itemsize = 8 if job.value.kind == FLOAT64 else 4
-    cdef cnp.ndarray table = tabulate(points.levels, count, job.value.shape[1],
-                                      job.itemsize == 8 or points.double_positions)
+    cdef cnp.ndarray table = level_table(params.levels, count, job.value.shape[1],
+                                         job.itemsize == 8 or params.double_positions)
     job.levels = view_of(table)
     job.pitch = round_up(channels * job.itemsize, LINE)
     job.tile_queries = bounded(ATTENTION_TILE // count, 1, ATTENTION_ROWS_BYTES // job.pitch)
@@ -239,32 +239,32 @@ cdef cnp.ndarray set_job(
     return table
 
 
-def attend(cnp.ndarray value, points, cnp.ndarray out, int threads):
-    """See the Attention structure for the shapes. value's channels must be consecutive."""
+def attend(cnp.ndarray value, params, cnp.ndarray out, int threads):
+    """See the Attention structure for the shapes. value's channels must be contiguous."""
     cdef Attention job
-    _table = set_job(&job, BLEND, value, points, out, threads)
+    _table = set_job(&job, BLEND, value, params, out, threads)
     run(&job, threads)
 
 
 def point_gradients(
-    cnp.ndarray grad_output, cnp.ndarray value, points, cnp.ndarray grad_locations,
+    cnp.ndarray grad_output, cnp.ndarray value, params, cnp.ndarray grad_locations,
     cnp.ndarray grad_weights, int threads
 ):
     """Fill the two gradients, of which one may be None."""
     cdef Attention job
-    _table = set_job(&job, DOT, value, points, grad_output, threads)
+    _table = set_job(&job, DOT, value, params, grad_output, threads)
     job.grad_locations, job.grad_weights = view_of(grad_locations), view_of(grad_weights)
     assert grad_locations is None or same_shape(&job.grad_locations, &job.locations, 0)
     assert grad_weights is None or same_shape(&job.grad_weights, &job.weights, 0)
     run(&job, threads)
 
 
-def add_value_gradient(cnp.ndarray grad_output, cnp.ndarray sums, points, int threads):
-    """Add to sums, of float32 or float64, shaped like value and with consecutive channels."""
+def add_value_gradient(cnp.ndarray grad_output, cnp.ndarray sums, params, int threads):
+    """Add to sums, which has value's shape, the compute type and contiguous channels."""
     cdef Attention job
-    _table = set_job(&job, SCATTER, sums, points, grad_output, threads)
+    _table = set_job(&job, SCATTER, sums, params, grad_output, threads)
     assert job.value.itemsize == job.itemsize
-    # With fewer heads than threads, a head's channels are shared out in whole cache lines.
+    # With fewer heads than threads, a head's channels are split among tasks in whole cache lines.
     cdef int64_t parts = ceil_div(threads, job.value.shape[0] * job.value.shape[2])
     job.task_channels = round_up(ceil_div(job.value.shape[3], parts), LINE // job.itemsize)
     job.task_queries = job.rows.shape[1]

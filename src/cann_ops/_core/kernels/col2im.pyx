@@ -1,7 +1,7 @@
-"""col2im: a task owns a block of the image and adds every tap's share to it, in a fixed order.
+"""col2im: a task owns a block of the image and adds every tap's values to it, in a fixed order.
 
-While it is summed, each row of the block is sorted by column modulo the stride. One tap's values
-then fall on consecutive places, so every stride is added with whole vectors.
+During the summation, each row of the block is deinterleaved by column modulo the stride (its
+phase). One tap's values are then contiguous, so they are added in whole vectors at any stride.
 """
 
 cimport numpy as cnp
@@ -21,11 +21,11 @@ from simd.vectors cimport (
 )
 
 cdef struct Block:
-    Line sums[(FOLD_PIXELS >> 2) + 1]  # of doubles, with room for the rows' slack
+    Line sums[(FOLD_PIXELS >> 2) + 1]  # of doubles, plus the rows' padding
     Line pixels[FOLD_PIXELS >> 3]
 
 cdef struct Fold:
-    View columns  # [N, C, kh, kw, Ho, Wo], the last axis consecutive
+    View columns  # [N, C, kh, kw, Ho, Wo], the last axis contiguous
     View out  # [N, C, H, W]
     Window down
     Window across
@@ -34,13 +34,13 @@ cdef struct Fold:
 
 
 cdef inline void add_row(Real[inexact]* sums, const inexact* values, int64_t count) noexcept nogil:
-    """A short row also adds 0 to the rest of one vector."""
+    """A row shorter than a vector adds 0 to the sums in the remaining lanes."""
     cdef int64_t width = lanes(values), at = 0
     cdef Vec[inexact] last
     if count < width:
         store_real(sums, load_real(sums) + load_some(values, count))
         return
-    # The last vector overlaps the one before, so it is summed first and inexact last.
+    # The last vector overlaps the one before, so it is computed first and stored last.
     last = load_real(sums + count - width) + load(values + count - width)
     while at + width < count:
         prefetch(values + at, FETCH_AHEAD)
@@ -49,8 +49,8 @@ cdef inline void add_row(Real[inexact]* sums, const inexact* values, int64_t cou
     store_real(sums + count - width, last)
 
 
-cdef inline int64_t slack(const Fold* job, int64_t cols) noexcept nogil:
-    """Short rows are set apart, since a load stalls on an earlier store that it half overlaps."""
+cdef inline int64_t row_padding(const Fold* job, int64_t cols) noexcept nogil:
+    """Pad short rows: a load that partly overlaps an earlier store defeats store forwarding."""
     return BYTES // 4 if cols < min(2 * BYTES // 4 * job.across.stride, FOLD_PIXELS // 2) else 0
 
 
@@ -61,15 +61,15 @@ cdef void fold_block(
     cdef Block* block = <Block*>worker.scratch
     cdef Real[inexact]* sums = <Real[inexact]*>block.sums
     cdef int64_t itemsize = sizeof(Real[inexact])
-    cdef int64_t high = rows.stop - rows.start, wide = cols.stop - cols.start
-    cdef int64_t phases = min(job.across.stride, wide), length = ceil_div(wide, phases)
-    cdef int64_t pitch = phases * length + slack(job, wide), whole = wide // phases
+    cdef int64_t height = rows.stop - rows.start, width = cols.stop - cols.start
+    cdef int64_t phases = min(job.across.stride, width), length = ceil_div(width, phases)
+    cdef int64_t pitch = phases * length + row_padding(job, width), whole = width // phases
     cdef int64_t i, j, channel, row, col
     cdef Range from_rows, from_cols
     cdef const char* source
     cdef Plane pixels = plane(sums, pitch * itemsize, itemsize)
 
-    memset(sums, 0, channels * high * pitch * itemsize + BYTES)
+    memset(sums, 0, channels * height * pitch * itemsize + BYTES)
     for i in range(job.down.taps):
         if interrupted(worker):
             return
@@ -89,26 +89,26 @@ cdef void fold_block(
             for channel in range(channels):
                 for row in range(from_rows.start, from_rows.stop):
                     add_row(
-                        sums + (channel * high + input_at(&job.down, row, i) - rows.start) * pitch
+                        sums + (channel * height + input_at(&job.down, row, i) - rows.start) * pitch
                         + col,
                         <const inexact*>(source + channel * job.columns.stride[1]
                                          + row * job.columns.stride[4]),
                         from_cols.stop - from_cols.start)
 
     if phases > 1:
-        pixels = plane(block.pixels, wide * itemsize, itemsize)
-        for row in range(channels * high):
+        pixels = plane(block.pixels, width * itemsize, itemsize)
+        for row in range(channels * height):
             copy_plane(plane(moved(pixels, row, 0).data, phases * itemsize, itemsize),
                        plane(sums + row * pitch, itemsize, length * itemsize), whole, phases,
                        itemsize)
             copy_rows(moved(pixels, row, whole * phases).data, itemsize,
-                      <char*>(sums + row * pitch + whole), length * itemsize, wide % phases,
+                      <char*>(sums + row * pitch + whole), length * itemsize, width % phases,
                       itemsize)
     for channel in range(channels):
-        write_block(moved(pixels, channel * high, 0), itemsize == 8,
+        write_block(moved(pixels, channel * height, 0), itemsize == 8,
                     plane(image + channel * job.out.stride[1], job.out.stride[2],
                           job.out.stride[3]),
-                    &job.out, high, wide)
+                    &job.out, height, width)
 
 
 cdef void fold_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
@@ -136,15 +136,15 @@ def fold(cnp.ndarray columns, cnp.ndarray out, down, across, int threads):
     """Fill out from the columns; see the Fold structure."""
     cdef Fold job
     cdef int axis
-    cdef int64_t room = FOLD_PIXELS, tasks
+    cdef int64_t capacity = FOLD_PIXELS, tasks
     job.columns, job.out = view_of(columns), view_of(out)
     job.down, job.across = window_of(down), window_of(across)
     assert are_columns(&job.columns, &job.down, &job.across) and job.out.kind == job.columns.kind
     assert job.out.shape[2] == job.down.length and job.out.shape[3] == job.across.length
     tasks = job.out.shape[0]
     for axis in range(2, -1, -1):
-        job.block[axis] = even_share(job.out.shape[axis + 1], room, 1)
+        job.block[axis] = even_share(job.out.shape[axis + 1], capacity, 1)
         job.blocks[axis] = ceil_div(job.out.shape[axis + 1], job.block[axis])
-        room //= job.block[axis] + (slack(&job, job.block[2]) if axis == 2 else 0)
+        capacity //= job.block[axis] + (row_padding(&job, job.block[2]) if axis == 2 else 0)
         tasks *= job.blocks[axis]
     run_tasks(fold_task, &job, tasks, threads, sizeof(Block))

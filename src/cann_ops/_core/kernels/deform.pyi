@@ -1,10 +1,11 @@
-from ..contracts import Array, Taps
+from ..contracts import Array, DeformParams
 
 def panel_width(columns: int, itemsize: int) -> int: ...
-def lanes_can_be_channels(band: int, itemsize: int, forward: bool) -> bool: ...
+def is_wide_band(band: int, itemsize: int, forward: bool) -> bool: ...
 def convolve_all(
     x: Array,
-    taps: Taps,
+    channel_lanes: bool,
+    params: DeformParams,
     weights: Array,
     bias: Array | None,
     out: Array,

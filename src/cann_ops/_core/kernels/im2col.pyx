@@ -1,4 +1,4 @@
-"""im2col: each tap's part of the result is a strided copy of the image, framed with zeros.
+"""im2col: each tap's part of the result is a strided copy of the image, padded with zeros.
 
 A task takes a block of channels, output rows and output columns through every tap. For each tap
 it finds the rectangle that lies inside the image once, so the copy itself tests no bounds.
@@ -22,22 +22,22 @@ cdef enum:
 
 cdef struct Block:
     int64_t n
-    Range run[AXES]
+    Range span[AXES]
 
 cdef struct Unfold:
     View x  # [N, C, H, W]
     View out  # [N, C, kh, kw, Ho, Wo], each tap's plane dense
     Window down
     Window across
-    bint channels_inner
-    bint patches
+    bint channels_last
+    bint patches  # whether windows are wide and far apart, as in a patch embedding
     int64_t block[3]  # channels, rows, columns
     int64_t blocks[3]
     int64_t blocks_per_task
     int64_t total
-    bint streams
-    int piece_axis
-    int64_t piece  # slices of that axis
+    bint streams  # whether to use non-temporal stores; see base/streams.pxd
+    int piece_axis  # along which the result is split into the pieces that are streamed
+    int64_t piece  # slices of that axis in a piece
     int64_t slice_bytes
 
 
@@ -45,18 +45,18 @@ cdef void clear_box(
     const Unfold* job, char* tap, int64_t channels, Range rows, Range cols
 ) noexcept nogil:
     cdef int64_t itemsize = job.x.itemsize, pitch = job.across.outputs * itemsize, i
-    cdef int64_t high = rows.stop - rows.start, nbytes = (cols.stop - cols.start) * itemsize
-    if high == 0 or nbytes == 0:
+    cdef int64_t height = rows.stop - rows.start, nbytes = (cols.stop - cols.start) * itemsize
+    if height == 0 or nbytes == 0:
         return
     tap += rows.start * pitch + cols.start * itemsize
     if nbytes == pitch:
-        high, nbytes = 1, high * pitch
-    if channels > high:
-        for i in range(high):
+        height, nbytes = 1, height * pitch
+    if channels > height:
+        for i in range(height):
             clear_rows(tap + i * pitch, job.out.stride[1], channels, nbytes)
     else:
         for i in range(channels):
-            clear_rows(tap + i * job.out.stride[1], pitch, high, nbytes)
+            clear_rows(tap + i * job.out.stride[1], pitch, height, nbytes)
 
 
 cdef void copy_box(
@@ -68,10 +68,10 @@ cdef void copy_box(
     cdef int64_t down = job.down.stride * job.x.stride[2] if rows > 1 else 0
     cdef int64_t across = job.across.stride * job.x.stride[3] if cols > 1 else itemsize
     if across == itemsize and down == pitch and job.blocks[2] == 1:
-        # The rectangle is the image, shifted: one run, whose margins are cleared afterwards.
+        # Input and output rows have one pitch, so copy them as one run. Padding is cleared later.
         copy_rows(target, job.out.stride[1], source, job.x.stride[1], channels,
                   (rows - 1) * pitch + cols * itemsize)
-    elif job.channels_inner or channels > rows:
+    elif job.channels_last or channels > rows:
         for i in range(rows):
             copy_plane(plane(target + i * pitch, job.out.stride[1], itemsize),
                        plane(source + i * down, job.x.stride[1], across), channels, cols, itemsize)
@@ -85,10 +85,7 @@ cdef void copy_patches(
     const Unfold* job, char* taps, const char* image, int64_t channels, int64_t i, Range rows,
     Range cols
 ) noexcept nogil:
-    """Serve a whole row of taps at once, by transposing each input row.
-
-    The result's address is that of the first of the rows and columns.
-    """
+    """Write kernel row i at once, by transposing each input row. `taps` is the first target."""
     cdef int64_t itemsize = job.x.itemsize, channel, row, line
     cdef int64_t nbytes = (cols.stop - cols.start) * job.across.taps * itemsize
     cdef Plane target = plane(NULL, job.out.stride[3], itemsize)
@@ -98,7 +95,7 @@ cdef void copy_patches(
             target.data = taps + channel * job.out.stride[1] + row * job.out.stride[4]
             source.data = (<char*>image + channel * job.x.stride[1] + cols.start * source.col
                            + input_at(&job.down, rows.start + row, i) * job.x.stride[2])
-            # The pieces are too short for the CPU to foresee, so fetch the next row of taps'.
+            # These runs are too short for the hardware prefetcher, so prefetch the next kernel row.
             for line in range(nbytes // LINE + 1):
                 prefetch(source.data, job.x.stride[2] + line * LINE)
                 if not job.streams:
@@ -110,73 +107,73 @@ cdef void copy_patches(
 cdef void unfold_block(
     const Unfold* job, const Block* block, char* result, Worker* worker
 ) noexcept nogil:
-    """Write the block, whose first element belongs at `result`. A streamed piece is finished."""
+    """Write the block, starting at `result`. A streamed piece is never left half written."""
     cdef const char* image = (job.x.data + block.n * job.x.stride[0]
-                              + block.run[CHANNELS].start * job.x.stride[1])
-    cdef int64_t count = block.run[CHANNELS].stop - block.run[CHANNELS].start, i, j, line
+                              + block.span[CHANNELS].start * job.x.stride[1])
+    cdef int64_t count = block.span[CHANNELS].stop - block.span[CHANNELS].start, i, j, line
     cdef int64_t area = job.down.outputs * job.across.outputs * job.x.itemsize
-    cdef int64_t share = count * area if area < LONG_ROW and not (job.patches or job.streams) else 0
-    cdef Range rows = block.run[ROWS], cols = block.run[COLS], inside_rows, inside_cols
-    cdef int64_t high = rows.stop - rows.start, wide = cols.stop - cols.start
-    cdef Range middle, center
+    cdef int64_t ahead = count * area if area < LONG_ROW and not (job.patches or job.streams) else 0
+    cdef Range rows = block.span[ROWS], cols = block.span[COLS], valid_rows, valid_cols
+    cdef int64_t height = rows.stop - rows.start, width = cols.stop - cols.start
+    cdef Range ys, xs  # the valid rows and columns, relative to the block
     cdef char* taps
     cdef char* tap
-    for i in range(block.run[TAPS_DOWN].start, block.run[TAPS_DOWN].stop):
+    for i in range(block.span[TAPS_DOWN].start, block.span[TAPS_DOWN].stop):
         if not job.streams and interrupted(worker):
             return
-        inside_rows = outputs_reading(&job.down, i, Range(0, job.down.length), rows)
-        middle = Range(inside_rows.start - rows.start, inside_rows.stop - rows.start)
-        taps = result + (i - block.run[TAPS_DOWN].start) * job.out.stride[2]
+        valid_rows = outputs_reading(&job.down, i, Range(0, job.down.length), rows)
+        ys = Range(valid_rows.start - rows.start, valid_rows.stop - rows.start)
+        taps = result + (i - block.span[TAPS_DOWN].start) * job.out.stride[2]
         if job.patches:
-            copy_patches(job, taps + middle.start * job.out.stride[4], image, count, i,
-                         inside_rows, cols)
-            if middle.stop - middle.start == high:
+            copy_patches(job, taps + ys.start * job.out.stride[4], image, count, i,
+                         valid_rows, cols)
+            if ys.stop - ys.start == height:
                 continue
-        for j in range(block.run[TAPS_ACROSS].start, block.run[TAPS_ACROSS].stop):
+        for j in range(block.span[TAPS_ACROSS].start, block.span[TAPS_ACROSS].stop):
             if not job.streams and interrupted(worker):
                 return
-            inside_cols = outputs_reading(&job.across, j, Range(0, job.across.length), cols)
-            center = Range(inside_cols.start - cols.start, inside_cols.stop - cols.start)
-            tap = taps + (j - block.run[TAPS_ACROSS].start) * job.out.stride[3]
-            # Small planes are written out of order, so fetch the next block's, a share each tap.
-            for line in range(share // LINE):
-                prefetch(result, count * job.out.stride[1] + (i * job.across.taps + j) * share
+            valid_cols = outputs_reading(&job.across, j, Range(0, job.across.length), cols)
+            xs = Range(valid_cols.start - cols.start, valid_cols.stop - cols.start)
+            tap = taps + (j - block.span[TAPS_ACROSS].start) * job.out.stride[3]
+            # Small planes are written out of order, so each tap prefetches part of the next block.
+            for line in range(ahead // LINE):
+                prefetch(result, count * job.out.stride[1] + (i * job.across.taps + j) * ahead
                          + line * LINE)
-            clear_box(job, tap, count, Range(0, middle.start), Range(0, wide))
-            if not job.patches and middle.start < middle.stop and center.start < center.stop:
+            clear_box(job, tap, count, Range(0, ys.start), Range(0, width))
+            if not job.patches and ys.start < ys.stop and xs.start < xs.stop:
                 copy_box(
-                    job, tap + middle.start * job.out.stride[4] + center.start * job.x.itemsize,
-                    image + input_at(&job.down, inside_rows.start, i) * job.x.stride[2]
-                    + input_at(&job.across, inside_cols.start, j) * job.x.stride[3],
-                    count, middle.stop - middle.start, center.stop - center.start)
-            clear_box(job, tap, count, middle, Range(0, center.start))
-            clear_box(job, tap, count, middle, Range(center.stop, wide))
-            clear_box(job, tap, count, Range(middle.stop, high), Range(0, wide))
+                    job, tap + ys.start * job.out.stride[4] + xs.start * job.x.itemsize,
+                    image + input_at(&job.down, valid_rows.start, i) * job.x.stride[2]
+                    + input_at(&job.across, valid_cols.start, j) * job.x.stride[3],
+                    count, ys.stop - ys.start, xs.stop - xs.start)
+            clear_box(job, tap, count, ys, Range(0, xs.start))
+            clear_box(job, tap, count, ys, Range(xs.stop, width))
+            clear_box(job, tap, count, Range(ys.stop, height), Range(0, width))
 
 
-cdef inline char* corner_of(const Unfold* job, const Block* block) noexcept nogil:
-    cdef char* corner = job.out.data + block.n * job.out.stride[0]
+cdef inline char* block_address(const Unfold* job, const Block* block) noexcept nogil:
+    cdef char* address = job.out.data + block.n * job.out.stride[0]
     cdef int axis
     for axis in range(AXES):
-        corner += block.run[axis].start * job.out.stride[axis + 1]
-    return corner
+        address += block.span[axis].start * job.out.stride[axis + 1]
+    return address
 
 
 cdef void stream_block(
     const Unfold* job, Block block, int axis, Stream* pieces, Worker* worker
 ) noexcept nogil:
-    """Go through the block in the result's order, a piece at a time."""
-    cdef Range whole = block.run[axis]
+    """Write the block in the result's memory order, one streamed piece at a time."""
+    cdef Range whole = block.span[axis]
     cdef int64_t at = whole.start
     while at < whole.stop and not interrupted(worker):
-        block.run[axis] = Range(at, min(at + (job.piece if axis == job.piece_axis else 1),
-                                        whole.stop))
+        block.span[axis] = Range(at, min(at + (job.piece if axis == job.piece_axis else 1),
+                                         whole.stop))
         if axis < job.piece_axis:
             stream_block(job, block, axis + 1, pieces, worker)
         else:
-            unfold_block(job, &block, start_piece(pieces, corner_of(job, &block)), worker)
-            finish_piece(pieces, (block.run[axis].stop - at) * job.slice_bytes)
-        at = block.run[axis].stop
+            unfold_block(job, &block, start_piece(pieces, block_address(job, &block)), worker)
+            finish_piece(pieces, (block.span[axis].stop - at) * job.slice_bytes)
+        at = block.span[axis].stop
 
 
 cdef void unfold_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
@@ -186,25 +183,25 @@ cdef void unfold_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef Block block
     cdef Stream pieces
     open_stream(&pieces)
-    block.run[TAPS_DOWN], block.run[TAPS_ACROSS] = Range(0, job.down.taps), Range(0,
-                                                                                  job.across.taps)
+    block.span[TAPS_DOWN] = Range(0, job.down.taps)
+    block.span[TAPS_ACROSS] = Range(0, job.across.taps)
     for index in range(blocks.start, blocks.stop):
         rest = index // job.blocks[2] // job.blocks[1]
         block.n = rest // job.blocks[0]
-        block.run[CHANNELS] = range_of(rest % job.blocks[0], job.block[0], job.x.shape[1])
-        block.run[ROWS] = range_of(index // job.blocks[2] % job.blocks[1], job.block[1],
-                                   job.down.outputs)
-        block.run[COLS] = range_of(index % job.blocks[2], job.block[2], job.across.outputs)
+        block.span[CHANNELS] = range_of(rest % job.blocks[0], job.block[0], job.x.shape[1])
+        block.span[ROWS] = range_of(index // job.blocks[2] % job.blocks[1], job.block[1],
+                                    job.down.outputs)
+        block.span[COLS] = range_of(index % job.blocks[2], job.block[2], job.across.outputs)
         if job.streams:
             stream_block(job, block, CHANNELS, &pieces, worker)
         else:
-            unfold_block(job, &block, corner_of(job, &block), worker)
+            unfold_block(job, &block, block_address(job, &block), worker)
     if job.streams:
         close_stream(&pieces)
 
 
 cdef bint choose_pieces(Unfold* job) noexcept:
-    """Cut the slowest axis whose slices fit a piece. Say whether blocks are made of such slices."""
+    """Split the outermost axis whose slices fit a piece. Return whether blocks can be streamed."""
     cdef int axis
     job.slice_bytes = job.x.itemsize
     for axis in range(COLS, CHANNELS - 1, -1):
@@ -212,14 +209,14 @@ cdef bint choose_pieces(Unfold* job) noexcept:
         if job.out.shape[axis + 1] > job.piece or axis == CHANNELS:
             break
         job.slice_bytes *= job.out.shape[axis + 1]
-    if job.channels_inner or (job.patches and job.piece_axis > TAPS_DOWN):
+    if job.channels_last or (job.patches and job.piece_axis > TAPS_DOWN):
         return False
     return ((job.blocks[2] == 1 or job.piece_axis >= COLS)
             and (job.blocks[1] == 1 or job.piece_axis >= ROWS))
 
 
 def unfold(cnp.ndarray x, cnp.ndarray out, down, across, bint streams, int threads):
-    """Fill out from x; see the Unfold structure. `streams` allows writing past the caches."""
+    """Fill out from x; see the Unfold structure. `streams` allows non-temporal stores."""
     cdef Unfold job
     job.x, job.out = view_of(x), view_of(out)
     job.down, job.across = window_of(down), window_of(across)
@@ -229,21 +226,21 @@ def unfold(cnp.ndarray x, cnp.ndarray out, down, across, bint streams, int threa
     cdef int64_t taps = job.down.taps * job.across.taps
     cdef int64_t plane_bytes = job.down.outputs * job.across.outputs * itemsize
 
-    job.channels_inner = job.x.stride[1] == itemsize and job.x.stride[3] != itemsize
+    job.channels_last = job.x.stride[1] == itemsize and job.x.stride[3] != itemsize
     job.patches = (
-        job.x.stride[3] == itemsize and job.across.pad == 0 and job.across.dilation == 1
+        job.x.stride[3] == itemsize and job.across.pad_before == 0 and job.across.dilation == 1
         and job.across.stride > 2 and job.across.taps * itemsize >= PART
         and job.across.outputs * itemsize >= PART
         and input_at(&job.across, job.across.outputs - 1, job.across.taps - 1) < job.across.length)
 
     job.block[0] = bounded(UNFOLD_BLOCK_BYTES // (plane_bytes * min(taps, 9)), 1, channels)
-    if job.channels_inner:
+    if job.channels_last:
         job.block[0] = bounded(LINE // itemsize, job.block[0], channels)
-    cdef int64_t room = max(1, UNFOLD_TASK_BYTES // (job.block[0] * itemsize))
+    cdef int64_t capacity = max(1, UNFOLD_TASK_BYTES // (job.block[0] * itemsize))
     if job.patches:
-        room = max(1, room // job.across.taps)
-    job.block[2] = even_share(job.across.outputs, room, 1)
-    job.block[1] = even_share(job.down.outputs, max(1, room // job.block[2]), 1)
+        capacity = max(1, capacity // job.across.taps)
+    job.block[2] = even_share(job.across.outputs, capacity, 1)
+    job.block[1] = even_share(job.down.outputs, max(1, capacity // job.block[2]), 1)
 
     job.blocks[0] = ceil_div(channels, job.block[0])
     job.blocks[1] = ceil_div(job.down.outputs, job.block[1])

@@ -1,8 +1,7 @@
 """pack: the result is a matrix, and each input is a strip of its columns.
 
-The matrix is cut into blocks. Within a block, which stays in the cache, each strip is copied in
-turn with moves of its own width. The loops over the inputs are here too, since there may be
-thousands.
+The matrix is split into cache-sized blocks. Within a block the strips are copied one by one, each
+with moves of its own width. The loops over the inputs are compiled too, as there may be thousands.
 """
 
 cimport numpy as cnp
@@ -23,7 +22,7 @@ from simd.tuning cimport (
 from simd.vectors cimport BYTES, Line
 
 cdef struct Strip:
-    Plane source  # with NULL data if the caller is to copy it
+    Plane source  # its data is NULL if the input needs a cast or is not a strided matrix
     int64_t start
     int64_t stop
 
@@ -34,7 +33,7 @@ cdef struct Pack:
     int64_t rows
     int64_t cols
     int64_t itemsize
-    int64_t woven  # the common width in bytes of dense strips of one word each, or 0
+    int64_t word_size  # in bytes, if all strips are dense and one such word wide, else 0
     bint streams
     int64_t block_rows
     int64_t block_cols
@@ -43,31 +42,31 @@ cdef struct Pack:
 
 
 cdef void transpose_block(const Pack* job, Plane target, Range rows, Range cols) noexcept nogil:
-    """Lay each strip's run in a row of a buffer, which is then transposed."""
+    """Interleave many strips: copy each into a row of a buffer, then transpose the buffer."""
     cdef Line buffer[PIECE_LINES]
-    cdef int64_t high = rows.stop - rows.start, each = job.woven // job.itemsize, i
+    cdef int64_t height = rows.stop - rows.start, each = job.word_size // job.itemsize, i
     cdef int64_t first = cols.start // each, count = (cols.stop - cols.start) // each
-    cdef int64_t nbytes = high * job.woven
+    cdef int64_t nbytes = height * job.word_size
     for i in range(count):
         copy_rows(<char*>buffer + i * nbytes, 0,
-                  job.strips[first + i].source.data + rows.start * job.woven, 0, 1, nbytes)
-    copy_plane(plane(target.data, target.row, job.woven), plane(buffer, job.woven, nbytes), high,
-               count, job.woven)
+                  job.strips[first + i].source.data + rows.start * job.word_size, 0, 1, nbytes)
+    copy_plane(plane(target.data, target.row, job.word_size), plane(buffer, job.word_size, nbytes),
+               height, count, job.word_size)
 
 
-cdef void weave_block(const Pack* job, char* target, Range rows) noexcept nogil:
+cdef void interleave_block(const Pack* job, char* target, Range rows) noexcept nogil:
     cdef char* sources[4]
-    cdef int64_t way, high = rows.stop - rows.start
+    cdef int64_t way, height = rows.stop - rows.start
     for way in range(job.count):
-        sources[way] = job.strips[way].source.data + rows.start * job.woven
-    if job.woven == 1:
-        interleave_rows(<uint8_t*>target, sources, high, job.count)
-    elif job.woven == 2:
-        interleave_rows(<uint16_t*>target, sources, high, job.count)
-    elif job.woven == 4:
-        interleave_rows(<uint32_t*>target, sources, high, job.count)
+        sources[way] = job.strips[way].source.data + rows.start * job.word_size
+    if job.word_size == 1:
+        interleave_rows(<uint8_t*>target, sources, height, job.count)
+    elif job.word_size == 2:
+        interleave_rows(<uint16_t*>target, sources, height, job.count)
+    elif job.word_size == 4:
+        interleave_rows(<uint32_t*>target, sources, height, job.count)
     else:
-        interleave_rows(<uint64_t*>target, sources, high, job.count)
+        interleave_rows(<uint64_t*>target, sources, height, job.count)
 
 
 cdef inline void copy_strip(
@@ -82,14 +81,14 @@ cdef inline void copy_strip(
 
 
 cdef void pack_block(const Pack* job, Plane target, Range rows, Range cols) noexcept nogil:
-    """The target is at the block's corner."""
+    """`target` points to the block's first element."""
     cdef int64_t low = 0, high = job.count - 1, middle, start, stop
     cdef const Strip* strip
-    if job.woven and job.count > 4:
+    if job.word_size and job.count > 4:
         transpose_block(job, target, rows, cols)
         return
-    if job.woven and (rows.stop - rows.start) * job.woven >= BYTES:
-        weave_block(job, target.data, rows)
+    if job.word_size and (rows.stop - rows.start) * job.word_size >= BYTES:
+        interleave_block(job, target.data, rows)
         return
     while low < high:
         middle = (low + high) // 2
@@ -161,7 +160,7 @@ cdef inline int64_t elements_from(cnp.ndarray array, int start) noexcept:
     return count
 
 
-cdef int64_t woven_width(const Pack* job) noexcept:
+cdef int64_t common_word_size(const Pack* job) noexcept:
     cdef int64_t i, width = job.strips[0].stop * job.itemsize
     cdef const Strip* strip
     if job.count < 2 or width not in (1, 2, 4, 8):
@@ -178,19 +177,20 @@ cdef int64_t woven_width(const Pack* job) noexcept:
 
 cdef void choose_blocks(Pack* job, int threads) noexcept:
     cdef bint wide = job.cols * job.itemsize >= job.count * WIDE_STRIP
-    cdef int64_t room = (COPY_TASK_BYTES if wide else PACK_BLOCK_BYTES) // job.itemsize
-    job.block_cols = even_share(job.cols, room if wide else room // min(job.rows, PACK_BLOCK_ROWS),
-                                1)
-    if job.woven and job.count > 4:
-        room = PIECE_BYTES // job.itemsize
-        job.block_cols = even_share(job.count, TRANSPOSED_STRIPS, 1) * (job.woven // job.itemsize)
-    job.block_rows = room // job.block_cols
+    cdef int64_t capacity = (COPY_TASK_BYTES if wide else PACK_BLOCK_BYTES) // job.itemsize
+    cdef int64_t min_rows = 1 if wide else min(job.rows, <int64_t>PACK_BLOCK_ROWS)
+    job.block_cols = even_share(job.cols, capacity // min_rows, 1)
+    if job.word_size and job.count > 4:
+        capacity = PIECE_BYTES // job.itemsize
+        job.block_cols = even_share(job.count, TRANSPOSED_STRIPS, 1) * job.word_size // job.itemsize
+    job.block_rows = capacity // job.block_cols
     job.blocks = ceil_div(job.rows, job.block_rows) * ceil_div(job.cols, job.block_cols)
-    job.blocks_per_task = per_task(job.blocks, COPY_TASK_BYTES // (room * job.itemsize), threads)
+    job.blocks_per_task = per_task(job.blocks, COPY_TASK_BYTES // (capacity * job.itemsize),
+                                   threads)
 
 
 cdef bint equal_types(cnp.ndarray a, cnp.ndarray b) noexcept:
-    """Equal types are often not one object: each array that is unpickled has its own."""
+    """Equal dtypes are often distinct objects; each unpickled array has its own, for example."""
     cdef int number = cnp.PyArray_TYPE(a)
     if cnp.PyArray_DESCR(a) == cnp.PyArray_DESCR(b):
         return True
@@ -202,7 +202,7 @@ cdef bint equal_types(cnp.ndarray a, cnp.ndarray b) noexcept:
 cdef void copy_axes(
     char* target, const int64_t* steps, const char* source, cnp.ndarray array, int axis
 ) noexcept:
-    """From this axis on. At least two are left."""
+    """Copy recursively over the axes from `axis` on, of which there must be at least two."""
     cdef int64_t i, length = cnp.PyArray_DIM(array, axis), step = cnp.PyArray_STRIDE(array, axis)
     if axis + 2 < cnp.PyArray_NDIM(array):
         for i in range(length):
@@ -216,7 +216,7 @@ cdef void copy_axes(
 cdef int copy_small(
     const Pack* job, const Strip* strip, cnp.ndarray array, cnp.ndarray out, int axis
 ) except -1:
-    """Fill the strip of an input that is no matrix of the result's type."""
+    """Fill the strip of a small input that needs a cast or is not a strided matrix."""
     cdef Plane source, target = moved(job.out, 0, strip.start)
     cdef int64_t steps[64]
     cdef int64_t step = job.itemsize
@@ -224,7 +224,7 @@ cdef int copy_small(
     PyErr_CheckSignals()
     if not equal_types(array, out):
         if cnp.PyArray_ISBOOL(array):
-            array = array.view("u1").astype(bool)  # ml_dtypes would convert the byte.
+            array = array.view("u1").astype(bool)  # ml_dtypes would convert the raw byte.
         array = array.astype(out.dtype, order="C")
     if as_plane(array, axis, &source):
         copy_plane(target, source, job.rows, strip.stop - strip.start, job.itemsize)
@@ -237,10 +237,10 @@ cdef int copy_small(
 
 
 def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
-    """Fill the dense, non-empty result, which meets no input.
+    """Fill the dense, non-empty result, which must not overlap any input.
 
     The axes before `axis` are the matrix's rows. Returns (array, first column) for the large inputs
-    that are no matrix of the result's type, which the caller copies.
+    that need a cast or are not strided matrices; the caller copies those.
     """
     cdef Pack job
     cdef Strip* strip
@@ -248,7 +248,7 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
     cdef int64_t width, start = 0
     cdef bint any_matrix = False
     assert cnp.PyArray_IS_C_CONTIGUOUS(out) and cnp.PyArray_SIZE(out)
-    left = []
+    deferred = []
     job.itemsize, job.count = cnp.PyArray_ITEMSIZE(out), 0
     job.cols = elements_from(out, axis)
     job.rows = elements_from(out, 0) // job.cols
@@ -270,7 +270,7 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
             start += width
             job.count += 1
         assert start == job.cols
-        job.woven, job.streams = woven_width(&job), streams
+        job.word_size, job.streams = common_word_size(&job), streams
         choose_blocks(&job, threads)
         if any_matrix:
             run_tasks(pack_task, &job, ceil_div(job.blocks, job.blocks_per_task), threads, 0)
@@ -282,11 +282,11 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
                 if job.rows * (strip.stop - strip.start) * job.itemsize <= SMALL_ARRAY:
                     copy_small(&job, strip, array, out, axis)
                 else:
-                    left.append((array, strip.start))
+                    deferred.append((array, strip.start))
             strip += 1
     finally:
         PyMem_Free(job.strips)
-    return left
+    return deferred
 
 
 def types_of(tuple arrays):
@@ -302,10 +302,10 @@ def types_of(tuple arrays):
     return [array.dtype for array in found]
 
 
-def summarize(tuple arrays, Py_ssize_t axis, bint new_axis, bint one_type):
+def total_length(tuple arrays, Py_ssize_t axis, bint new_axis, bint one_type):
     """The total length along the axis, if all are plain arrays that fit together.
 
-    Otherwise None: the plan then looks at each, and says what is wrong.
+    Otherwise None, and the Python plan checks each array to report what is wrong.
     """
     cdef cnp.ndarray first, array
     cdef int64_t total = 0

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..._core import Array, clear, copy_into, kernels, threads_for
-from ..._core.contracts import Attending, Level
+from ..._core.contracts import AttentionParams, FeatureLevel
 from ..._inputs import arguments as args
 from ..._inputs.arguments import DType, Input, Output, Result
 from .._memory import Scratch, deliver, readable, stand_in
@@ -11,54 +11,54 @@ from ._attention_plan import Plan, plan_call
 
 
 def as_rows(plan: Plan, array: Array) -> Array:
-    """[B, Q, heads, the rest]: a view if the rest's axes merge, else a copy."""
+    """Reshape to [B, Q, heads, -1]. This copies unless the trailing axes can be merged."""
     return array.reshape(*plan.shape[:2], plan.value_shape[2], -1)
 
 
-def read_points(
-    plan: Plan, levels: tuple[Level, ...], locations: Array, weights: Array
-) -> Attending:
+def read_params(
+    plan: Plan, levels: tuple[FeatureLevel, ...], locations: Array, weights: Array
+) -> AttentionParams:
     rows = as_rows(plan, readable(locations)), as_rows(plan, readable(weights))
-    return Attending(levels, *rows, plan.double_positions)
+    return AttentionParams(levels, *rows, plan.double_positions)
 
 
-def serves_in_place(plan: Plan, array: Array, dtype: DType) -> bool:
+def usable_in_place(plan: Plan, array: Array, dtype: DType) -> bool:
     """Whether the kernel should work on this array, shaped like value, rather than on a copy."""
-    consecutive = array.strides[3] == array.itemsize or array.shape[3] == 1
+    contiguous = array.strides[3] == array.itemsize or array.shape[3] == 1
     by_head = array.strides[1] == array.shape[3] * array.itemsize
-    return consecutive and array.dtype == dtype and (by_head or not plan.repacks)
+    return contiguous and array.dtype == dtype and (by_head or not plan.repacks)
 
 
-def room_by_head(plan: Plan, dtype: DType, workspace: Array | None) -> Array:
-    """An array shaped like value, in which each head's pixels are consecutive."""
+def scratch_by_head(plan: Plan, dtype: DType, workspace: Array | None) -> Array:
+    """An array shaped like value, in which each head's pixels are contiguous."""
     batch, pixels, heads, channels = plan.value_shape
     return Scratch(workspace).take((batch, heads, pixels, channels), dtype).transpose(0, 2, 1, 3)
 
 
 def read_value(plan: Plan, value: Array, workspace: Array | None) -> Array:
-    if serves_in_place(plan, value, plan.dtype):
+    if usable_in_place(plan, value, plan.dtype):
         return value
-    copy = room_by_head(plan, plan.dtype, workspace)
+    copy = scratch_by_head(plan, plan.dtype, workspace)
     copy_into(copy, value)
     return copy
 
 
 def run(
     plan: Plan,
-    levels: tuple[Level, ...],
+    levels: tuple[FeatureLevel, ...],
     value: Array,
     locations: Array,
     weights: Array,
     out: Array,
     workspace: Array | None = None,
 ) -> None:
-    if plan.is_trivial:
+    if plan.is_empty:
         clear(out)
         return
     target = stand_in(out, value, locations, weights)
     kernels.attention.attend(
         read_value(plan, value, workspace),
-        read_points(plan, levels, locations, weights),
+        read_params(plan, levels, locations, weights),
         as_rows(plan, target),
         threads_for(plan.nanoseconds),
     )
@@ -79,12 +79,12 @@ def deform_attention(
     Parameters
     ----------
     value : array_like or Tensor
-        ``(B, S, heads, D)``, of a float type: the pixels of each level in turn, row by row.
+        ``(B, S, heads, D)``, of a float type: the pixels of each level in order, row by row.
     spatial_shapes : array_like or Tensor
         ``(L, 2)`` integers: each level's (h, w). The levels' pixels add up to S.
     locations : array_like or Tensor
-        ``(B, Q, heads, L, P, 2)``: (x, y), from 0 to 1 between a level's outer edges. Outside
-        them lie zeros.
+        ``(B, Q, heads, L, P, 2)``: (x, y), from 0 to 1 between a level's outer edges. Levels
+        are zero-padded.
     weights : array_like or Tensor
         ``(B, Q, heads, L, P)``: a factor on each sample. No softmax is applied.
     points : sequence of int, optional
@@ -104,9 +104,9 @@ def deform_attention(
     array([[[3.]]])
     """
     array = args.as_array("value", value)
-    places = args.as_real_array("locations", locations, kinds="iuf")
+    coords = args.as_real_array("locations", locations, kinds="iuf")
     factors = args.as_real_array("weights", weights)
-    planned, levels = plan_call(array, spatial_shapes, places, factors, points)
+    planned, levels = plan_call(array, spatial_shapes, coords, factors, points)
     result = args.output("out", out, planned.shape, planned.dtype)
-    run(planned, levels, array, places, factors, result)
+    run(planned, levels, array, coords, factors, result)
     return args.result(result, out, value)

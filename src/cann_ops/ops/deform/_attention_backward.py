@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ..._core import Array, clear, kernels, meets_any, threads_for
-from ..._core.contracts import Attending, Level
+from ..._core import Array, clear, kernels, threads_for
+from ..._core.contracts import FeatureLevel
 from ..._inputs import arguments as args
 from ..._inputs.arguments import Input, Result
-from .._memory import deliver, readable, scratch_bytes, stand_in
-from ._attention import as_rows, read_points, read_value, room_by_head, serves_in_place
+from .._memory import deliver, readable, scratch_bytes
+from ._attention import as_rows, read_params, read_value, scratch_by_head, usable_in_place
 from ._attention_plan import Plan, plan_call
 
 
@@ -19,27 +19,15 @@ class DeformAttentionGradients(NamedTuple):
 
 
 def workspace_for(plan: Plan, grad_value_dtype: args.DType) -> int:
-    """For the repacked value, and after it for the sums of its gradient."""
+    """The bytes for the repacked value, which are then reused to accumulate its gradient."""
     computed = args.computed_type(plan.dtype)
     in_place = grad_value_dtype == computed and not plan.repacks
     return 0 if in_place else scratch_bytes(plan.value_shape, computed)
 
 
-def _sum_value_gradient(
-    plan: Plan, incoming: Array, points: Attending, room: Array | None, workspace: Array | None
-) -> Array:
-    """Return the sums, which are made in `room` if it suits them."""
-    computed = args.computed_type(plan.dtype)
-    if room is None or not serves_in_place(plan, room, computed):
-        room = room_by_head(plan, computed, workspace)
-    clear(room)
-    kernels.attention.add_value_gradient(incoming, room, points, threads_for(plan.nanoseconds))
-    return room
-
-
 def run(
     plan: Plan,
-    levels: tuple[Level, ...],
+    levels: tuple[FeatureLevel, ...],
     grad_output: Array,
     value: Array,
     locations: Array,
@@ -47,34 +35,27 @@ def run(
     gradients: Sequence[Array | None],
     workspace: Array | None = None,
 ) -> None:
-    """`gradients` has room for those of value, locations and weights, or None."""
-    if plan.is_trivial:
+    """Fill the gradients of value, locations and weights: each None, or dense with no overlap."""
+    if plan.is_empty:
         for gradient in gradients:
             if gradient is not None:
                 clear(gradient)
         return
-    inputs = grad_output, value, locations, weights
-    incoming = as_rows(plan, readable(grad_output))
-    points = read_points(plan, levels, locations, weights)
-    grad_value, *of_points = gradients
-
-    # No result is delivered until all are made, since any may overlap an input.
-    targets = [
-        None if out is None else stand_in(out, *inputs, usable=out.flags.c_contiguous)
-        for out in of_points
-    ]
-    if any(target is not None for target in targets):
-        by_location, by_weight = (None if t is None else as_rows(plan, t) for t in targets)
-        threads = threads_for(plan.nanoseconds)
+    incoming, threads = as_rows(plan, readable(grad_output)), threads_for(plan.nanoseconds)
+    params = read_params(plan, levels, locations, weights)
+    grad_value, grad_locations, grad_weights = gradients
+    if grad_locations is not None or grad_weights is not None:
+        by_location, by_weight = (None if g is None else as_rows(plan, g) for g in gradients[1:])
         kernels.attention.point_gradients(
-            incoming, read_value(plan, value, workspace), points, by_location, by_weight, threads
+            incoming, read_value(plan, value, workspace), params, by_location, by_weight, threads
         )
     if grad_value is not None:
-        room = None if meets_any(grad_value, inputs) else grad_value
-        deliver(grad_value, _sum_value_gradient(plan, incoming, points, room, workspace))
-    for out, target in zip(of_points, targets, strict=True):
-        if out is not None and target is not None:
-            deliver(out, target)
+        sums, computed = grad_value, args.computed_type(plan.dtype)
+        if not usable_in_place(plan, sums, computed):
+            sums = scratch_by_head(plan, computed, workspace)
+        clear(sums)
+        kernels.attention.add_value_gradient(incoming, sums, params, threads)
+        deliver(grad_value, sums)
 
 
 def deform_attention_backward(
@@ -112,18 +93,18 @@ def deform_attention_backward(
     """
     incoming = args.as_real_array("grad_output", grad_output)
     array = args.as_array("value", value)
-    places = args.as_real_array("locations", locations, kinds="iuf")
+    coords = args.as_real_array("locations", locations, kinds="iuf")
     factors = args.as_real_array("weights", weights)
     fields = DeformAttentionGradients._fields
     wanted = args.wanted_fields(wrt, fields)
-    planned, levels = plan_call(array, spatial_shapes, places, factors, points)
+    planned, levels = plan_call(array, spatial_shapes, coords, factors, points)
     args.check_shape("grad_output", incoming.shape, planned.shape, " like the forward result")
     computed = args.computed_type(planned.dtype)
     gradients = [
         args.gradient_like(primal, computed) if name in wanted else None
-        for name, primal in zip(fields, (array, places, factors), strict=True)
+        for name, primal in zip(fields, (array, coords, factors), strict=True)
     ]
-    run(planned, levels, incoming, array, places, factors, gradients)
+    run(planned, levels, incoming, array, coords, factors, gradients)
     return DeformAttentionGradients._make(
         None if gradient is None else args.result(gradient, None, grad_output)
         for gradient in gradients

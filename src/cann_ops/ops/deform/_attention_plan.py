@@ -7,22 +7,22 @@ from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from ..._core import Array, Shape
-from ..._core.contracts import Level
+from ..._core.contracts import FeatureLevel
 from ..._inputs import arguments as args
 from ..._inputs.arguments import DType, Input
 from ..._inputs.sampling import needs_doubles
 from .._memory import scratch_bytes
 
-# From this many points for each pixel, it pays to bring each head's pixels together. As given, they
-# lie a power of two apart, and so share a few sets of the cache.
+# From this many sampling points a pixel, it pays to make each head's pixels contiguous. In the
+# caller's layout their stride is usually a power of two, which causes cache set conflicts.
 _REPACK_FROM = 4
-_MOST_PIXELS = 2**48  # The kernel works out a pixel's index in a double.
+_MAX_PIXELS = 2**48  # The kernel computes a pixel's index in a double.
 
 Sizes: TypeAlias = tuple[Shape, ...]  # each level's (h, w)
 
 
 class Plan(NamedTuple):
-    """It holds no level's size, since aclnn's phase 1 may not read them."""
+    """The levels' sizes are not part of it, since aclnn's phase 1 may not read tensor data."""
 
     shape: Shape
     dtype: DType
@@ -39,7 +39,7 @@ class Plan(NamedTuple):
         return scratch_bytes(self.value_shape, self.dtype) if self.repacks else 0
 
     @property
-    def is_trivial(self) -> bool:
+    def is_empty(self) -> bool:
         """Whether nothing is sampled, so that any result or gradient is 0."""
         return 0 in self.value_shape or 0 in self.shape or 0 in self.points
 
@@ -55,7 +55,7 @@ def plan(
     counts: Shape | None,
 ) -> Plan:
     dtype = args.float_type("value", value_dtype)
-    if len(value_shape) != 4 or value_shape[1] > _MOST_PIXELS:
+    if len(value_shape) != 4 or value_shape[1] > _MAX_PIXELS:
         raise ValueError(
             f"value must have shape (B, S, heads, D), with S at most 2**48, got {value_shape}"
         )
@@ -98,8 +98,8 @@ def plan(
 
 
 @lru_cache(maxsize=256)
-def levels_of(plan: Plan, sizes: Sizes, starts: Shape | None = None) -> tuple[Level, ...]:
-    """Check that levels of these (h, w) fit value: one after another, or else from their starts."""
+def levels_of(plan: Plan, sizes: Sizes, starts: Shape | None = None) -> tuple[FeatureLevel, ...]:
+    """Check that the levels lie within value. Without `starts`, they must exactly fill it."""
     pixels = plan.value_shape[1]
     if any(height < 0 or width < 0 for height, width in sizes):
         raise ValueError(f"spatial_shapes must hold no negative size, got {sizes}")
@@ -118,7 +118,7 @@ def levels_of(plan: Plan, sizes: Sizes, starts: Shape | None = None) -> tuple[Le
                 f"each level must lie within value's {pixels} pixels, got one of "
                 f"{height}x{width} that starts at {start}"
             )
-        levels.append(Level(height, width, start, count))
+        levels.append(FeatureLevel(height, width, start, count))
     return tuple(levels)
 
 
@@ -143,7 +143,7 @@ def read_counts(points: Any) -> Shape | None:
 
 def plan_call(
     value: Array, spatial_shapes: Input, locations: Array, weights: Array, points: Any
-) -> tuple[Plan, tuple[Level, ...]]:
+) -> tuple[Plan, tuple[FeatureLevel, ...]]:
     sizes = read_sizes(spatial_shapes)
     planned = plan(
         value.shape,

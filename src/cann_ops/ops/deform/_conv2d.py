@@ -37,14 +37,18 @@ def run_packed(
     columns_out: Array | None,
     scratch: Scratch,
 ) -> None:
-    """The result must not be empty, and the bias must be a copy in the computed type."""
-    target = stand_in(out, x, offset, mask, usable=out.flags.c_contiguous or _merges(plan, out))
+    """The result must not be empty, and the bias must be a copy in the compute type."""
+    # The kernel steps through all the pixels of an output image with one stride.
+    row = 1 if plan.channels_last else 2
+    usable = out.flags.c_contiguous or out.strides[row] == out.shape[row + 1] * out.strides[row + 1]
+    target = stand_in(out, x, offset, mask, usable=usable)
     columns = None
     if columns_out is not None:
         columns = stand_in(columns_out, x, offset, mask, usable=columns_out.flags.c_contiguous)
+    wide = kernels.deform.is_wide_band(plan.band, plan.computed.itemsize, True)
     kernels.deform.convolve_all(
-        layouts.read_bands(plan, x, plan.band, scratch, forward=True),
-        layouts.read_taps(plan, offset, mask, len(packed)),
+        *layouts.read_bands(plan, x, plan.band, wide, scratch),
+        layouts.read_params(plan, offset, mask, len(packed)),
         packed,
         bias,
         layouts.as_rows(target, plan.channels_last),
@@ -54,12 +58,6 @@ def run_packed(
     deliver(out, target)
     if columns_out is not None and columns is not None:
         deliver(columns_out, columns)
-
-
-def _merges(plan: Plan, out: Array) -> bool:
-    """Whether one stride leads through all the output's pixels."""
-    row = 1 if plan.channels_last else 2
-    return bool(out.strides[row] == out.shape[row + 1] * out.strides[row + 1])
 
 
 def run(

@@ -9,7 +9,7 @@ from ..._inputs import arguments as args
 from ..._inputs.arguments import Input, PaddingLike, PairLike, Result
 from .._memory import Scratch, channels_first, scratch_bytes
 from . import _conv2d_layouts as layouts
-from ._conv2d_plan import Plan, as_optional, is_wide, plan_call
+from ._conv2d_plan import Plan, as_optional, plan_call
 
 
 class DeformConv2dGradients(NamedTuple):
@@ -20,34 +20,42 @@ class DeformConv2dGradients(NamedTuple):
     mask: Result
 
 
-def _band(plan: Plan) -> int:
-    """Bands own the sums, so narrow ones make more tasks; but each repeats the geometry."""
+class BackwardPlan(NamedTuple):
+    """Its `wide` depends on the CPU level, so unlike the forward plan it is not cached."""
+
+    forward: Plan
+    band: int  # channels
+    wide: bool  # whether a band has enough channels to vectorise over them
+
+    def packed_shape(self, channel_lanes: bool) -> Shape:
+        """[groups, bands of a group, kh, kw, panels of a band, Cout / groups, panel width]."""
+        plan, band = self.forward, self.band
+        outputs, inputs, height, width = plan.weight_shape
+        panel = kernels.deform.panel_width(band, plan.computed.itemsize) if channel_lanes else band
+        panels = -(-band // panel)
+        return plan.groups, inputs // band, height, width, panels, outputs // plan.groups, panel
+
+    @property
+    def workspace(self) -> int:
+        """The bytes for the weights in both packings, x's gradient and the repacked x."""
+        plan = self.forward
+        shapes = self.packed_shape(False), self.packed_shape(True), plan.x_shape
+        return sum(scratch_bytes(shape, plan.computed) for shape in shapes) + plan.repacked_bytes
+
+
+def plan_backward(plan: Plan) -> BackwardPlan:
+    # Narrow bands give more parallel tasks, but each band computes the sampling positions again.
     shared = math.gcd(plan.weight_shape[1], plan.x_shape[1] // plan.offset_groups)
-    return next((band for band in (32, 48, 16, 40, 24) if shared % band == 0), shared)
+    band = next((band for band in (32, 48, 16, 40, 24) if shared % band == 0), shared)
+    wide = kernels.deform.is_wide_band(band, plan.computed.itemsize, False)
+    return BackwardPlan(plan, band, wide)
 
 
-def _packed_shape(plan: Plan, band: int, channel_lanes: bool) -> Shape:
-    outputs, inputs, height, width = plan.weight_shape
-    groups, each = plan.groups, outputs // plan.groups
-    columns = kernels.deform.panel_width(band, plan.computed.itemsize) if channel_lanes else band
-    return groups, inputs // band, height, width, -(-band // columns), each, columns
-
-
-def workspace_for(plan: Plan) -> int:
-    """For the weights in both orders, x's repacked copy, and the sums of its gradient."""
-    shapes = [_packed_shape(plan, _band(plan), lanes) for lanes in (False, True)]
-    size = sum(scratch_bytes(shape, plan.computed) for shape in [*shapes, plan.x_shape])
-    return size + plan.repacked_bytes
-
-
-def _pack_transposed(
-    plan: Plan, weight: Array, band: int, channel_lanes: bool, scratch: Scratch
-) -> Array:
-    """The weights as [bands, taps, panels of the band, Cout / groups, NR]."""
-    outputs, inputs, height, width = plan.weight_shape
-    groups, each = plan.groups, outputs // plan.groups
-    packed = scratch.take(_packed_shape(plan, band, channel_lanes), plan.computed)
-    source = weight.reshape(groups, each, inputs // band, band, height, width)
+def _pack_transposed(plan: BackwardPlan, weight: Array, lanes: bool, scratch: Scratch) -> Array:
+    """Pack the weights as [bands, taps, panels of a band, Cout / groups, panel width]."""
+    packed = scratch.take(plan.packed_shape(lanes), plan.forward.computed)
+    groups, bands, height, width, _, outputs, _ = packed.shape
+    source = weight.reshape(groups, outputs, bands, plan.band, height, width)
     layouts.fill_panels(packed, source.transpose(0, 2, 4, 5, 1, 3), axis=4)
     return packed.reshape(-1, height * width, *packed.shape[4:])
 
@@ -62,13 +70,14 @@ def run(
     results: dict[str, Array],
     workspace: Array | None = None,
 ) -> None:
-    """Fill the results, which are named as the gradients are and meet no other array."""
+    """Fill `results`, which is keyed by gradient name. They must not overlap any other array."""
     if not grad_output.size:
         for array in results.values():
             clear(array)
         return
-    kernel, last, band = kernels.deform_backward, plan.channels_last, _band(plan)
-    taps = layouts.read_taps(plan, offset, mask, plan.groups)
+    kernel, last, backward = kernels.deform_backward, plan.channels_last, plan_backward(plan)
+    band, wide = backward.band, backward.wide
+    params = layouts.read_params(plan, offset, mask, plan.groups)
     threads = threads_for(plan.nanoseconds)
     incoming = layouts.read_rows(plan, grad_output)
     rows = {
@@ -78,33 +87,33 @@ def run(
     }
     if last:
         weight = channels_first(weight)
-    wide = is_wide(band, plan.computed, forward=False)
     packed, scratch = None, Scratch(workspace)
 
     if "bias" in results:
         kernel.bias_gradient(incoming, results["bias"], threads_for(incoming.size / 2))
     if rows:
-        bands = layouts.read_bands(plan, x, band, scratch, forward=False)
+        bands, channel_lanes = layouts.read_bands(plan, x, band, wide, scratch)
         if "weight" in rows:
-            kernel.weight_gradient(incoming, bands, taps, rows["weight"], threads)
+            kernel.weight_gradient(incoming, bands, channel_lanes, params, rows["weight"], threads)
         if "offset" in rows or "mask" in rows:
-            channel_lanes = wide and bands.strides[4] == bands.itemsize
-            packed = _pack_transposed(plan, weight, band, channel_lanes, scratch)
+            packed = _pack_transposed(backward, weight, channel_lanes, scratch)
             wanted = rows.get("offset"), rows.get("mask")
-            kernel.offset_gradients(incoming, bands, taps, packed, *wanted, threads)
-            if channel_lanes != wide:
+            kernel.offset_gradients(
+                incoming, bands, channel_lanes, params, packed, *wanted, threads
+            )
+            if channel_lanes != wide:  # The input gradient needs the other packing.
                 packed = None
         del bands
     if "x" in results:
         if packed is None:
-            packed = _pack_transposed(plan, weight, band, wide, scratch)
+            packed = _pack_transposed(backward, weight, wide, scratch)
         grad_x = channels_first(results["x"]) if last else results["x"]
         result = layouts.as_bands(grad_x, band)
         if wide:
             sums = scratch.take(result.shape, plan.computed)
         else:
             sums = layouts.as_bands(scratch.take(plan.x_shape, plan.computed), band)
-        kernel.input_gradient(incoming, sums, taps, packed, threads)
+        kernel.input_gradient(incoming, sums, wide, params, packed, threads)
         copy_into(result, sums)
 
 

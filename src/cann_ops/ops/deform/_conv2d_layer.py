@@ -47,7 +47,7 @@ class DeformConv2d:
         bias_shape = None if self._bias is None else self._bias.shape
         check_parameters(self._weight.shape, bias_shape, self._channels_last)
         check_geometry(self._stride, self._padding, self._dilation)
-        # The order of packed weights depends on the input, so they are made at the first call.
+        # The packing depends on the input, so the weights are packed at the first call.
         self._packed: tuple[object, Array, Array | None] | None = None
 
     def __call__(
@@ -74,7 +74,7 @@ class DeformConv2d:
         return packed[1:]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the constructor's arguments, so any CPU and any later release opens it."""
+        """A pickle holds the constructor's arguments, so it loads on any CPU and later release."""
         names = "weight", "bias", "stride", "padding", "dilation", "channels_last"
         return {name: getattr(self, f"_{name}") for name in names}
 
@@ -89,5 +89,5 @@ class DeformConv2d:
         )
 
 
-# Pickles name the class by this, which outlives any move of the file.
+# Pickles record the module, so use the public one, which stays valid if this file moves.
 DeformConv2d.__module__ = "cann_ops"

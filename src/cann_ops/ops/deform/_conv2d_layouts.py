@@ -1,14 +1,14 @@
 """The views and repacked copies that deformable convolution's kernels read."""
 
 from ..._core import Array, copy_into
-from ..._core.contracts import Taps, Window
+from ..._core.contracts import DeformParams
 from ..._inputs.sampling import needs_doubles
 from .._memory import Scratch, channels_first, native, readable
-from ._conv2d_plan import Plan, is_wide
+from ._conv2d_plan import Plan
 
 
 def fill_panels(panels: Array, source: Array, axis: int) -> None:
-    """Cut the source's last axis into panels, which are numbered along `axis`; pad with 0."""
+    """Split the source's last axis into zero-padded panels, which are numbered along `axis`."""
     width = panels.shape[-1]
     whole, extra = divmod(source.shape[-1], width)
     before = (slice(None),) * axis
@@ -23,7 +23,7 @@ def fill_panels(panels: Array, source: Array, axis: int) -> None:
 
 
 def as_rows(array: Array, channels_last: bool) -> Array:
-    """[N, channel, pixel]: a view if the pixels' two axes merge, else a copy."""
+    """Reshape to [N, channel, pixel]. This copies unless the two spatial axes can be merged."""
     if channels_last:
         array = channels_first(array)
     batch, channels, height, width = array.shape
@@ -40,28 +40,16 @@ def as_bands(x: Array, band: int) -> Array:
     return x.reshape(batch, channels // band, band, height, width).transpose(0, 1, 3, 4, 2)
 
 
-def read_bands(plan: Plan, x: Array, band: int, scratch: Scratch, forward: bool) -> Array:
-    """x as bands, repacked if that lets lanes be channels and pays."""
+def read_bands(plan: Plan, x: Array, band: int, wide: bool, scratch: Scratch) -> tuple[Array, bool]:
+    """Return x as bands, repacked if that pays, and whether to vectorise over their channels."""
     bands = as_bands(channels_first(x) if plan.channels_last else x, band)
-    if plan.repacks and bands.strides[4] != x.itemsize and is_wide(band, plan.computed, forward):
-        return scratch.copy(bands, plan.dtype)
-    return native(bands)
+    if wide and plan.repacks and bands.strides[4] != x.itemsize:
+        return scratch.copy(bands, plan.dtype), True
+    bands = native(bands)
+    return bands, wide and bands.strides[4] == x.itemsize
 
 
-def _extent(window: Window) -> int:
-    """A bound on the positions of the taps, before their offsets."""
-    swept = (window.outputs - 1) * window.stride + (window.taps - 1) * window.dilation + 1
-    return max(window.length + 2 * abs(window.pad), swept - min(window.pad, 0))
-
-
-def read_taps(plan: Plan, offset: Array, mask: Array | None, groups: int) -> Taps:
-    down, across = plan.down, plan.across
-    return Taps(
-        down,
-        across,
-        read_rows(plan, offset),
-        None if mask is None else read_rows(plan, mask),
-        groups,
-        plan.weight_shape[0],
-        needs_doubles(offset.dtype, max(_extent(down), _extent(across))),
-    )
+def read_params(plan: Plan, offset: Array, mask: Array | None, groups: int) -> DeformParams:
+    offsets, masks = read_rows(plan, offset), None if mask is None else read_rows(plan, mask)
+    outputs, doubles = plan.weight_shape[0], needs_doubles(offset.dtype, plan.extent)
+    return DeformParams(plan.down, plan.across, offsets, masks, groups, outputs, doubles)
