@@ -34,13 +34,15 @@ def inputs(call, starts=(0, 30), index=np.int32, tensor=strided):
     return [tensor(a) for a in (call.value, sizes, starts, call.locations, call.weights)]
 
 
-def room(*arrays, tensor=strided):
+def outputs_like(*arrays, tensor=strided):
     return [tensor(poisoned(array.shape, array.dtype)) for array in arrays]
 
 
 def both_passes(call, tensor=strided, **options):
     given = inputs(call, tensor=tensor, **options)
-    results = room(call.grad_output, call.value, call.locations, call.weights, tensor=tensor)
+    results = outputs_like(
+        call.grad_output, call.value, call.locations, call.weights, tensor=tensor
+    )
     run(FORWARD, *given, results[0])
     run(BACKWARD, *given, tensor(call.grad_output), *results[1:])
     return [result.numpy() for result in results]
@@ -67,7 +69,7 @@ def test_levels_lie_where_their_start_indices_say(starts):
 def test_the_gradients_types_may_all_differ():
     call = Attention(queries=3, dtypes=FLOATS[:3])
     likes = call.value.astype(FLOATS[2]), call.locations.astype(FLOATS[0]), call.weights
-    gradients = room(*likes)
+    gradients = outputs_like(*likes)
     run(BACKWARD, *inputs(call), strided(call.grad_output), *gradients)
     call.check_backward([gradient.numpy() for gradient in gradients])
 
@@ -96,7 +98,7 @@ def test_gradients_may_overwrite_their_inputs():
 def test_a_level_outside_value_fails_on_the_stream(operator, sizes, starts, stream):
     call = Attention(queries=32)
     call.sizes = sizes
-    results = room(call.grad_output, call.value, call.locations, call.weights)
+    results = outputs_like(call.grad_output, call.value, call.locations, call.weights)
     rest = results[:1] if operator == FORWARD else [strided(call.grad_output), *results[1:]]
     size, executor, _ = plan(operator, *inputs(call, starts, np.int64), *rest)
     assert getattr(acl, operator)(np.empty(size, np.uint8), size, executor, stream) == 0
@@ -108,7 +110,7 @@ def test_a_level_outside_value_fails_on_the_stream(operator, sizes, starts, stre
 
 def test_a_repeatable_executor_reads_the_levels_anew(stream):
     call = Attention(queries=32)
-    given, (out,) = inputs(call), room(call.grad_output)
+    given, (out,) = inputs(call), outputs_like(call.grad_output)
     size, executor, _ = plan(FORWARD, *given, out)
     assert acl.aclSetAclOpExecutorRepeatable(executor) == 0
     for call.sizes in [(5, 6), (3, 2)], [(3, 10), (1, 6)]:

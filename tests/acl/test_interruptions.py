@@ -39,21 +39,21 @@ def printed(script):
     return run_python("-c", PROGRAM + script).split()
 
 
-@pytest.mark.parametrize("error", ["KeyboardInterrupt", "TimeoutError", "ValueError"])
 @pytest.mark.parametrize("idle", [0, 1])
-def test_an_exception_at_any_moment_is_raised_and_later_calls_work(error, idle):
+def test_an_exception_at_any_moment_is_raised_and_later_calls_work(idle):
     script = f"""
 from cann_ops.acl import _stream
 _stream._IDLE_SECONDS = {idle}
-raising({error})
 sys.unraisablehook = lambda lost: signal.setitimer(signal.ITIMER_REAL, 1e-4)
-for _ in range(500):
-    try:
-        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
-        while True:
-            assert step(), acl.aclGetRecentErrMsg()
-    except {error}:
-        assert step()
+for error in KeyboardInterrupt, TimeoutError, ValueError:
+    raising(error)
+    for _ in range(500):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
+            while True:
+                assert step(), acl.aclGetRecentErrMsg()
+        except error:
+            assert step()
 print("done")"""
     assert printed(script) == ["done"]
 
@@ -119,22 +119,34 @@ multiprocessing.get_context("fork").Process(target=slowly, args=("ran", None)).s
     assert printed(script) == ["ran"]
 
 
-@pytest.mark.parametrize("call", ["DestroyStream(stream)", "ResetDevice(0)", "SynchronizeDevice()"])
-@pytest.mark.parametrize("then", ["", "assert acl.aclrtSynchronizeStream(stream) == 0"])
-def test_an_interrupted_wait_loses_no_work(call, then):
-    script = f"""
+WAITS = ["DestroyStream(stream)", "ResetDevice(0)", "SynchronizeDevice()"]
+
+
+def interrupted(call):
+    """A script in which `call` is interrupted while it waits for work that then prints "ran"."""
+    return f"""
 gate = threading.Event()
 device.enqueue(stream, "", gate.wait)
 slowly("ran")
 raising(KeyboardInterrupt)
 try:
-    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
     acl.aclrt{call}
 except KeyboardInterrupt:
     print("interrupted", flush=True)
 gate.set()
-{then}"""
-    assert printed(script) == ["interrupted", "ran"]
+"""
+
+
+@pytest.mark.parametrize("call", WAITS)
+def test_an_interrupted_wait_loses_no_work_at_exit(call):
+    assert printed(interrupted(call)) == ["interrupted", "ran"]
+
+
+def test_an_interrupted_wait_leaves_the_stream_usable():
+    then = "print(acl.aclrtSynchronizeStream(stream), flush=True)"
+    script = "".join(interrupted(call) + then for call in WAITS)
+    assert printed(script) == ["interrupted", "ran", "0"] * len(WAITS)
 
 
 def test_a_launch_that_gets_no_thread_never_runs():
@@ -151,7 +163,9 @@ print(status, step(), out.any())"""
 
 def test_a_child_that_is_forked_during_a_wait_gets_an_error():
     script = """
-gate, parent = threading.Event(), os.getpid()
+from cann_ops.acl import _stream
+_stream._FORK_POLL_SECONDS = 0.05
+gate = threading.Event()
 device.enqueue(stream, "", gate.wait)
 signal.signal(signal.SIGALRM, lambda *_: os.fork() and (os.wait(), gate.set()))
 signal.setitimer(signal.ITIMER_REAL, 0.2)

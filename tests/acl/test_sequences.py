@@ -41,7 +41,7 @@ class Program(RuleBasedStateMachine):
             model, actual = block.content
             assert actual.tobytes() == model.tobytes()
 
-    def turn_to(self, stream):
+    def switch_to(self, stream):
         """Wait unless the next work follows the last in one queue, as a program has to."""
         if self.busy not in (None, stream) and self.busy.live:
             assert acl.aclrtSynchronizeStream(self.busy.handle) == 0
@@ -90,7 +90,7 @@ class Program(RuleBasedStateMachine):
 
     @rule(block=blocks, start=starts, count=counts, value=st.integers(0, 255))
     def memset(self, block, start, count, value):
-        self.turn_to(None)
+        self.switch_to(None)
         good = block.live and start + count <= SIZE
         assert acl.aclrtMemset(block.handle + start, SIZE, value, count) == (0 if good else 107000)
         if good:
@@ -98,7 +98,7 @@ class Program(RuleBasedStateMachine):
 
     @rule(dst=blocks, to=starts, src=blocks, at=starts, count=counts, stream=st.none() | streams)
     def memcpy(self, dst, to, src, at, count, stream):
-        self.turn_to(stream)
+        self.switch_to(stream)
         arguments = dst.handle + to, SIZE, src.handle + at, count, KIND
         if stream is None:
             status = acl.aclrtMemcpy(*arguments)
@@ -124,13 +124,13 @@ class Program(RuleBasedStateMachine):
         tensor = acl.aclCreateTensor(
             [length], acl.ACL_INT16, [stride], offset, 2, None, block.handle + start
         )
-        places = offset + stride * np.arange(length)
-        room = (SIZE - start) // 2
-        if not (block.live and places.min() >= 0 and places.max() < room):
+        indices = offset + stride * np.arange(length)
+        capacity = (SIZE - start) // 2
+        if not (block.live and indices.min() >= 0 and indices.max() < capacity):
             assert tensor is None
             return multiple()
-        elements = block.content[0][start : start + 2 * room].view(np.int16)
-        return Model(tensor, (block, elements, places))
+        elements = block.content[0][start : start + 2 * capacity].view(np.int16)
+        return Model(tensor, (block, elements, indices))
 
     @rule(tensor=tensors)
     def destroy_tensor(self, tensor):
@@ -161,9 +161,9 @@ class Program(RuleBasedStateMachine):
 
     @rule(executor=executors, stream=streams)
     def launch(self, executor, stream):
-        self.turn_to(stream)
+        self.switch_to(stream)
         size, *tensors = executor.content
-        blocks, elements, places = zip(*(tensor.content for tensor in tensors), strict=True)
+        blocks, elements, indices = zip(*(tensor.content for tensor in tensors), strict=True)
         status = acl.aclnnPackV2(bytearray(size), size, executor.handle, stream.handle)
         if executor.live and not stream.live:
             assert status == 361001
@@ -171,7 +171,7 @@ class Program(RuleBasedStateMachine):
             assert status == INVALID
         else:
             assert status == 0
-            elements[2][places[2]] = np.append(elements[0][places[0]], elements[1][places[1]])
+            elements[2][indices[2]] = np.append(elements[0][indices[0]], elements[1][indices[1]])
             executor.live = executor.repeatable
 
     @rule(x=tensors, y=tensors, block=blocks, stream=streams, target=executors)

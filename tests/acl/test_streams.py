@@ -42,7 +42,7 @@ def job(stream):
     return Doubling()
 
 
-def test_work_waits_its_turn_and_runs_in_order(stream, release, job):
+def test_work_is_queued_and_runs_in_order(stream, release, job):
     source, host = np.zeros(3, np.float32), np.zeros(6)
     assert acl.aclrtMemcpyAsync(address_of(job.x), 12, source, 12, KIND, stream) == 0
     assert job.launch(stream) == 0

@@ -94,8 +94,11 @@ def transposed(array, format):
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("usual", ["f4", "f2"])
-@pytest.mark.parametrize("wrap", [Tensor.from_numpy, strided, transposed])
+@pytest.mark.parametrize(
+    ("usual", "wrap"),
+    # Every tensor that is not dense is staged in the same way, so each layout takes one type.
+    [("f4", Tensor.from_numpy), ("f2", Tensor.from_numpy), ("f2", strided), ("f4", transposed)],
+)
 def test_phase_2_allocates_nothing_large(name, usual, wrap):
     def tensor(shape, format=Format.ND, dtype=usual):
         return wrap(np.zeros(shape, dtype), format)

@@ -5,7 +5,6 @@ Output parameters are returned, with the status last, and are None on failure. N
 """
 # ruff: noqa: F403
 
-from ._affine_grid import *
 from ._attention import *
 from ._constants import *
 from ._deform_conv2d import *

@@ -10,8 +10,7 @@ from cann_ops._core import overlap
 from cann_ops._foreign.messages import wrong_type
 
 from . import _constants as c
-from ._allocations import Bytes
-from ._device import device
+from ._device import Bytes, device
 from ._jobs import Arrays, Job, with_copies
 from ._memory import size_t
 from ._rules import not_null
@@ -23,15 +22,13 @@ __all__ = ["aclDestroyAclOpExecutor", "aclSetAclOpExecutorRepeatable"]
 
 P = ParamSpec("P")
 
-_PHASE_1_SUFFIX = "GetWorkspaceSize"
-
 
 class Executor:
-    """CANN's aclOpExecutor. Once spent it has no job, and so keeps no memory alive."""
+    """CANN's aclOpExecutor. Once spent it drops its job, so it keeps no memory alive."""
 
     def __init__(self, operator: str, job: Job) -> None:
         self.operator, self.repeatable = operator, False
-        self.held = [job]  # so that of two threads that spend it, only one gets it
+        self.held = [job]  # list.pop is atomic, so only one thread can spend the job
 
     def job(self, spends: bool = False) -> Job:
         try:
@@ -49,15 +46,11 @@ Phase2 = Callable[[Any, int, Executor | None, Stream | None], int]
 
 def phase_1(plan: Callable[P, Job]) -> Callable[P, Planned]:
     """Decorate an operator's checks, so that they return (workspace size, executor, status)."""
-    operator = plan.__name__.removesuffix(_PHASE_1_SUFFIX)
-
-    @functools.wraps(plan)
-    def checked(*args: P.args, **kwargs: P.kwargs) -> Job:
-        return with_copies(plan(*args, **kwargs))
+    name, operator = plan.__name__, plan.__name__.removesuffix("GetWorkspaceSize")
 
     @functools.wraps(plan)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Planned:
-        job, status = attempt(ACLNN, checked, args, kwargs)
+        job, status = attempt(ACLNN, lambda: with_copies(plan(*args, **kwargs)), (), {}, name)
         if job is None:
             return None, None, status
         return job.workspace, Executor(operator, job), status

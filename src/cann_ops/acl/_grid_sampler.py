@@ -1,4 +1,4 @@
-"""aclnnGridSampler2D, aclnnGridSampler3D and their gradients."""
+"""aclnnGridSampler2D, aclnnGridSampler3D, their gradients, and aclnnAffineGrid."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,16 +6,31 @@ from typing import NamedTuple
 
 from cann_ops._core import Shape, integer
 from cann_ops._inputs.sampling import GRID_MODES, PADDINGS
-from cann_ops.ops import _grid_sample, _grid_sample_backward
+from cann_ops.ops import _affine_grid, _grid_sample, _grid_sample_backward
 from cann_ops.tensor import DataType, Format, Tensor
 from cann_ops.tensor._types import numpy_dtype
+from cann_ops.tensor._views import integers
 
-from ._allocations import Bytes
+from . import _constants as c
+from ._device import Bytes
 from ._executor import phase_1, phase_2
 from ._jobs import NOTHING_TO_DO, Arrays, Job
-from ._rules import FLOATS, check_formats, check_one_type, check_shape, flag, is_empty, operands
+from ._rules import (
+    FLOATS,
+    NPU_FLOATS,
+    check_formats,
+    check_one_type,
+    check_shape,
+    flag,
+    is_empty,
+    not_null,
+    operands,
+)
+from ._status import failing_with
 
 __all__ = [
+    "aclnnAffineGrid",
+    "aclnnAffineGridGetWorkspaceSize",
     "aclnnGridSampler2D",
     "aclnnGridSampler2DBackward",
     "aclnnGridSampler2DBackwardGetWorkspaceSize",
@@ -43,7 +58,7 @@ def aclnnGridSampler2DGetWorkspaceSize(
     Parameters
     ----------
     input : Tensor, [N, C, H, W]
-        One of the four floats, as `grid` and `out` must be too. Its label is ignored.
+        One of the four floats, as `grid` and `out` must be too. Its format is ignored.
     grid : Tensor, [N, Ho, Wo, 2]
     interpolation_mode : int
         0 bilinear, 1 nearest, 2 bicubic (not for float64).
@@ -127,6 +142,41 @@ def aclnnGridSampler3DBackwardGetWorkspaceSize(
     return _backward(sampling, grad_output, output_mask, input_grad, grid_grad)
 
 
+@phase_1
+def aclnnAffineGridGetWorkspaceSize(
+    theta: Tensor, size: Sequence[int], align_corners: bool, out: Tensor
+) -> Job:
+    """Plan PyTorch's ``affine_grid``; return the workspace size, an executor and a status.
+
+    Parameters
+    ----------
+    theta : Tensor, [N, 2, 3] or [N, 3, 4]
+        float32, float16 or bfloat16, as `out` must be too.
+    size : (N, C, H, W) or (N, C, D, H, W)
+        C is ignored.
+    align_corners : bool
+    out : Tensor, [N, H, W, 2] or [N, D, H, W, 3]
+    """
+    not_null(theta=theta, size=size, out=out)
+    check_one_type(operands(theta=theta, out=out), NPU_FLOATS)
+    if is_empty(theta):
+        raise ValueError(f"theta must not be empty, got shape {theta.view_shape}")
+    sizes, aligned = integers("size", size), flag("align_corners", align_corners)
+    theta_shape, shape = _affine_grid.shapes_for(sizes)
+    check_shape("theta", theta, theta_shape)
+    check_shape("out", out, shape)
+    sizes = sizes[0], 1, *sizes[2:]
+    # CANN reports a kernel that cannot be planned as a null pointer.
+    with failing_with(c.ACLNN_ERR_PARAM_NULLPTR):
+        plan = _affine_grid.plan(theta_shape, numpy_dtype(theta.dtype), sizes, aligned)
+
+    def run(arrays: Arrays, workspace: Bytes) -> None:
+        _affine_grid.run(plan, arrays["theta"], arrays["out"])
+
+    return Job({"theta": theta}, {"out": out}, 0, run)
+
+
+aclnnAffineGrid = phase_2("aclnnAffineGrid")
 aclnnGridSampler2D = phase_2("aclnnGridSampler2D")
 aclnnGridSampler3D = phase_2("aclnnGridSampler3D")
 aclnnGridSampler2DBackward = phase_2("aclnnGridSampler2DBackward")
@@ -134,7 +184,7 @@ aclnnGridSampler3DBackward = phase_2("aclnnGridSampler3DBackward")
 
 
 class _Sampling(NamedTuple):
-    """The arguments that all four operators have."""
+    """The arguments that all four samplers have."""
 
     dims: int
     input: Tensor
@@ -159,7 +209,7 @@ class _Sampling(NamedTuple):
         )
 
     def result_shape(self) -> Shape:
-        """Check the shapes by CANN's rules, which let through empty inputs that `plan` refuses."""
+        """Check the shapes by CANN's rules, which allow empty inputs, unlike `plan`."""
         x, grid, rank = self.input.view_shape, self.grid.view_shape, self.dims + 2
         if len(x) != rank or len(grid) != rank:
             raise ValueError(f"input and grid must have {rank} axes, got shapes {x} and {grid}")
@@ -181,7 +231,7 @@ def _forward(sampling: _Sampling, out: Tensor) -> Job:
     if sampling.modes()[0] == "bicubic" and input.dtype == DataType.DOUBLE:
         raise TypeError("input must be FLOAT, FLOAT16 or BF16 for bicubic sampling, got DOUBLE")
     check_shape("out", out, sampling.result_shape())
-    # CANN looks at the last two axes whatever the layout.
+    # CANN checks the last two axes even if channels are last.
     if 0 in input.view_shape[-2:]:
         raise ValueError(f"input must have non-empty last two axes, got shape {input.view_shape}")
     if sampling.empty:

@@ -9,11 +9,12 @@ from cann_ops.tensor._formats import check_rank
 from cann_ops.tensor._types import INTEGERS, numpy_dtype
 
 from . import _constants as c
-from ._allocations import Bytes
+from ._device import Bytes
 from ._executor import phase_1, phase_2
 from ._jobs import NOTHING_TO_DO, Arrays, Job, cast_to_out
 from ._rules import (
     FLOATS,
+    NPU_FLOATS,
     check_formats,
     check_one_type,
     check_shape,
@@ -36,7 +37,6 @@ __all__ = [
 ]
 
 _OFFICIAL_TYPES = FLOATS | INTEGERS | {DataType.BOOL, DataType.COMPLEX64}
-_BACKWARD_TYPES = FLOATS - {DataType.DOUBLE}
 
 
 @phase_1
@@ -106,7 +106,7 @@ def aclnnIm2colGetWorkspaceSize(
     Parameters
     ----------
     x : Tensor, [N, C, H, W] or [C, H, W]
-        Any float of 16 bits or more, integer, bool or complex64. Its label is ignored.
+        Any float of 16 bits or more, integer, bool or complex64. Its format is ignored.
     kernel_size, dilation, padding, stride : (h, w)
     out : Tensor, [N, C * kh * kw, L] or [C * kh * kw, L]
         The result is cast to its type.
@@ -144,7 +144,7 @@ def aclnnIm2colBackwardGetWorkspaceSize(
     window = dict(kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation)
     not_null(grad_output=grad_output, input_size=input_size, **window, out=out)
     for name, tensor in operands(grad_output=grad_output, out=out).items():
-        check_type(name, tensor, _BACKWARD_TYPES)
+        check_type(name, tensor, NPU_FLOATS)
     plan = _col2im.plan(
         grad_output.view_shape,
         numpy_dtype(grad_output.dtype),

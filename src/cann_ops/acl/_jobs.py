@@ -1,4 +1,4 @@
-"""A planned operator, and the copies in its workspace that stand in for awkward tensors."""
+"""A planned operator, and the staging of strided or overlapping tensors in its workspace."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from cann_ops.tensor._cast import cast_into
 from cann_ops.tensor._types import numpy_dtype
 from cann_ops.tensor._views import row_major
 
-from ._allocations import Bytes
+from ._device import Bytes
 from ._rules import Tensors
 from ._tensors import Descriptor
 
@@ -23,7 +23,7 @@ Arrays = dict[str, Array]
 class Job:
     """`run` gets the tensors' arrays, by name, and the workspace. It allocates nothing large.
 
-    The arrays are dense, and no output meets another array.
+    The arrays are dense, and no output overlaps another array.
     """
 
     inputs: Tensors
@@ -39,7 +39,7 @@ NOTHING_TO_DO = Job({}, {}, 0, lambda arrays, workspace: None)
 def cast_to_out(job: Job, dtype: DataType) -> Job:
     """Adapt a job that computes ``out`` as `dtype` to an ``out`` of any type.
 
-    If the types differ, the result waits at the end of the workspace until it is cast.
+    If the types differ, the result is staged at the end of the workspace and then cast.
     """
     shape, element = job.outputs["out"].view_shape, numpy_dtype(dtype)
     if job.outputs["out"].dtype == dtype:
@@ -73,7 +73,7 @@ def _is_dense(tensor: Tensor, array: Array | None) -> bool:
 
 
 def with_copies(job: Job) -> Job:
-    """Check the outputs, and serve strides and overlap as CANN's Contiguous and ViewCopy do."""
+    """Check the outputs, and handle strides and overlap as CANN's Contiguous and ViewCopy do."""
     sources, targets = _arrays_of(job.inputs), _arrays_of(job.outputs)
     _check_outputs(targets)
     copied, staged = {}, {}
@@ -83,21 +83,21 @@ def with_copies(job: Job) -> Job:
             sources.pop(name, None)
     for name, tensor in job.outputs.items():
         array = targets.get(name)
-        meets = array is not None and meets_any(array, tuple(sources.values()))
-        if meets or not _is_dense(tensor, array):
+        overlaps = array is not None and meets_any(array, tuple(sources.values()))
+        if overlaps or not _is_dense(tensor, array):
             staged[name] = tensor
     if not copied and not staged:
         return job
-    forms = {name: (t.view_shape, numpy_dtype(t.dtype)) for name, t in (copied | staged).items()}
+    specs = {name: (t.view_shape, numpy_dtype(t.dtype)) for name, t in (copied | staged).items()}
 
     def run(arrays: Arrays, workspace: Bytes) -> None:
         scratch = Scratch(workspace[job.workspace :])
-        dense = {name: scratch.take(*form) for name, form in forms.items()}
+        dense = {name: scratch.take(*spec) for name, spec in specs.items()}
         for name in copied:
             copy_into(dense[name], arrays[name])
         job.run(arrays | dense, workspace[: job.workspace])
         for name in staged:
             copy_into(arrays[name], dense[name])
 
-    size = sum(itertools.starmap(scratch_bytes, forms.values()))
+    size = sum(itertools.starmap(scratch_bytes, specs.values()))
     return replace(job, workspace=job.workspace + size, run=run)

@@ -10,9 +10,8 @@ from typing import Any
 from cann_ops._core import copy_into, integer
 
 from . import _constants as c
-from ._allocations import ALIGNMENT
-from ._device import device
-from ._status import RUNTIME, StatusError, require, returns_status, returns_value
+from ._device import ALIGNMENT, device
+from ._status import RUNTIME, bad_param, require, returns_status, returns_value
 from ._stream import Stream
 
 __all__ = [
@@ -56,7 +55,7 @@ def aclrtMalloc(size: int, policy: int) -> int:
 def aclrtMallocHost(size: int) -> int:
     """Return the address of `size` new bytes of host memory, and a status.
 
-    It serves wherever a pointer does, and outlives `aclrtResetDevice`.
+    It is valid wherever a pointer is, and outlives `aclrtResetDevice`.
     """
     return _allocate(size, is_host=True)
 
@@ -109,7 +108,7 @@ def aclrtMemcpy(dst: Any, dest_max: int, src: Any, count: int, kind: int) -> Non
 def aclrtMemcpyAsync(
     dst: Any, dest_max: int, src: Any, count: int, kind: int, stream: Stream | None
 ) -> None:
-    """Queue an `aclrtMemcpy`, and return a status. `src` is read when the copy's turn comes."""
+    """Queue an `aclrtMemcpy`, and return a status. `src` is read when the copy runs."""
     if size_t("count", count):
         device.enqueue(stream, "aclrtMemcpyAsync", _prepare_copy(dst, dest_max, src, count, kind))
 
@@ -119,7 +118,7 @@ def aclrtMemset(dst: Any, max_count: int, value: int, count: int) -> None:
     """Set `count` of the `max_count` bytes at `dst` to `value`'s low byte; return a status."""
     if size_t("count", count):
         require(c.ACL_ERROR_INVALID_PARAM, dst=dst)
-        _check_room("max_count", max_count, count)
+        _check_capacity("max_count", max_count, count)
         device.span("dst", dst, count, writable=True).fill(integer("value", value) & 0xFF)
 
 
@@ -135,14 +134,12 @@ def _prepare_copy(dst: Any, dest_max: int, src: Any, count: int, kind: int) -> C
     require(c.ACL_ERROR_INVALID_PARAM, dst=dst, src=src)
     if not c.ACL_MEMCPY_HOST_TO_HOST <= integer("kind", kind) <= c.ACL_MEMCPY_HOST_TO_BUF_TO_DEVICE:
         raise ValueError(f"kind must be from 0 to 5, got {kind}")
-    _check_room("dest_max", dest_max, count)
+    _check_capacity("dest_max", dest_max, count)
     destination = device.span("dst", dst, count, writable=True)
     return functools.partial(copy_into, destination, device.span("src", src, count, writable=False))
 
 
-def _check_room(name: str, room: int, count: int) -> None:
-    if size_t(name, room) < count:
-        raise StatusError(
-            c.ACL_ERROR_RT_PARAM_INVALID, f"count must be at most {name}, {room}, got {count}"
-        )
+def _check_capacity(name: str, capacity: int, count: int) -> None:
+    if size_t(name, capacity) < count:
+        raise bad_param(f"count must be at most {name}, {capacity}, got {count}")
     device.check_set()

@@ -12,7 +12,7 @@ from cann_ops.tensor._tensor import MAX_RANK
 from cann_ops.tensor._types import INTEGERS, STORABLE, numpy_dtype
 
 from . import _constants as c
-from ._allocations import Bytes
+from ._device import Bytes
 from ._executor import phase_1, phase_2
 from ._jobs import NOTHING_TO_DO, Arrays, Job, cast_to_out
 from ._rules import (
@@ -90,9 +90,9 @@ def aclnnCatGetWorkspaceSize(tensors: Sequence[Tensor], dim: int, out: Tensor) -
     _check_out(out, dtype, _CAT_TYPES)
     check_formats(members, [out.storage_format])
     plan = _plan(members, dtype, integer("dim", dim), new_axis=False)
-    # CANN copies a lone member instead of concatenating, and that copy has its own status.
-    lone = sum(not is_empty(member) for member in members.values()) == 1
-    with failing_with(c.ACLNN_ERR_INNER_NULLPTR if lone else c.ACLNN_ERR_PARAM_INVALID):
+    # With only one non-empty member, CANN copies instead, and that copy has its own status.
+    single = sum(not is_empty(member) for member in members.values()) == 1
+    with failing_with(c.ACLNN_ERR_INNER_NULLPTR if single else c.ACLNN_ERR_PARAM_INVALID):
         check_shape("out", out, plan.shape)
     return NOTHING_TO_DO if is_empty(out) else cast_to_out(_job(plan, members, "out", out), dtype)
 

@@ -27,7 +27,7 @@ def not_null(**pointers: object) -> None:
 
 
 def operands(**arguments: object) -> Tensors:
-    """Return tensor arguments by name, once all are non-null and fit for some operator."""
+    """Return tensor arguments by name, after the checks that every operator makes."""
     not_null(**arguments)
     tensors = {name: live_tensor(name, argument) for name, argument in arguments.items()}
     for name, tensor in tensors.items():

@@ -7,7 +7,7 @@ from pathlib import Path
 from cann_ops._core import integer
 
 from . import _constants as c
-from ._device import device, finish
+from ._device import device, synchronize
 from ._status import RUNTIME, StatusError, require, returns_status, returns_value
 from ._stream import Stream
 
@@ -108,14 +108,14 @@ def aclrtCreateStream() -> Stream:
 @returns_status(RUNTIME)
 def aclrtSynchronizeStream(stream: Stream | None) -> None:
     """Wait for a stream, and return the status of its first failure since the last wait."""
-    finish([device.stream(stream)])
+    synchronize([device.stream(stream)])
 
 
 @returns_status(RUNTIME)
 def aclrtSynchronizeDevice() -> None:
     """Wait for every stream, and return the status of the first that has failed."""
     device.check_set()
-    finish(device.streams())
+    synchronize(device.streams())
 
 
 @returns_status(RUNTIME)

@@ -1,4 +1,4 @@
-"""Turning exceptions into statuses.
+"""Converting exceptions to status codes.
 
 Inside this package a call raises on failure and returns only its outputs. One of the decorators
 here gives it the C convention.
@@ -20,7 +20,7 @@ __all__ = ["aclGetRecentErrMsg"]
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# A program that never asks for its messages must not grow.
+# Bounds the memory of a program that never calls aclGetRecentErrMsg.
 _KEPT_MESSAGES = 16
 _SIGNALS = [number for number in signal.valid_signals() if isinstance(number, signal.Signals)]
 
@@ -33,12 +33,16 @@ class StatusError(Exception):
         self.status = status
 
 
+def bad_param(message: str) -> StatusError:
+    return StatusError(c.ACL_ERROR_RT_PARAM_INVALID, message)
+
+
 class Interruption(BaseException):
-    """Carries its cause, which cut a wait short, past the decorators here."""
+    """Wraps an exception that interrupted a wait, so that it is raised, not made a status."""
 
 
 def is_from_signal_handler(error: BaseException) -> bool:
-    """A handler is still installed, or else is the one function that holds its caller's frame."""
+    """Look in the traceback for an installed handler, or a function given its caller's frame."""
     handlers = [getattr(h, "func", h) for h in map(signal.getsignal, _SIGNALS) if callable(h)]
     codes = [getattr(f, "__code__", None) for h in handlers for f in (h, type(h).__call__)]
     for frame, _ in traceback.walk_tb(error.__traceback__):
@@ -152,7 +156,7 @@ def returns_pointer(call: Callable[P, T]) -> Callable[P, T | None]:
 
 @contextmanager
 def failing_with(status: int) -> Iterator[None]:
-    """Give `status` to whatever the checks inside refuse."""
+    """Report any argument error that is raised inside the block as `status`."""
     try:
         yield
     except (StatusError, TypeError, ValueError) as error:

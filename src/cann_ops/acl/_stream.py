@@ -1,8 +1,8 @@
 """Streams: queues of work that run in order, on a thread of their own.
 
-Ctrl-C, a signal handler or a finalizer may cut in between any two lines of a caller. So a caller
-holds no lock, and each of its steps is one call into C that leaves the stream whole: it adds to a
-SimpleQueue, and starts a worker if it sees none. Workers that are too many leave at once.
+Ctrl-C, a signal handler or a finalizer may run between any two lines of a caller. So a caller holds
+no lock, and each of its steps is one atomic C call that exits the stream consistent: it adds to a
+SimpleQueue, and starts a worker if it sees none. Surplus workers exit at once.
 """
 
 import _thread
@@ -21,15 +21,15 @@ from cann_ops._core.runtime.threads import get_num_threads
 from . import _constants as c
 from ._status import Interruption, StatusError, is_from_signal_handler
 
-_IDLE_SECONDS = 1.0  # after which a worker leaves
-_PATIENCE = 1.0  # seconds after which a wait looks whether it is now in a forked child
+_IDLE_SECONDS = 1.0  # after which an idle worker exits
+_FORK_POLL_SECONDS = 1.0  # how often a wait checks whether it is now in a forked child
 
 _this_thread = threading.local()
 _unclosed: set["Stream"] = set()
 _is_exiting = False
 
 
-def refuse_workers() -> None:
+def check_not_worker() -> None:
     """A finalizer may run in the middle of queued work, and must not then wait for anything."""
     if getattr(_this_thread, "is_worker", False):
         raise StatusError(
@@ -38,11 +38,11 @@ def refuse_workers() -> None:
 
 
 class _Item:
-    """Work, or else a mark that someone may wait for."""
+    """A unit of work or, without work, a marker that a caller can wait for."""
 
     def __init__(self, name: str = "", *work: Callable[[], None]) -> None:
         self.name, self.threads = name, get_num_threads() if work else 1
-        self.work = list(work)  # Whoever pops it has the say on whether it runs.
+        self.work = list(work)  # Whoever pops it decides whether it runs or is cancelled.
         self.done = threading.Lock()
         self.done.acquire()
 
@@ -64,7 +64,7 @@ class Stream:
         try:
             self._unfinished.add(item)
             self._queue.put(item)
-            has_worker = self._work_here() if _is_exiting else self._has_worker()
+            has_worker = self._run_inline() if _is_exiting else self._ensure_worker()
         except BaseException:
             self._cancel(item)
             raise
@@ -72,7 +72,7 @@ class Stream:
             raise StatusError(c.ACL_ERROR_RT_INTERNAL_ERROR, "the stream's thread cannot start")
 
     def _cancel(self, item: _Item) -> bool:
-        """False if a worker has begun it."""
+        """Return False if a worker has already started the item."""
         try:
             item.work.pop()
         except IndexError:
@@ -81,16 +81,16 @@ class Stream:
         return True
 
     def wait(self) -> None:
-        """For the work queued so far."""
+        """Wait for the work that has been queued so far."""
         if not self._unfinished:
             return
-        mark = _Item()
+        marker = _Item()
         try:
-            self._queue.put(mark)
-            if (not _is_exiting and self._has_worker()) or self._work_here():
+            self._queue.put(marker)
+            if (not _is_exiting and self._ensure_worker()) or self._run_inline():
                 # A signal handler may fork, and the child then returns to this wait.
                 while self._process == os.getpid():
-                    if mark.done.acquire(timeout=_PATIENCE):
+                    if marker.done.acquire(timeout=_FORK_POLL_SECONDS):
                         return
         except Exception as error:
             raise Interruption from error
@@ -102,31 +102,31 @@ class Stream:
             raise self._failures.pop()
 
     def close(self) -> None:
-        """Wait for all work, and let the worker go."""
+        """Wait for all work, and let the worker exit."""
         self.wait()
         self._is_closed = True
         self._queue.put(_Item())
         _unclosed.discard(self)
 
     def in_child(self) -> "Stream":
-        """What takes its place after a fork. It reports what this one has left undone."""
-        heir = Stream()
-        heir._failures = self._failures.copy()
+        """Return this stream's replacement in a forked child, which reports any lost work."""
+        fresh = Stream()
+        fresh._failures = self._failures.copy()
         if self._unfinished:
             message = "work that was queued before the fork has not run in this process"
-            heir._failures = [StatusError(c.ACL_ERROR_RT_STREAM_CONTEXT, message)]
-        return heir
+            fresh._failures = [StatusError(c.ACL_ERROR_RT_STREAM_CONTEXT, message)]
+        return fresh
 
-    def _has_worker(self) -> bool:
+    def _ensure_worker(self) -> bool:
         try:
             # threading.Thread would run Python code here, under locks that the new thread needs.
-            return self._working.locked() or bool(_thread.start_new_thread(self._serve, ()))
+            return self._working.locked() or bool(_thread.start_new_thread(self._worker_loop, ()))
         except RuntimeError as error:
             if is_from_signal_handler(error):
                 raise
             return False
 
-    def _serve(self) -> None:
+    def _worker_loop(self) -> None:
         # A caller that saw the lock held has started no worker, so look again after releasing it.
         while not self._queue.empty() and self._working.acquire(blocking=False):
             try:
@@ -134,22 +134,22 @@ class Stream:
             finally:
                 self._working.release()
 
-    def _work_here(self) -> bool:
-        """For when no thread can start, or none would be waited for."""
-        self._queue.put(_Item())  # which wakes a worker that is idle
+    def _run_inline(self) -> bool:
+        """Drain the queue on this thread, when no worker can start or Python is exiting."""
+        self._queue.put(_Item())  # This wakes an idle worker.
         if sys.is_finalizing() and self._working.locked():
             return False
         with self._working:
             self._drain(0)
-        self._serve()
+        self._worker_loop()
         return True
 
-    def _drain(self, patience: float) -> None:
+    def _drain(self, idle_seconds: float) -> None:
         try:
             _this_thread.is_worker = True
             while True:
-                leaves = _is_exiting or self._is_closed
-                item = self._queue.get(timeout=0 if leaves else patience)
+                exits = _is_exiting or self._is_closed
+                item = self._queue.get(timeout=0 if exits else idle_seconds)
                 if item.work:
                     self._run(item)
                 item.done.release()
@@ -177,21 +177,21 @@ class Stream:
             if not isinstance(error, Exception) or is_from_signal_handler(error):
                 raise
         finally:
-            del work  # so that its memory is gone by the time that anyone hears
+            del work  # Release its memory before any waiter wakes.
             self._unfinished.discard(item)
 
 
 def forget_streams() -> None:
-    """In a forked child, which has none of their workers."""
+    """Call this in a forked child, which has none of the streams' workers."""
     _unclosed.clear()
 
 
 def _finish_all() -> None:
-    """From now on nothing waits for a worker, so a launch does its work before it returns."""
+    """Drain every stream at exit. Workers are not joined, so later launches run inline."""
     global _is_exiting
     _is_exiting = True
     for stream in list(_unclosed):
-        stream._work_here()
+        stream._run_inline()
 
 
 try:

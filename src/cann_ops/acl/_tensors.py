@@ -12,8 +12,7 @@ from cann_ops.tensor._types import STORABLE, data_type, numpy_dtype
 from cann_ops.tensor._views import integers, strides_for
 
 from . import _constants as c
-from ._allocations import Allocation
-from ._device import device
+from ._device import Allocation, device
 from ._status import (
     ACLNN,
     StatusError,
@@ -89,7 +88,7 @@ def aclCreateTensor(
     storage_dims : sequence of int or None
         The view must stay inside the storage, and the storage inside the memory at `data`.
     data : address, buffer or None
-        A tensor without data serves for phase 1 only.
+        A tensor without data is valid in phase 1 only.
 
     Examples
     --------
@@ -127,7 +126,7 @@ def aclCreateTensor(
 
 @returns_status(ACLNN)
 def aclDestroyTensor(tensor: Tensor | None) -> None:
-    """End a tensor's use in these calls, and return a status. Its memory is left alone."""
+    """Invalidate a tensor for these calls, and return a status. Its memory is left alone."""
     if tensor is not None:
         _destroyed.add(live_tensor("tensor", tensor))
 
