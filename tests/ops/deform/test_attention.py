@@ -36,7 +36,7 @@ def assert_all_same_bits(actual, expected):
         assert_same_bits(one, other)
 
 
-def test_the_references_gradients_are_its_slopes():
+def test_the_reference_gradients_match_finite_differences():
     call = Attention(queries=2, batch=1, channels=2, points=[2, 1], dtypes=[float] * 3)
     call.locations += 1e-3  # off the pixels' centres, where the slope jumps
     exact = reference.deform_attention_backward(call.grad_output, *call.arguments, call.points)
@@ -93,7 +93,7 @@ def test_any_number_of_channels(dtype, queries):
     ],
     ids=str,
 )
-def test_sizes_round_each_limit(shape, dtype):
+def test_sizes_around_each_limit(shape, dtype):
     Attention(**shape, dtypes=[dtype] * 3).check()
 
 
@@ -125,12 +125,12 @@ def test_more_pixels_than_float32_can_count():
 @each_level
 @floats
 @few_and_many
-def test_wild_locations_give_0_with_gradients_of_0(dtype, queries):
+def test_non_finite_and_huge_locations_give_0_with_gradients_of_0(dtype, queries):
     call = Attention(queries=queries, channels=17, dtypes=[dtype] * 3)
-    for wild in *NON_FINITE, *HUGE:
+    for extreme in *NON_FINITE, *HUGE:
         with np.errstate(over="ignore"):
             call.locations[...] = 0.5
-            call.locations[:, ::2, ..., 0] = call.locations[:, 1::2, ..., 1] = wild
+            call.locations[:, ::2, ..., 0] = call.locations[:, 1::2, ..., 1] = extreme
         for array in call.forward(), *call.backward():
             assert not array.astype(np.float64).any()
 

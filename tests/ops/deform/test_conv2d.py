@@ -69,8 +69,11 @@ def test_images_of_1_to_4_pixels_a_side(make):
         make((2, channels, *size), 2, padding=1).verify()
 
 
-@every_entry
-@every_float
+# The layer runs the function's kernel, so one type is enough to check its packing.
+@pytest.mark.parametrize(
+    ("make", "dtype"),
+    [*itertools.product([Deform, DeformBackward], FLOATS), (DeformLayer, np.float32)],
+)
 @pytest.mark.parametrize(
     ("channels", "outputs", "groups", "offset_groups"),
     [
@@ -139,7 +142,7 @@ def test_float64_offsets_are_not_narrowed_to_the_type_of_x(dtype):
 @both_directions
 @every_float
 @pytest.mark.parametrize("channels", [1, 9])
-def test_wild_offsets_sample_zero(make, dtype, channels):
+def test_non_finite_and_huge_offsets_sample_zero(make, dtype, channels):
     call = make((2, channels, 5, 6), 3, dtype=dtype, padding=1)
     rng = np.random.default_rng(0)
     call.replace(offset=sprinkle(rng, call["offset"], NON_FINITE + HUGE, 0.3)).verify()
@@ -148,7 +151,7 @@ def test_wild_offsets_sample_zero(make, dtype, channels):
 @both_directions
 @every_float
 @pytest.mark.parametrize(("channels", "groups"), [(1, 1), (9, 9), (18, 2)])
-def test_only_corners_inside_spread_nan(make, dtype, channels, groups):
+def test_only_in_bounds_corners_spread_nan(make, dtype, channels, groups):
     call = make((2, channels, 6, 7), groups, (1, 2), dtype, groups, padding=1)
     rng = np.random.default_rng(0)
     x = sprinkle(rng, call["x"], NON_FINITE, 0.05 / channels)
@@ -248,7 +251,7 @@ def test_a_layer_keeps_its_own_weights_and_serves_any_input():
 
 @pytest.mark.parametrize("channels", [1, 8, 40])
 @pytest.mark.parametrize("offset", [(9, 0), (0, 9), (np.nan, 0), (0, -np.inf)])
-def test_a_sample_outside_is_0_whatever_its_mask(channels, offset):
+def test_an_out_of_bounds_sample_is_0_whatever_its_mask(channels, offset):
     x, weight = np.full((1, channels, 2, 2), np.nan, np.float32), np.ones((1, channels, 1, 1))
     offsets = np.broadcast_to(np.reshape(offset, (1, 2, 1, 1)), (1, 2, 2, 2))
     mask = np.reshape([np.nan, np.inf, -np.inf, 1], (1, 1, 2, 2))
