@@ -1,7 +1,7 @@
 """``python -m cann_ops``: run a program with our kernels under the libraries that it uses.
 
-By now this process has loaded NumPy, which a program may wish to configure first. So it
-turns into a fresh Python that runs the program itself, with `_switch/startup` on ``PYTHONPATH``.
+By now this process has loaded NumPy, which a program may wish to configure first. So it execs a
+fresh Python that runs the program itself, with `_switch/startup` on ``PYTHONPATH``.
 Arguments, ``__main__``, tracebacks and exit status are then Python's own, and child Pythons follow.
 """
 
@@ -16,9 +16,9 @@ import traceback
 from typing import NoReturn
 
 from . import __version__
-from ._switch import _tally
-from ._switch._workers import MAIN_PROCESS
+from ._switch.report import create_file
 from ._switch.startup import cann_ops_report
+from ._switch.workers import MAIN_PROCESS
 
 USAGE = """\
 usage: python -m cann_ops [--report] (script.py | -m module | -c code | command) [arguments]
@@ -57,7 +57,7 @@ def _parse(arguments: list[str]) -> tuple[bool, list[str]]:
 
 
 def _refuse_another_runner() -> None:
-    """A profiler or a debugger that runs this module would vanish with this process."""
+    """Refuse to run under a profiler or a debugger, which the exec would silently discard."""
     frames = [frame.f_globals for frame, _ in traceback.walk_stack(sys._getframe())]
     runners = [names for names in frames if names is not globals() and names is not vars(runpy)]
     if not runners:
@@ -69,14 +69,14 @@ def _refuse_another_runner() -> None:
         file=sys.stderr,
         flush=True,
     )
-    # These two would swallow the status, and print a profile of this refusal.
+    # These two would swallow the exit status, and print a profile of this refusal.
     if os.path.basename(runners[-1].get("__file__", "")) in ("cProfile.py", "profile.py"):
         os._exit(2)
     sys.exit(2)
 
 
 def _console_script(name: str) -> str | None:
-    """Where the command is, unless Python itself can run something of that name."""
+    """Find a command on PATH, unless Python itself can run a file or package of that name."""
     if name.startswith("-") or os.path.isfile(name) or os.path.isfile(f"{name}/__main__.py"):
         return None
     return shutil.which(name) or shutil.which(name, path=sysconfig.get_path("scripts"))
@@ -108,7 +108,7 @@ def _environment(report: bool) -> dict[str, str]:
     environment["PYTHONPATH"] = os.pathsep.join([startup, *others])
     environment[MAIN_PROCESS] = str(os.getpid())
     if report:
-        environment[cann_ops_report.SETTING] = _tally.create_file()
+        environment[cann_ops_report.SETTING] = create_file()
     return environment
 
 
@@ -118,7 +118,7 @@ def _main() -> None:
         _refuse("the switch needs the site module, so it cannot run under -S")
     _refuse_another_runner()
     options, script = _interpreter_options(), _console_script(program[0])
-    # A console script names its own Python, unless this one was given options for it.
+    # A console script runs by its own shebang line, unless there are interpreter options to apply.
     python = [sys.executable, *options]
     if script and not (options and _is_python(script)):
         python = []

@@ -1,23 +1,23 @@
-"""The switch: our kernels under other people's libraries.
+"""The switch, which runs our kernels under other libraries.
 
-    startup/    what each Python under ``python -m cann_ops`` runs first, and the report
-    _blocks     counts open blocks, whatever Ctrl-C does
-    _libraries  serves each loaded library that an open block covers, and undoes that
-    _prologue   makes a Python function offer its calls to us
-    _scipy, _torch, _torchvision, _transformers, _inductor    one for each library served
-    *_calls, *_arguments, *_costs, *_trials    which of a library's calls are served, and how
-
-An *offer* is a function that takes a library's call and returns either the result or, as a string,
-the reason to pass the call on to the library's own code.
+state      counts the open ``accelerate()`` blocks, safely against Ctrl-C
+loader     applies a backend to each imported library that a block covers, and undoes it
+backends/  for each library: which calls we serve, and how we intercept them
+patch      makes a library's Python function call our handler first
+report     counts the calls for ``--report``
+startup/   what every Python under ``python -m cann_ops`` runs first
 """
 
-from ._blocks import Blocks
-from ._libraries import EVERYTHING, install
+from . import loader, state
 
 __all__ = ["accelerate", "install"]
 
+# Connected here so that `state`, which backends and cann_ops.torch import, depends on none of them.
+for _blocks in state.EVERYTHING, state.PYTORCH:
+    _blocks.on_open, _blocks.on_close = loader.on_open, loader.on_close
 
-def accelerate() -> Blocks:
+
+def accelerate() -> state.Blocks:
     """Put our kernels under the libraries that a program uses, as a context manager or decorator.
 
     It covers the interpolation functions of ``scipy.ndimage`` and all that
@@ -33,4 +33,18 @@ def accelerate() -> Blocks:
     ...     zoom(np.ones((200, 200)), 2).shape
     (400, 400)
     """
-    return EVERYTHING
+    return state.EVERYTHING
+
+
+def install() -> None:
+    """Turn the switch on for the rest of the process.
+
+    It does what `accelerate` does, without a block to leave. In IPython or Jupyter,
+    ``%load_ext cann_ops`` calls it. Calling it again does nothing.
+
+    Examples
+    --------
+    >>> install()  # doctest: +SKIP
+    """
+    state.EVERYTHING.__enter__()
+    state.permanent = True

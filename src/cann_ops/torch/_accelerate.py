@@ -1,10 +1,10 @@
-"""The switch, for PyTorch and the libraries on it."""
+"""The switch, limited to PyTorch and the libraries built on it."""
 
-# Before any other module of this package: under the switch, the end of this import loads them.
+# This must be the package's first import. Under the switch, importing torch loads a backend, which
+# imports our operator modules, so none of those may be half imported yet.
 import torch  # noqa: F401
 
-from cann_ops._switch._blocks import Blocks
-from cann_ops._switch._libraries import PYTORCH
+from cann_ops._switch.state import PYTORCH, Blocks
 from cann_ops.torch._private import falls_back
 
 

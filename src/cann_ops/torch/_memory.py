@@ -1,15 +1,19 @@
-"""Show a tensor's memory to NumPy, and an array's to PyTorch, without a copy."""
+"""Allocate result tensors, and view tensors as NumPy arrays without a copy."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cann_ops._core import Array, bfloat16, is_below
+from cann_ops._core import Array, Shape, bfloat16, is_below
 from cann_ops._core.mappings import Anonymous
 from cann_ops._core.runtime.machine import ask_for_huge_pages
+from cann_ops._inputs.arguments import check_shape
 
 _HUGE_PAGES_FROM = 4 << 20  # bytes
-# The types that we serve, as the array interface spells them. It has no name for bfloat16.
+# The supported dtypes, with their codes in the array interface. That has no code for bfloat16.
 FLOAT_TYPES = {
     torch.float16: "=f2",
     torch.bfloat16: "=i2",
@@ -18,8 +22,8 @@ FLOAT_TYPES = {
 }
 
 
-class _Loan(Anonymous):
-    """Describes a tensor's memory, and keeps it alive as the base of the array.
+class _TensorMemory(Anonymous):
+    """Exposes a tensor through the array interface, and keeps it alive as the array's base.
 
     ``Tensor.numpy()`` would forbid the caller ever to resize that tensor again, and DLPack gives
     read-only arrays in the older NumPy releases that we support. Kernels write only new tensors.
@@ -50,12 +54,12 @@ def as_array(tensor: Tensor) -> Array:
         raise TypeError(
             f"a tensor must be float16, bfloat16, float32 or float64, got {tensor.dtype}"
         )
-    array = np.asarray(_Loan(tensor))
+    array = np.asarray(_TensorMemory(tensor))
     return array.view(bfloat16()) if tensor.dtype is torch.bfloat16 else array
 
 
 def as_result(tensor: Tensor) -> Array:
-    """View a new tensor that is to be filled. Unlike NumPy, PyTorch asks for no huge pages."""
+    """View a new tensor that a kernel will fill, and ask for huge pages, as NumPy would have."""
     array = as_array(tensor)
     if array.nbytes >= _HUGE_PAGES_FROM:
         ask_for_huge_pages(tensor.data_ptr(), array.nbytes)
@@ -71,9 +75,33 @@ def as_optional_array(tensor: Tensor | None) -> Array | None:
     return None if tensor is None else as_array(tensor)
 
 
-def as_autocast(tensor: Tensor) -> Tensor:
-    """A CPU tensor as autocast would hand it to a matrix product."""
-    lowered = tensor.dtype in FLOAT_TYPES and tensor.dtype is not torch.float64
-    if lowered and torch.is_autocast_enabled("cpu"):
-        return tensor.to(torch.get_autocast_dtype("cpu"))
-    return tensor
+def empty(like: Tensor, *shape: int) -> Tensor:
+    """Allocate a result. It is contiguous whatever the input's layout, as PyTorch's results are.
+
+    Bad arguments may give a negative size. It is clamped, so the array function reports the error.
+    """
+    return like.new_empty([max(size, 0) for size in shape])
+
+
+def empty_gradients(grad_output: Tensor, wanted: Sequence[bool], *args: Any) -> tuple[Tensor, ...]:
+    """Allocate the results of a backward operator, whose `args` start with a tensor for each flag.
+
+    An unwanted gradient is an empty tensor, since vmap cannot batch optional results.
+    """
+    return tuple(
+        empty(tensor, *tensor.shape) if want and tensor is not None else empty(grad_output, 0)
+        for want, tensor in zip(wanted, args, strict=False)
+    )
+
+
+def gradient_buffers(
+    grad_output: Tensor, shape: Shape | None, wanted: Sequence[bool], *inputs: Tensor | None
+) -> tuple[tuple[Tensor, ...], list[Array | None]]:
+    """Check `grad_output` against any `shape`. Return new gradients, and views of those wanted."""
+    if shape is not None:
+        check_shape("grad_output", tuple(grad_output.shape), shape, " like the forward result")
+    gradients = empty_gradients(grad_output, wanted, *inputs)
+    return gradients, [
+        as_result(gradient) if want and tensor is not None else None
+        for gradient, want, tensor in zip(gradients, wanted, inputs, strict=True)
+    ]

@@ -1,12 +1,12 @@
-"""Deformable convolution as a layer with its own parameters."""
+"""The DeformConv2d layer. Saved models name this module in their pickles, so it must not move."""
 
 import math
 
 import torch
 from torch import Tensor, nn
 
-from cann_ops.torch._functional import deform_conv2d
-from cann_ops.torch._results import Pair, as_pair
+from cann_ops.torch._deform_conv2d import deform_conv2d
+from cann_ops.torch._dispatch import Pair, as_pair
 
 
 class DeformConv2d(nn.Module):
@@ -63,7 +63,7 @@ class DeformConv2d(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Draw the parameters as ``nn.Conv2d`` does: uniform within 1/sqrt(inputs per output)."""
+        """Initialise the parameters as ``nn.Conv2d`` does: uniform within 1/sqrt(fan_in)."""
         bound = 1 / math.sqrt(math.prod(self.weight.shape[1:]))
         nn.init.uniform_(self.weight, -bound, bound)
         if self.bias is not None:

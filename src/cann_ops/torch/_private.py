@@ -1,4 +1,4 @@
-"""The private APIs of PyTorch that we use. Without any one of them, PyTorch's kernels run."""
+"""The private APIs of PyTorch that we use. If any is missing, PyTorch's own kernels run."""
 
 import warnings
 from collections.abc import Callable
@@ -31,24 +31,24 @@ def falls_back() -> bool:
 
 
 def is_exporting() -> bool:
-    """PyTorch 2.9's function of this name is true under torch.compile too; its flag is not."""
+    """Whether torch.export is running. PyTorch 2.9's own test is true under torch.compile too."""
     return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
 
 
-def is_observed() -> bool:
-    """Whether a dispatch mode, such as make_fx's or a counter of flops, sees each operator."""
+def has_dispatch_mode() -> bool:
+    """Whether a dispatch mode, such as make_fx's or a FLOP counter, sees each operator."""
     return torch._C._len_torch_dispatch_stack() > 0
 
 
-def saves_through_hooks() -> bool:
-    """As under checkpointing, whose second run must save the same tensors as its first."""
+def has_saved_tensor_hooks() -> bool:
+    """Whether autograd saves tensors through hooks, as it does under activation checkpointing."""
     return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
 
 
-def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep Dynamo from compiling a function, or what it calls, between two compiled graphs.
+def skip_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep Dynamo from compiling a function, or its callees, when it runs after a graph break.
 
-    torch.compiler.disable would add to each call, and its import of Dynamo takes seconds.
+    torch.compiler.disable would slow each call, and it takes seconds to import Dynamo.
     """
     if not MISSING:
         skip = _FRAMES._FrameAction.SKIP

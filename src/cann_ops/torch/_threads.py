@@ -1,4 +1,4 @@
-"""Run our kernels on PyTorch's number of threads, and on its own team where that is safe."""
+"""Run our kernels with PyTorch's thread count, and on its OpenMP team where that is safe."""
 
 import ctypes
 import os
@@ -12,11 +12,11 @@ from cann_ops._core.runtime.status import was_forked
 from cann_ops._core.runtime.team import host_parallel
 
 _PAUSE_SOFT = 1  # omp_pause_soft
-# A library's handle also gives the symbols of those that it links.
+# A shared library's handle also resolves the symbols of its dependencies, such as libgomp.
 _LINKED = ctypes.CDLL(torch._C.__file__)
-# A forked child has the records of libgomp's team but not its threads, and would wait for ever.
 _can_borrow = hasattr(_LINKED, "GOMP_parallel") and hasattr(_LINKED, "omp_pause_resource_all")
-_parallel = 0
+_parallel = 0  # The address of PyTorch's GOMP_parallel, or 0 to use our own threads.
+# A forked child inherits libgomp's record of the team but not its threads, and would deadlock.
 if _can_borrow and not was_forked():
     _parallel = ctypes.cast(_LINKED.GOMP_parallel, ctypes.c_void_p).value or 0
 
@@ -31,10 +31,10 @@ def pytorch_threads() -> Iterator[None]:
         host_parallel.reset(token)
 
 
-def _end_team() -> None:
-    """We may have started it, in a program whose children can use PyTorch only if none did."""
+def _stop_team() -> None:
+    """Stop the team before a fork: if we started it, PyTorch would otherwise hang in the child."""
     if _parallel:
         _LINKED.omp_pause_resource_all(_PAUSE_SOFT)
 
 
-os.register_at_fork(before=_end_team, after_in_child=lambda: globals().update(_parallel=0))
+os.register_at_fork(before=_stop_team, after_in_child=lambda: globals().update(_parallel=0))

@@ -12,27 +12,27 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# A module of theirs, and the module of `_switch` that serves it.
-SERVERS = {
-    "scipy.ndimage": "_scipy",
-    "torch": "_torch",
-    "torchvision": "_torchvision",
-    "torch._inductor.compile_fx": "_inductor",
+# Each library's module, and its backend in `_switch/backends`.
+BACKENDS = {
+    "scipy.ndimage": "scipy",
+    "torch": "torch",
+    "torchvision": "torchvision",
+    "torch._inductor.compile_fx": "inductor",
 }
 MODELS = "transformers.models."
 
 
-def server_of(name: str) -> str | None:
+def backend_of(name: str) -> str | None:
     if name.startswith(MODELS) and ".modeling_" in name:
-        return "_transformers"
-    return SERVERS.get(name)
+        return "transformers"
+    return BACKENDS.get(name)
 
 
 def attempt(function: Callable[..., Any], *args: object) -> Any:
     """Call a function that relies on another library, and return its result or its exception.
 
-    A library that is too old or has changed fails every time. An exception that does not come
-    again was not the library's but the program's own, as from a signal handler, and is raised.
+    A library that is too old or has changed fails every time, so a failed call is repeated. An
+    exception that does not recur was the program's own, as from a signal handler, and is raised.
     """
     try:
         return function(*args)
@@ -44,32 +44,32 @@ def attempt(function: Callable[..., Any], *args: object) -> Any:
         raise
 
 
-class Watcher:
-    """A finder for ``sys.meta_path`` that calls `loaded(name)` once a served module has run."""
+class ImportHook:
+    """A ``sys.meta_path`` finder that calls `loaded(name)` once a served module is imported."""
 
     def __init__(self, loaded: Callable[[str], None]) -> None:
         self._loaded = loaded
-        self._asking: set[tuple[int, str]] = set()
+        self._pending: set[tuple[int, str]] = set()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        # Another finder may, like this one, ask all the rest.
-        if server_of(name) is None or (question := (get_ident(), name)) in self._asking:
+        # Guard against recursion: another finder may, like this one, delegate to all the others.
+        if backend_of(name) is None or (request := (get_ident(), name)) in self._pending:
             return None
         try:
-            self._asking.add(question)
+            self._pending.add(request)
             finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
             spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
         finally:
-            self._asking.discard(question)
+            self._pending.discard(request)
         if spec is not None and hasattr(spec.loader, "exec_module"):
             spec.loader = _Loader(spec, self._loaded)  # type: ignore[assignment]
         return spec
 
 
 class _Loader:
-    """Stands in for a module's loader until the module runs."""
+    """Wraps a module's loader, and puts the original back just before the module runs."""
 
     def __init__(self, spec: ModuleSpec, loaded: Callable[[str], None]) -> None:
         self._loader: Any = spec.loader
@@ -84,13 +84,13 @@ class _Loader:
         self._loaded(self._spec.name)
 
 
-def serve_on_import() -> None:
-    """Leave cann_ops, and so NumPy, unloaded until the program has a use for it."""
-    sys.meta_path.insert(0, Watcher(_serve_for_good))
+def serve_on_import(loader_name: str) -> None:
+    """Import the switch's loader, and with it NumPy, only when the program imports a library."""
 
+    def serve(name: str) -> None:
+        # A child may belong to another environment, where cann_ops is absent or cannot be imported.
+        loader = attempt(__import__, loader_name, None, None, ["serve_permanently"])
+        if not isinstance(loader, Exception):
+            loader.serve_permanently(name)
 
-def _serve_for_good(name: str) -> None:
-    # A child may belong to another environment, where cann_ops is absent or cannot be imported.
-    libraries = attempt(__import__, "cann_ops._switch._libraries", None, None, ["serve_for_good"])
-    if not isinstance(libraries, Exception):
-        libraries.serve_for_good(name)
+    sys.meta_path.insert(0, ImportHook(serve))

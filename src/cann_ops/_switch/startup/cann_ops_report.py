@@ -1,8 +1,7 @@
-"""Print ``--report`` from the tallies that the program's processes have left in one file.
+"""Print ``--report`` from the counters that the program's processes have left in one file.
 
-Each has a block of `ROWS` rows of `ROW` bytes: seconds and calls as two doubles, then
-"function<tab>reason", padded with zeros. Calls that were served have no reason. `_switch/_tally.py`
-writes them.
+`_switch/report.py` gives each process `ROWS` rows of `ROW` bytes: seconds and calls as two doubles,
+then "function<tab>reason", padded with zeros. Calls that were served have no reason.
 """
 
 import atexit
@@ -10,7 +9,7 @@ import io
 import os
 import sys
 
-SETTING = "CANN_OPS_REPORT"  # The variable that holds "process that prints:device:inode:path".
+SETTING = "CANN_OPS_REPORT"  # Holds "id of the process that prints:device:inode:path".
 ROWS, ROW, NUMBERS = 1024, 256, 16
 
 Totals = dict[tuple[str, str], tuple[int, float]]
@@ -18,12 +17,12 @@ Totals = dict[tuple[str, str], tuple[int, float]]
 
 def print_at_exit() -> None:
     if os.environ.get(SETTING, "").startswith(f"{os.getpid()}:"):
-        # Being the first handler, it runs last.
+        # It is the first exit function to be registered, so it runs last.
         atexit.register(_finish, os.getpid(), os.environ[SETTING])
 
 
 def open_file(setting: str) -> io.FileIO:
-    """The path may name a descriptor, which the program may have closed and used again."""
+    """Check the inode, since the path may name a descriptor that the program closed and reused."""
     _, device, inode, path = setting.split(":", 3)
     status = os.stat(path)
     if (status.st_dev, status.st_ino) != (int(device), int(inode)):
@@ -32,15 +31,15 @@ def open_file(setting: str) -> io.FileIO:
 
 
 def _finish(process: int, setting: str) -> None:
-    if os.getpid() != process:  # A forked child has inherited the handler.
+    if os.getpid() != process:  # A forked child has inherited the exit function.
         return
     from contextlib import suppress
 
     text = "cann_ops: no report, since the program has closed or removed its file\n"
     with suppress(OSError), open_file(setting) as file:
         text = _table(_read(file))
-        os.unlink(file.name)  # if it still has a name
-    # The program's output comes first. If its pipe is broken, Python says so afterwards.
+        os.unlink(file.name)  # On Linux it is already unlinked, and this fails.
+    # Flush the program's output first. If its pipe is broken, Python reports that later.
     with suppress(AttributeError, OSError, ValueError):
         sys.stdout.flush()
         sys.stderr.flush()

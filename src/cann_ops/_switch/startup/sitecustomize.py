@@ -1,17 +1,17 @@
 """Python imports this as it starts, in every process under ``python -m cann_ops``.
 
-A child may be a Python of any version, so the syntax here is the plainest.
+A child may be a Python of any version, so this file uses no recent syntax.
 """
 
 import os
 import sys
 
 if sys.version_info >= (3, 11):  # noqa: UP036
-    __import__("cann_ops_imports").serve_on_import()
+    __import__("cann_ops_imports").serve_on_import("cann_ops._switch.loader")
     __import__("cann_ops_report").print_at_exit()
 
-# Step aside for the module that this one hides. If there is none, `site` expects the ImportError.
+# Run the sitecustomize that this one shadows. If there is none, `site` ignores the ImportError.
 _here = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]
-_this = sys.modules.pop("sitecustomize")
+_this = sys.modules.pop("sitecustomize")  # The reference keeps this module alive while it runs.
 __import__("sitecustomize")

@@ -1,0 +1,188 @@
+"""SciPy's seven functions, as far as we give its own results.
+
+Each has the parameters that we know for its namesake, after a `Check` of the cost. It raises
+NotServed, or returns the work still to be done: nothing is written before that is called.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special  # type: ignore[import-untyped]
+
+from cann_ops._core import Array, Shape, is_below, native
+from cann_ops._core.plan import Method
+from cann_ops._core.plan.planner import count_mixed_axes
+from cann_ops._inputs.arguments import DType
+from cann_ops.ndimage import _geometry as geometry
+from cann_ops.ndimage._arguments import REALS, NotServed, matrix_rows
+from cann_ops.ndimage._filters import filter_into, prefilter_edge
+from cann_ops.ndimage._results import produce
+
+from . import arguments as given
+from .costs import FIELD, FILTER, MATRIX, TABLES, Check
+
+Work = Callable[[], Array]
+
+
+def _result(output: Any, shape: Shape, dtype: DType) -> Array:
+    return np.asarray(output) if type(output) in given.ARRAYS else np.empty(shape, dtype)
+
+
+def _resampling(
+    x: Array, output: Any, shape: Shape, method: Method, cval: Any, filtered: Shape, *route: Any
+) -> Work:
+    """The route is a function of `geometry`, and its last arguments."""
+    dtype, picks = given.result_type(x, output, shape), method.filter == "nearest"
+    fill = given.fill(cval, x, dtype, method)
+    prefilters = method.is_spline and method.prefilters
+    if prefilters:
+        given.check_prefilter(filtered, int(method.filter[-1]), method.edge)
+    if not (prefilters and output is x):
+        given.check_apart(output, x)
+    values = given.checked_values(x, dtype, not picks)
+
+    def work() -> Array:
+        out = produce(route[0], values, _result(output, shape, dtype), method, fill, *route[1:])
+        if picks and x.dtype.kind in "fc":
+            out += 0  # SciPy adds each pick to 0, which loses the sign of a zero.
+        return out
+
+    return work
+
+
+def affine_transform(
+    check: Check, input: Any, matrix: Any, offset: Any, output_shape: Any, output: Any, order: Any,
+    mode: Any, cval: Any, prefilter: Any,
+) -> Work:  # fmt: skip
+    method, rank = given.method(order, mode, prefilter), input.ndim
+    if output_shape is None:
+        shape = output.shape if type(output) in given.ARRAYS else input.shape
+    else:
+        shape = given.lengths("output_shape", output_shape)
+    check(MATRIX, input, shape, rank, order, method)
+    matrix = given.matrix(matrix, rank, len(shape))
+    offsets = given.numbers("offset", offset, rank) if matrix.shape[-1] == len(shape) else 0
+    rows = geometry.squared(matrix_rows(matrix, offsets, rank, len(shape)))
+    route: tuple[Any, ...] = geometry.through_matrix, rows
+    if matrix.ndim == 1:
+        route = geometry.along_axes, geometry.diagonal(rows)
+    if not count_mixed_axes(rows):
+        check(TABLES, input, shape, rank, order, method)
+    return _resampling(input, output, shape, method, cval, input.shape, *route)
+
+
+def map_coordinates(
+    check: Check, input: Any, coordinates: Any, output: Any, order: Any, mode: Any, cval: Any,
+    prefilter: Any,
+) -> Work:  # fmt: skip
+    method, shape = (
+        given.method(order, mode, prefilter),
+        given.coordinate_rows(coordinates, input.ndim),
+    )
+    check(FIELD, input, shape, input.ndim, order, method)
+    if input.ndim > 3:
+        raise NotServed("coordinates in more than three axes")
+    field = np.asarray(coordinates)
+    if field.dtype.char not in REALS or field.dtype.kind == "b":
+        raise NotServed(f"coordinates of {field.dtype}")
+    given.check_apart(output, field)
+    field = native(field)
+    if method.edge != "hard" and not is_below(field, given.FAR):
+        raise NotServed("NaN, infinity or a huge value in the coordinates")
+    route = geometry.at_coordinates, field
+    return _resampling(input, output, shape, method, cval, input.shape, *route)
+
+
+def rotate(
+    check: Check, input: Any, angle: Any, axes: Any, reshape: Any, output: Any, order: Any,
+    mode: Any, cval: Any, prefilter: Any,
+) -> Work:  # fmt: skip
+    method = given.method(order, mode, prefilter)
+    check(MATRIX, input, input.shape, 2, order, method)
+    if (
+        not isinstance(axes, list | tuple)
+        or len(axes) != 2
+        or isinstance(angle, list | tuple | np.ndarray)
+    ):
+        raise NotServed("a bad or unusual angle or plane")
+    plane = tuple(sorted(given.axis("axis", axis, input.ndim) for axis in axes))
+    if plane[0] == plane[1]:
+        raise NotServed("a bad or unusual angle or plane")
+    (angle,) = given.numbers("angle", angle, 1)
+    turn = float(special.cosdg(angle)), float(special.sindg(angle))
+    shape, rows = geometry.turned(input.shape, plane, *turn, given.flag("reshape", reshape))
+    filtered = tuple(input.shape[axis] for axis in plane)
+    return _resampling(
+        input, output, shape, method, cval, filtered, geometry.in_planes, plane, rows
+    )
+
+
+def shift(
+    check: Check, input: Any, shift: Any, output: Any, order: Any, mode: Any, cval: Any,
+    prefilter: Any,
+) -> Work:  # fmt: skip
+    method, shape = given.method(order, mode, prefilter), input.shape
+    check(TABLES, input, shape, len(shape), order, method)
+    lines = [geometry.Line(after=-float(by)) for by in given.numbers("shift", shift, len(shape))]
+    return _resampling(input, output, shape, method, cval, shape, geometry.along_axes, lines)
+
+
+def zoom(
+    check: Check, input: Any, zoom: Any, output: Any, order: Any, mode: Any, cval: Any,
+    prefilter: Any, grid_mode: Any,
+) -> Work:  # fmt: skip
+    method, factors = given.method(order, mode, prefilter), given.numbers("zoom", zoom, input.ndim)
+    shape = geometry.zoomed(input.shape, factors)
+    check(TABLES, input, shape, len(shape), order, method)
+    between_edges = given.flag("grid_mode", grid_mode)
+    if min(factors) <= 0:
+        raise NotServed("a bad or unusual zoom")
+    if prefilter and all(factor == 1 for factor in factors):
+        raise NotServed("a zoom by 1, which only copies")
+    if between_edges and mode in ("constant", "wrap"):
+        raise NotServed(given.WARNS)
+    if between_edges and input.dtype.kind == "c":
+        raise NotServed("SciPy ignores grid_mode for complex data")
+    lines = [
+        geometry.stretch(*pair, between_edges) for pair in zip(input.shape, shape, strict=True)
+    ]
+    return _resampling(input, output, shape, method, cval, input.shape, geometry.along_axes, lines)
+
+
+def _filtering(check: Check, x: Array, axes: Shape, order: Any, output: Any, mode: Any) -> Work:
+    method, order = given.method(order, mode), int(order)
+    lengths = tuple([x.shape[axis] for axis in axes])
+    check(FILTER, x, lengths, len(axes), order, method)
+    dtype = given.result_type(x, output, x.shape)
+    if order < 2 or dtype.kind not in "fc":
+        raise NotServed("a prefilter that copies or truncates")
+    given.check_prefilter(lengths, order, prefilter_edge(method.edge))
+    if output is not x:
+        given.check_apart(output, x)
+    values = given.checked_values(x, dtype, blends=True)
+    return lambda: filter_into(values, _result(output, x.shape, dtype), axes, order, method.edge)
+
+
+def spline_filter(check: Check, input: Any, order: Any, output: Any, mode: Any) -> Work:
+    return _filtering(check, input, tuple(range(input.ndim)), order, output, mode)
+
+
+def spline_filter1d(
+    check: Check, input: Any, order: Any, axis: Any, output: Any, mode: Any
+) -> Work:
+    return _filtering(check, input, (given.axis("axis", axis, input.ndim),), order, output, mode)
+
+
+CALLS: dict[str, Callable[..., Work]] = {
+    call.__name__: call
+    for call in (
+        affine_transform,
+        map_coordinates,
+        rotate,
+        shift,
+        spline_filter,
+        spline_filter1d,
+        zoom,
+    )
+}

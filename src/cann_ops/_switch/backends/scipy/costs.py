@@ -1,0 +1,50 @@
+"""Whether a call is done sooner here than by SciPy.
+
+Costs are nanoseconds on one core, since a worker has no more. They are rough, and lean towards
+SciPy; `python -m benchmarks promise` lists the calls that they misjudge.
+"""
+
+from collections.abc import Callable
+from math import prod
+
+from cann_ops._core import Array, Shape
+from cann_ops._core.plan import Method
+from cann_ops._core.plan.splines import MOST_PREFILTERED
+from cann_ops.ndimage._arguments import NotServed
+
+from .arguments import needs_scan
+
+# How a call finds its positions. A filter has none, and its shape is that of the filtered axes.
+FIELD, MATRIX, TABLES, FILTER = range(4)
+Check = Callable[[int, Array, Shape, int, int, Method], None]
+
+_SETUP = 50_000, 80_000, 70_000, 30_000  # our Python
+_LEAST_GAIN = 1.5
+_FEW_LINES = 8  # along an axis, which leave most lanes of the prefilter idle
+
+
+def check_gain(kind: int, x: Array, shape: Shape, axes: int, order: int, method: Method) -> None:
+    """Raise NotServed unless we are clearly faster at blending along this many axes."""
+    taps, size = int(order) + 1, x.size
+    points, corners = 0 if kind == FILTER else prod(shape), taps**axes
+    prefilters = taps > 2 and method.prefilters
+    theirs = points * (3 + 2 * corners if kind == TABLES else 8 + 3 * axes * taps + corners)
+    theirs += 7 * size * axes * prefilters
+    if theirs < _LEAST_GAIN * _SETUP[kind] or not (size and axes and all(shape)):
+        raise NotServed("small call")
+
+    ours: float = _SETUP[kind]
+    if kind == TABLES:
+        ours += points * (0.5 + 0.2 * axes * taps) + sum(shape) * (20 + 5 * taps)
+    else:
+        # A window that wraps is sampled twice.
+        ours += points * (3 + max(corners, taps**2) * (0.9 if method.edge == "wrap" else 0.6))
+    for length in (shape if kind == FILTER else x.shape) if prefilters else ():
+        is_slow = length > MOST_PREFILTERED or size < _FEW_LINES * length
+        ours += 12_000 + size * (8 if is_slow else 1.5)
+    if theirs < _LEAST_GAIN * ours:
+        raise NotServed("a small or narrow call")
+    # A scan, or a copy in native byte order, or a pass along the axes that are not mixed.
+    whole = needs_scan(x.dtype, taps > 1) / 16 + (not x.dtype.isnative) / 2
+    if theirs < _LEAST_GAIN * (ours + x.nbytes * whole + size * (kind == MATRIX and axes > 3)):
+        raise NotServed("a few points of a large input")
