@@ -97,8 +97,8 @@ def empty_gradients(grad_output: Tensor, wanted: Sequence[bool], *args: Any) -> 
 def gradient_buffers(
     grad_output: Tensor, shape: Shape | None, wanted: Sequence[bool], *inputs: Tensor | None
 ) -> tuple[tuple[Tensor, ...], list[Array | None]]:
-    """Check `grad_output` against any `shape`. Return new gradients, and views of those wanted."""
-    if shape is not None:
+    """Return new gradients, and array views of those wanted. `shape` is the forward result's."""
+    if shape is not None:  # None if the caller has already checked it.
         check_shape("grad_output", tuple(grad_output.shape), shape, " like the forward result")
     gradients = empty_gradients(grad_output, wanted, *inputs)
     return gradients, [

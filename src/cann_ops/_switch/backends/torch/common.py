@@ -16,7 +16,7 @@ from cann_ops._switch.startup.cann_ops_imports import attempt
 from cann_ops.torch._memory import FLOAT_TYPES, all_below
 from cann_ops.torch._threads import pytorch_threads
 
-HUGE = 1e15  # Products of larger values may overflow, and where depends on the order of the sums.
+HUGE = 1e15  # Products of larger values may overflow, depending on the order of the sums.
 HALF_TYPES = torch.float16, torch.bfloat16
 ANY_FLOAT = np.dtype(np.float32)  # For a plan that is made only to check shapes.
 
