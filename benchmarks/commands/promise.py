@@ -16,7 +16,7 @@ import cann_ops
 from benchmarks.helpers import report
 from tests.switch.promise import outcome, switched
 
-DRAWS = {"scipy": "tests.switch.scipy_draws", "torch": "tests.torch.draws"}
+DRAWS = {"scipy": "tests.switch.scipy_draws", "torch": "tests.torch.switch.draws"}
 ALLOWED, SHARE = 10e-6, 1.2
 WARMING = 0.015  # seconds. Opening a block leaves caches cold and threads asleep.
 

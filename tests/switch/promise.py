@@ -1,4 +1,4 @@
-"""The switch's promise as a check on one call, for the differential tests and their timing twin."""
+"""The switch's promise as a check on one call, for the differential tests and the benchmark."""
 
 import warnings
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from cann_ops import accelerate
-from cann_ops._switch import _tally
+from cann_ops._switch import report
 
 
 class Drawn(NamedTuple):
@@ -41,10 +41,10 @@ def spoil(rng, array, values):
 def switched():
     """Open a block, and give the list of its calls as (function, reason to pass it on or "")."""
     calls = []
-    tally = SimpleNamespace(add=lambda *row: _tally._paused.get() or calls.append(row[:2]))
+    counters = SimpleNamespace(add=lambda *row: report._paused.get() or calls.append(row[:2]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_tally, "REPORT", "counted here")
-        patch.setattr(_tally, "_tally", tally)
+        patch.setattr(report, "REPORT", "counted here")
+        patch.setattr(report, "_counters", counters)
         with accelerate():
             yield calls
 

@@ -18,9 +18,9 @@ from hypothesis import settings
 from scipy import ndimage
 from scipy.ndimage import _interpolation, zoom
 
-from cann_ops import accelerate
-from cann_ops._switch import _scipy, _scipy_costs
-from cann_ops._switch._scipy_calls import CALLS
+from cann_ops import _switch, accelerate
+from cann_ops._switch.backends.scipy import costs
+from cann_ops._switch.backends.scipy.calls import CALLS
 from tests.switch import scipy_draws
 from tests.switch.promise import served_shares
 
@@ -56,22 +56,22 @@ def state():
     return [id(f.__code__) for f in functions], dict(vars(_interpolation)), list(sys.meta_path)
 
 
-def test_the_promise_round_the_thresholds():
+def test_the_promise_around_the_thresholds():
     shares = served_shares([scipy_draws.draw(seed) for seed in range(10 * EXAMPLES)])
     assert len(shares) == len(CALLS) and min(shares.values()) > 0.1, shares
 
 
-def test_the_promise_on_small_arrays_which_are_mostly_edge(level, monkeypatch):
+def test_the_promise_on_small_arrays_which_are_mostly_boundary(level, monkeypatch):
     def never_too_small(kind, x, shape, *_):
         if not (x.size and x.ndim and all(shape)):
-            raise _scipy_costs.NotServed("empty")
+            raise costs.NotServed("empty")
 
-    monkeypatch.setattr(_scipy_costs, "check_gain", never_too_small)
+    monkeypatch.setattr(costs, "check_gain", never_too_small)
     shares = served_shares([scipy_draws.draw(seed, (10, 3000)) for seed in range(20 * EXAMPLES)])
     assert min(shares.values()) > 0.4, shares
 
 
-def test_a_handlers_exception_arrives_and_nothing_runs_twice(served):
+def test_a_signal_handlers_exception_arrives_and_nothing_runs_twice(served):
     def handler(*_):
         if served:
             raise RuntimeError("time is up")
@@ -132,13 +132,13 @@ def test_an_order_and_a_mode_from_enums(served):
     assert served == ["zoom"]
 
 
-def test_a_function_stays_the_same_object_with_the_same_looks(served):
-    def looks():
+def test_a_function_stays_the_same_object_with_the_same_metadata(served):
+    def metadata():
         return inspect.signature(zoom), inspect.getsource(zoom), zoom.__doc__, pickle.dumps(zoom)
 
-    before = looks()
+    before = metadata()
     with accelerate():
-        assert ndimage.zoom is zoom and looks() == before
+        assert ndimage.zoom is zoom and metadata() == before
         zoom(input=IMAGE, zoom=2)
     assert served == ["zoom"]
 
@@ -248,7 +248,7 @@ def install_version(old, new, path, monkeypatch):
 
 
 @pytest.mark.parametrize("change", LATER_VERSIONS)
-def test_a_function_that_has_changed_is_left_to_itself(change, served, tmp_path, monkeypatch):
+def test_a_function_that_has_changed_is_not_served(change, served, tmp_path, monkeypatch):
     call = install_version(*LATER_VERSIONS[change], tmp_path / "later.py", monkeypatch)
     expected = outcome(call)
     with accelerate():
@@ -265,7 +265,7 @@ def test_a_new_default_is_followed(served, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("text", ["", "(", "def zoom(): pass"])
-def test_a_function_whose_source_is_gone_is_left_to_itself(text, served, tmp_path, monkeypatch):
+def test_a_function_whose_source_is_gone_is_not_served(text, served, tmp_path, monkeypatch):
     call = install_version("", "", tmp_path / "gone.py", monkeypatch)
     (tmp_path / "gone.py").write_text(text)
     with accelerate():
@@ -322,7 +322,7 @@ def test_an_interrupt_at_every_line_of_ours():
             sys.settrace(former)
         return False
 
-    folder, before = str(Path(_scipy.__file__).parent), state()
+    folder, before = str(Path(_switch.__file__).parent), state()
     interrupted(-1)
     for moment in itertools.count():
         if not interrupted(moment):

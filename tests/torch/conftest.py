@@ -3,7 +3,10 @@ import torch
 
 import cann_ops
 from cann_ops import ops
-from cann_ops._switch import _tally, _torch_calls
+from cann_ops._switch import report
+from cann_ops._switch.backends import torchvision, transformers
+from cann_ops._switch.backends.torch import affine_grid, grid_sample, unfold
+from tests.torch.forks import ForkServer
 
 # What computes each operator, by the name of its array function.
 KERNELS = {
@@ -17,8 +20,8 @@ KERNELS = {
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _trials_are_over():
-    """The first block tries out transformers' attention, with calls that a spy would count."""
+def _probes_have_run():
+    """The first block probes transformers' attention, with calls that a spy would count."""
     with cann_ops.accelerate():
         pass
 
@@ -29,11 +32,26 @@ def _seed():
 
 
 @pytest.fixture(autouse=True)
-def _no_call_is_small(monkeypatch):
-    """accelerate() would pass the tests' tensors on. `monkeypatch.undo()` lets it."""
-    for name in dir(_torch_calls):
-        if name.startswith("SMALL_"):
-            monkeypatch.setattr(_torch_calls, name, 0)
+def _no_call_is_small():
+    """The switch would otherwise pass the tests' small tensors on."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in affine_grid, grid_sample, unfold, torchvision, transformers:
+            for name in dir(module):
+                if name.startswith("SMALL_"):
+                    patch.setattr(module, name, 0)
+        yield patch
+
+
+@pytest.fixture
+def real_thresholds(_no_call_is_small):
+    _no_call_is_small.undo()
+
+
+@pytest.fixture(scope="session")
+def after_torch():
+    """Runs a program in a new process that has imported PyTorch, and not yet cann_ops."""
+    with ForkServer("import torch") as server:
+        yield server.run
 
 
 @pytest.fixture
@@ -45,7 +63,7 @@ def spy(monkeypatch):
 
         def watched(*args, **kwargs):
             result = function(*args, **kwargs)
-            if not _tally._paused.get():  # as in a trial
+            if not report._paused.get():  # as in a probe
                 record(name, args, kwargs)
             return result
 

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch.autograd import gradcheck, gradgradcheck
 
 import cann_ops.torch
-from cann_ops._switch import _tally
+from cann_ops._switch import report
 from cann_ops.ops import _affine_grid
 from tests.torch.cases import assert_same, step
 
@@ -30,7 +30,7 @@ def passes(monkeypatch):
 
         def watched(*args):
             run(*args)
-            if not _tally._paused.get():  # as in a trial
+            if not report._paused.get():  # as in a probe
                 names.append(name)
 
         monkeypatch.setattr(_affine_grid, name, watched)
@@ -56,7 +56,7 @@ def test_results_gradients_and_strides_are_pytorchs(size, align_corners, dtype, 
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_halves_are_rounded_once(dtype):
+def test_half_precision_is_rounded_once(dtype):
     theta = theta_for(VOLUME, dtype)
     ours = step(lambda t: cann_ops.torch.affine_grid(t, VOLUME, False), (theta,))
     exact = step(lambda t: F.affine_grid(t, VOLUME, False), (theta.double(),))

@@ -1,4 +1,4 @@
-"""deform_attention against the functions of transformers, and its two paths against each other."""
+"""deform_attention against the functions of transformers, and against its decomposition."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,8 @@ from transformers.models.deformable_detr.modeling_deformable_detr import (
 )
 from transformers.models.mask2former.modeling_mask2former import multi_scale_deformable_attention
 
-from cann_ops.torch import _plain_attention, deform_attention
+from cann_ops.torch import deform_attention
+from cann_ops.torch._deform_attention import decomposition
 from tests.support import HUGE, NON_FINITE
 from tests.torch.cases import step
 
@@ -29,8 +30,8 @@ def ours(value, locations, weights, sizes=SIZES, **options):
     return deform_attention(value, sizes, locations, weights, **options)
 
 
-def plain(value, locations, weights, sizes=SIZES, points=None):
-    return _plain_attention.deform_attention(value, locations, weights, torch.tensor(sizes), points)
+def decomposed(value, locations, weights, sizes=SIZES, points=None):
+    return decomposition(value, locations, weights, torch.tensor(sizes), points)
 
 
 def as_function(value, locations, weights):
@@ -45,7 +46,7 @@ def as_module(value, locations, weights):
 @pytest.mark.parametrize("theirs", [as_function, as_module])
 def test_results_and_gradients_are_those_of_transformers(theirs):
     tensors = tensors_for()
-    for function in ours, plain:
+    for function in ours, decomposed:
         torch.testing.assert_close(step(function, tensors), step(theirs, tensors))
 
 
@@ -58,7 +59,7 @@ def test_a_count_of_points_for_each_level(kind):
     )
     actual = step(lambda *t: ours(*t, sizes=kind(SIZES), points=kind(points)), tensors)
     torch.testing.assert_close(actual, expected)
-    torch.testing.assert_close(step(lambda *t: plain(*t, points=points), tensors), expected)
+    torch.testing.assert_close(step(lambda *t: decomposed(*t, points=points), tensors), expected)
 
 
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
@@ -74,12 +75,12 @@ def test_the_mixtures_of_autocast_are_rounded_once(half, lowered):
         torch.testing.assert_close(one.double(), other, **tolerance)
 
 
-@pytest.mark.parametrize("function", [ours, plain])
-def test_wild_locations_give_0_with_gradients_of_0(function):
+@pytest.mark.parametrize("function", [ours, decomposed])
+def test_extreme_locations_give_0_with_gradients_of_0(function):
     value, locations, weights = tensors_for()
-    wild = torch.tensor(NON_FINITE + HUGE, dtype=torch.float64)
+    extreme = torch.tensor(NON_FINITE + HUGE, dtype=torch.float64)
     with torch.no_grad():
-        locations[0, ..., 0] = locations[1, ..., 1] = wild[:, None, None, None]
+        locations[0, ..., 0] = locations[1, ..., 1] = extreme[:, None, None, None]
         value[:, 0] = torch.nan
     assert not any(tensor.any() for tensor in step(function, (value, locations, weights)))
 
@@ -88,7 +89,7 @@ def test_a_level_without_pixels():
     sizes = [(3, 4), (2, 2), (0, 5)]
     tensors = tensors_for(sizes=sizes)
     torch.testing.assert_close(
-        *(step(lambda *t, f=f: f(*t, sizes), tensors) for f in (ours, plain))
+        *(step(lambda *t, f=f: f(*t, sizes), tensors) for f in (ours, decomposed))
     )
 
 

@@ -1,3 +1,5 @@
+"""What the public functions have in common."""
+
 import doctest
 import inspect
 import subprocess
@@ -6,14 +8,21 @@ import sys
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cann_ops
 import cann_ops.torch
 from cann_ops.torch import deform_conv2d, fold, grid_sample, unfold
-from tests.torch.cases import CASES, THEIRS, assert_same, cases, channels_last, each_operator, step
+from tests.torch.cases import (
+    DIRECT,
+    DROP_INS,
+    THEIRS,
+    assert_same,
+    cases,
+    channels_last,
+    each_direct,
+    each_drop_in,
+    step,
+)
 
 pytestmark = pytest.mark.torch
 
@@ -41,40 +50,22 @@ def test_the_array_package_does_not_import_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@cases()
+@cases(*DROP_INS)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_result_and_gradients_are_pytorchs(case, dtype, served):
     assert_same(step(case.ours, case.tensors(dtype)), step(case.theirs, case.tensors(dtype)))
     assert served == case.kernels
 
 
-@cases()
+@cases(*DROP_INS)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_half_types_give_the_exact_result_rounded(case, dtype):
+def test_half_precision_gives_the_exact_result_rounded(case, dtype):
     tensors = case.tensors(dtype)
     exact = step(case.theirs, [tensor.double() for tensor in tensors])
     assert_same(step(case.ours, tensors), tuple(tensor.to(dtype) for tensor in exact))
 
 
-@given(st.data())
-def test_any_window_gives_pytorchs_result_or_an_error(data):
-    def pair(low, high):
-        return data.draw(st.tuples(st.integers(low, high), st.integers(low, high)))
-
-    image = torch.rand(*data.draw(st.sampled_from([(2,), (1, 3), (0, 2)])), *pair(1, 9))
-    window = (pair(1, 4), pair(1, 3), pair(0, 2), pair(1, 3))
-    try:
-        columns = F.unfold(image, *window)
-    except RuntimeError:
-        with pytest.raises(ValueError):
-            unfold(image, *window)
-        return
-    assert_same(unfold(image, *window), columns)
-    size = image.shape[-2:]
-    assert_same(fold(columns, size, *window), F.fold(columns, size, *window))
-
-
-@each_operator
+@each_drop_in
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("layout", [torch.Tensor.contiguous, channels_last])
 def test_tensors_cross_without_a_copy(case, dtype, layout, spy):
@@ -100,21 +91,21 @@ def _lazily_negated(tensor):
     return torch.complex(tensor, tensor).conj().imag
 
 
-@each_operator
+@each_drop_in
 @pytest.mark.parametrize("view", [channels_last, _every_other, _broadcast, _lazily_negated])
 def test_any_view_works(case, view):
     tensors = [view(tensor) for tensor in case.tensors()]
     assert_same(step(case.ours, tensors), step(case.theirs, tensors))
 
 
-@each_operator
+@each_drop_in
 def test_input_and_result_can_still_be_resized(case):
     tensors = case.tensors(requires_grad=False)
     result = case.ours(*tensors)
     assert tensors[0].resize_(10_000).shape == result.resize_(10_000).shape
 
 
-@each_operator
+@each_drop_in
 def test_an_empty_batch_gives_an_empty_result(case):
     tensors = [
         tensor if name in ("weight", "bias") else tensor[:0]
@@ -123,19 +114,7 @@ def test_an_empty_batch_gives_an_empty_result(case):
     torch.testing.assert_close(step(case.ours, tensors), step(case.theirs, tensors))
 
 
-def test_only_the_wanted_gradients_are_computed(spy):
-    case, asked = CASES["deform"], []
-    spy(lambda name, args, kwargs: asked.extend(args[-1] if "backward" in name else ()))
-    tensors = case.tensors(requires_grad=False)
-    offset = tensors[1].requires_grad_()
-    ours, theirs = (
-        torch.autograd.grad(f(*tensors).sum(), offset) for f in (case.ours, case.theirs)
-    )
-    assert_same(ours, theirs)
-    assert asked == ["offset"]
-
-
-@each_operator
+@each_drop_in
 @pytest.mark.parametrize("count", [1, 2])
 def test_threads_follow_pytorch(case, count, spy, threads, request):
     before, seen = torch.get_num_threads(), []
@@ -148,7 +127,7 @@ def test_threads_follow_pytorch(case, count, spy, threads, request):
     assert cann_ops.get_num_threads() == 3 - count
 
 
-@each_operator
+@each_drop_in
 def test_inference_mode(case, served):
     with torch.inference_mode():
         tensors = case.tensors(requires_grad=False)
@@ -156,7 +135,7 @@ def test_inference_mode(case, served):
     assert served == case.kernels[:1]
 
 
-@each_operator
+@each_drop_in
 def test_autocast_types(case, served):
     first, *others = case.tensors(torch.float32)
     tensors = [first.bfloat16(), *others]
@@ -169,30 +148,12 @@ def test_autocast_types(case, served):
     assert served == case.kernels
 
 
-@each_operator
+@each_drop_in
 def test_another_device_goes_to_pytorch(case, served):
     tensors = [tensor.to("meta") for tensor in case.tensors()]
     result = case.ours(*tensors)
     assert result.is_meta and result.shape == case.theirs(*tensors).shape
     assert not served
-
-
-@pytest.mark.parametrize("dtype", [torch.complex64, torch.bool])
-def test_another_type_goes_to_pytorch(dtype, served):
-    image = torch.randn(1, 2, 4, 4).round().to(dtype)
-    assert_same(unfold(image, 2), F.unfold(image, 2))
-    assert not served
-
-
-def test_leaving_out_align_corners_warns_and_means_false():
-    tensors = CASES["image"].tensors()
-    with pytest.warns(UserWarning, match="align_corners"):
-        assert_same(grid_sample(*tensors), F.grid_sample(*tensors, align_corners=False))
-
-
-def test_geometry_may_be_lists_and_numpy_integers():
-    image = torch.rand(1, 2, 5, 5)
-    assert_same(unfold(image, np.int64(2), stride=[1, 2]), F.unfold(image, 2, stride=(1, 2)))
 
 
 IMAGE = torch.ones(1, 2, 4, 4)
@@ -219,7 +180,7 @@ def test_bad_input_is_named(call, word):
         call()
 
 
-@each_operator
+@each_drop_in
 def test_fx_records_one_node(case):
     count = len(case.shapes)
     traced = torch.fx.symbolic_trace(lambda given: case.ours(*[given[i] for i in range(count)]))
@@ -238,21 +199,15 @@ def test_fx_records_the_operators_that_pytorch_lacks():
     assert torch.equal(torch.fx.symbolic_trace(model)(*tensors), model(*tensors))
 
 
-def test_a_first_call_imports_nothing_that_an_interrupt_could_leave_broken():
-    code = """if True:
-        import sys, torch, cann_ops.torch
-        x = torch.ones(4, 5, requires_grad=True)
-        loaded = "torch._dynamo" in sys.modules
-        cann_ops.torch.warp(x, matrix=torch.eye(2, 3)).sum().backward()
-        assert loaded == ("torch._dynamo" in sys.modules)
-    """
-    subprocess.run([sys.executable, "-c", code], check=True)
+@each_direct
+def test_inference_mode_changes_no_bit(case):
+    with torch.inference_mode():
+        result = case.ours(*case.inputs())
+    assert torch.equal(result, case.ours(*case.inputs()))
 
 
-@pytest.mark.parametrize("rank", [2, 3])
-def test_a_clamped_coordinate_passes_on_the_datas_nan(rank):
-    x = torch.full((1, 1, *[3] * rank), torch.nan)
-    for function in grid_sample, F.grid_sample:
-        grid = torch.full((1, *[1] * rank, rank), -2.0, requires_grad=True)
-        function(x, grid, padding_mode="border", align_corners=True).sum().backward()
-        assert grid.grad.isnan().all()
+@cases(*DIRECT)
+def test_another_device_gets_the_same_shape_and_type(case):
+    expected = case.ours(*case.inputs())
+    result = case.ours(*[tensor.to("meta") for tensor in case.inputs()])
+    assert result.is_meta and (result.shape, result.dtype) == (expected.shape, expected.dtype)

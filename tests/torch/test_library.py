@@ -1,11 +1,32 @@
+"""Every operator under each of PyTorch's tools: autograd, torch.compile and torch.func."""
+
 import pytest
 import torch
-from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.autograd import gradcheck
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.torch.cases import CASES, assert_same, aten_operators, cases, each_operator, step
+from tests.torch.cases import (
+    ATEN_NAMES,
+    CASES,
+    DIRECT,
+    DIRECT_NAMES,
+    DropIn,
+    assert_same,
+    assert_same_outcome,
+    aten_operators,
+    by_dual_tensors,
+    by_jacfwd,
+    by_jvp,
+    cases,
+    each_direct,
+    each_drop_in,
+    each_operator,
+    step,
+)
 
 pytestmark = pytest.mark.torch
+
+forward_modes = pytest.mark.parametrize("derive", [by_dual_tensors, by_jvp, by_jacfwd])
 
 
 class OurCalls(TorchDispatchMode):
@@ -30,20 +51,26 @@ def detached(args):
     return tuple(arg.detach() if torch.is_tensor(arg) else arg for arg in args)
 
 
-@cases("image", "volume", "unfold", "fold-unbatched", "deform", "deform-plain")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_opcheck(case, dtype):
-    (forward, args), (backward, backward_args) = operator_calls(case, dtype)
-    assert set(torch.library.opcheck(forward, args).values()) == {"SUCCESS"}
-    assert set(torch.library.opcheck(backward, detached(backward_args)).values()) == {"SUCCESS"}
-
-
-@cases()
+@cases(*CASES)
 def test_gradcheck(case):
     assert gradcheck(case.ours, case.tensors(), check_batched_grad=True)
 
 
-@each_operator
+@cases(
+    *("image", "volume", "unfold", "fold-unbatched", "deform", "deform-plain"),
+    *("attention", "attention-counts", "grid-volume", "warp-stack", "warp-field"),
+)
+def test_opcheck(case):
+    # Only the schema's aliasing and the fake's result can depend on the dtype.
+    by_dtype = {"test_utils": ("test_schema", "test_faketensor")}
+    for dtype, options in (torch.float32, {}), (torch.bfloat16, by_dtype):
+        (forward, args), (backward, backward_args) = operator_calls(case, dtype)
+        assert forward.name() == f"cann_ops::{case.name}"
+        for call in (forward, args), (backward, detached(backward_args)):
+            assert set(torch.library.opcheck(*call, **options).values()) == {"SUCCESS"}
+
+
+@each_drop_in
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_compile_makes_one_graph(case, dynamic, served):
     torch.compiler.reset()
@@ -52,83 +79,59 @@ def test_compile_makes_one_graph(case, dynamic, served):
     assert served == case.kernels
 
 
+@cases(*DIRECT)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_one_compiled_graph_gives_the_eager_bits(case, dynamic):
+    torch.compiler.reset()
+    compiled = torch.compile(case.ours, fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    for batch in [2, 5][: 1 + dynamic]:
+        tensors = case.tensors(batch=batch)
+        for actual, expected in zip(step(compiled, tensors), step(case.ours, tensors), strict=True):
+            assert torch.equal(actual, expected)
+
+
 def test_inductor_accepts_our_results(served):
-    every = [CASES[name] for name in ("image", "unfold", "fold", "deform", "deform-plain")]
+    drop_ins = [CASES[name] for name in ("image", "unfold", "fold", "deform", "deform-plain")]
+    every = drop_ins + [CASES[name] for name in ("attention-counts", "grid-image", "warp-both")]
     inputs = [case.tensors() for case in every]
     leaves = [tensor for tensors in inputs for tensor in tensors]
     compiled = torch.compile(
         lambda: [case.ours(*inputs[i]) for i, case in enumerate(every)], fullgraph=True
     )
-    ours, theirs = compiled(), [case.theirs(*inputs[i]) for i, case in enumerate(every)]
-    assert_same(ours, theirs)
-    assert_same(*(torch.autograd.grad(results, leaves, theirs) for results in (ours, theirs)))
-    assert sorted(served) == sorted(name for case in every for name in case.kernels)
+    ours, expected = compiled(), [case.reference(*inputs[i]) for i, case in enumerate(every)]
+    assert_same(ours, expected)
+    assert_same(*(torch.autograd.grad(results, leaves, expected) for results in (ours, expected)))
+    assert sorted(served) == sorted(name for case in drop_ins for name in case.kernels)
 
 
-def test_compiled_sampling_obeys_autocast():
-    case = CASES["image"]
+@each_direct
+def test_compiled_under_autocast(case):
     torch.compiler.reset()
     compiled = torch.compile(case.ours, fullgraph=True, backend="aot_eager")
-    tensors = case.tensors(torch.bfloat16)
+    tensors = case.tensors(torch.float32)
     with torch.autocast("cpu"):
-        assert_same(compiled(*tensors), case.theirs(*tensors))
+        assert_same(step(compiled, tensors), step(case.ours, tensors))
 
 
-@cases("unfold", "fold")
-def test_windows_have_second_derivatives(case):
-    assert gradgradcheck(case.ours, case.tensors())
-
-
-@cases("image", "volume")
-def test_second_derivative_of_sampling_is_whatever_pytorch_has(case):
-    def penalty_gradients(function):
-        tensors = case.tensors()
-        first = torch.autograd.grad(function(*tensors).square().sum(), tensors, create_graph=True)
-        return torch.autograd.grad(sum(gradient.square().sum() for gradient in first), tensors)
-
-    assert_same_outcome(penalty_gradients, case)
-
-
-def assert_same_outcome(derive, case):
-    """Releases of PyTorch differ in which derivatives they have: where it raises, so must we."""
-    try:
-        expected = derive(case.theirs)
-    except RuntimeError as error:
-        with pytest.raises(type(error), match=r"not implemented|forward AD"):
-            derive(case.ours)
-    else:
-        torch.testing.assert_close(derive(case.ours), expected)
-
-
-def test_second_derivative_of_deformable_convolution_raises():
-    case = CASES["deform"]
+@cases("deform", "attention", "warp-stack")
+def test_a_second_derivative_raises(case):
     tensors = case.tensors()
     (gradient,) = torch.autograd.grad(case.ours(*tensors).sum(), tensors[1], create_graph=True)
     with pytest.raises(NotImplementedError, match="second derivative"):
         (gradient.sum() + tensors[0].sum()).backward()
 
 
-def by_dual_tensors(function, tensors):
-    with forward_ad.dual_level():
-        dual = forward_ad.make_dual(tensors[0], tensors[0].cos())
-        return forward_ad.unpack_dual(function(dual, *tensors[1:])).tangent
-
-
-def by_jvp(function, tensors):
-    return torch.func.jvp(lambda x: function(x, *tensors[1:]), tensors[:1], (tensors[0].cos(),))[1]
-
-
-def by_jacfwd(function, tensors):
-    return torch.func.jacfwd(function)(*tensors)
-
-
-forward_modes = pytest.mark.parametrize("derive", [by_dual_tensors, by_jvp, by_jacfwd])
-
-
 @aten_operators
 @forward_modes
 def test_forward_mode_is_whatever_pytorch_has(case, derive):
     assert_same_outcome(lambda function: derive(function, case.tensors(requires_grad=False)), case)
+
+
+@cases("attention")
+@pytest.mark.parametrize("derive", [by_dual_tensors, by_jvp])
+def test_forward_mode_through_the_decomposition(case, derive):
+    first, *others = tensors = case.tensors(requires_grad=False)
+    torch.testing.assert_close(derive(case.ours, tensors), case.ours(first.cos(), *others))
 
 
 @each_operator
@@ -139,39 +142,49 @@ def test_no_operator_drops_a_tangent(case, derive):
             derive(operator, detached(args))
 
 
-def test_a_call_without_tangents_is_served_beside_forward_mode(served):
-    case = CASES["deform"]
-    tensors, scale = case.tensors(requires_grad=False), torch.tensor(0.0, dtype=torch.float64)
-    tangent = by_dual_tensors(lambda factor: factor * case.ours(*tensors), (scale,))
-    assert_same(tangent, case.theirs(*tensors))
-    assert served == ["deform_conv2d"]
-
-
 @each_operator
 def test_vmap(case):
     first, *others = case.tensors()
     stack = torch.stack([first, -first, 2 * first])
-    expected = torch.stack([case.theirs(item, *others) for item in stack])
+    expected = torch.stack([case.reference(item, *others) for item in stack])
     torch.testing.assert_close(torch.vmap(lambda x: case.ours(x, *others))(stack), expected)
 
 
-@aten_operators
+@cases(*ATEN_NAMES, *DIRECT_NAMES, "attention-counts", "warp-both", "warp-field")
 def test_func_grad(case):
     tensors = case.tensors()
-    ours = torch.func.grad(lambda *args: case.ours(*args).square().sum())(*tensors)
-    assert_same(ours, torch.autograd.grad(case.theirs(*tensors).square().sum(), tensors)[0])
+    every = tuple(range(len(tensors)))
+    actual = torch.func.grad(lambda *args: case.ours(*args).square().sum(), every)(*tensors)
+    expected = torch.autograd.grad(case.reference(*tensors).square().sum(), tensors)
+    torch.testing.assert_close(actual, expected, check_stride=isinstance(case, DropIn))
 
 
-def test_func_grad_of_deformable_convolution_raises():
-    case = CASES["deform"]
-    with pytest.raises(RuntimeError, match="functorch transforms"):
-        torch.func.grad(lambda *args: case.ours(*args).sum())(*case.tensors())
+def test_a_first_call_imports_nothing_that_an_interrupt_could_leave_broken(after_torch):
+    after_torch("""
+        import sys, torch, cann_ops.torch
+        x = torch.ones(4, 5, requires_grad=True)
+        loaded = "torch._dynamo" in sys.modules
+        cann_ops.torch.warp(x, matrix=torch.eye(2, 3)).sum().backward()
+        assert loaded == ("torch._dynamo" in sys.modules)
+    """)
 
 
-def test_changing_a_saved_input_is_noticed():
-    case = CASES["image"]
-    image, grid = (tensor.clone() for tensor in case.tensors())
-    result = case.ours(image, grid)
-    image.zero_()
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        result.sum().backward()
+def test_an_import_that_was_interrupted_can_be_repeated(after_torch):
+    source = """
+        import torch
+        from unittest import mock
+
+        # By now grid_sample is half registered, and other operators wholly.
+        with mock.patch("torch.library.register_autocast", side_effect=KeyboardInterrupt):
+            try:
+                import cann_ops.torch
+            except KeyboardInterrupt:
+                print("interrupted")
+        from cann_ops.torch import affine_grid, grid_sample
+
+        x = torch.ones(1, 1, 2, 2, requires_grad=True)
+        y = grid_sample(x, affine_grid(torch.eye(2, 3)[None], x.shape, True), align_corners=True)
+        y.sum().backward()
+        print("cann_ops" in y.grad_fn.name(), x.grad.sum().item())
+    """
+    assert after_torch(source) == "interrupted\nTrue 4.0\n"

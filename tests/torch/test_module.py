@@ -55,6 +55,10 @@ def test_pickles_and_exports():
     assert_same(torch.export.export(layer, inputs()).module()(*inputs()), expected)
 
 
+def test_pickles_keep_naming_the_same_module():
+    assert pickle.loads(b"ccann_ops.torch._module\nDeformConv2d\n.") is DeformConv2d
+
+
 def test_repr_shows_the_settings():
     assert repr(DeformConv2d(*SETTINGS, bias=False)) == (
         "DeformConv2d(4, 6, kernel_size=(2, 3), stride=(1, 2), padding=(1, 0), dilation=(2, 1), "

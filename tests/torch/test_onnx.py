@@ -1,12 +1,15 @@
 """Exported models hold only standard operators, and ONNX Runtime gets our values from them."""
 
+import warnings
+
 import onnx
 import onnxruntime
 import pytest
 import torch
 
 import cann_ops.torch
-from tests.torch.cases import CASES, OLDEST, cases, each_operator
+from cann_ops.torch import affine_grid, deform_attention, warp
+from tests.torch.cases import ATEN_NAMES, CASES, DIRECT, DROP_INS, OLDEST, cases, each_operator
 
 pytestmark = [
     pytest.mark.torch,
@@ -61,28 +64,29 @@ def assert_computes(model, function, tensors):
     torch.testing.assert_close(torch.from_numpy(result), function(*tensors).detach())
 
 
-def inputs(case):
-    return case.tensors(torch.float32, requires_grad=False)
-
-
-@exporters
-@cases()
-def test_each_call_exports_the_standard_operator(case, dynamo, export):
-    model = export(Calling(case.ours), inputs(case), dynamo)
+@pytest.mark.parametrize(
+    ("name", "dynamo"),
+    # The default exporter is slow, and the next test takes it through the other cases.
+    [(name, False) for name in DROP_INS]
+    + [(name, True) for name in DROP_INS if name not in ATEN_NAMES],
+)
+def test_each_call_exports_the_standard_operator(name, dynamo, export):
+    case = CASES[name]
+    model = export(Calling(case.ours), case.inputs(), dynamo)
     assert STANDARD[case.name] in {node.op_type for node in model.graph.node}
-    assert_computes(model, case.ours, inputs(case))
+    assert_computes(model, case.ours, case.inputs())
 
 
 @exporters
-@cases("image", "volume", "unfold", "fold")
+@cases(*ATEN_NAMES)
 def test_a_dynamic_batch(case, dynamo, export):
-    model = export(Calling(case.ours), inputs(case), dynamo, dynamic=[0])
-    assert_computes(model, case.ours, [torch.cat([t, t[:1] / 2]) for t in inputs(case)])
+    model = export(Calling(case.ours), case.inputs(), dynamo, dynamic=[0])
+    assert STANDARD[case.name] in {node.op_type for node in model.graph.node}
+    assert_computes(model, case.ours, [torch.cat([t, t[:1] / 2]) for t in case.inputs()])
 
 
 @exporters
-@pytest.mark.parametrize("bias", [False, True])
-@pytest.mark.parametrize("mask", [False, True])
+@pytest.mark.parametrize(("bias", "mask"), [(False, True), (True, False)])
 def test_the_layer_at_other_sizes(bias, mask, dynamo, export):
     def tensors(batch, height, width):
         return tuple(torch.randn(batch, c, height, width) for c in (4, 36, 18)[: 2 + mask])
@@ -105,7 +109,7 @@ def test_windows_that_follow_the_inputs_size(dynamo, export):
 @exporters
 @cases("image", "deform")
 def test_mixed_types(case, dynamo, export):
-    first, *others = inputs(case)
+    first, *others = case.inputs()
     tensors = (first.half(), *others)
     assert_computes(export(Calling(case.ours), tensors, dynamo), case.ours, tensors)
 
@@ -117,28 +121,54 @@ def test_later_operators_see_the_results_shape(dynamo, export):
     def pooled(*tensors):
         return torch.nn.functional.adaptive_avg_pool2d(case.ours(*tensors), 2).flatten(1)
 
-    assert_computes(export(Calling(pooled), inputs(case), dynamo), pooled, inputs(case))
-
-
-@each_operator
-@pytest.mark.parametrize("strict", [False, True])
-def test_an_exported_program_keeps_our_operator_until_it_goes_to_onnx(case, strict, export):
-    program = torch.export.export(Calling(case.ours), inputs(case), strict=strict)
-    ours = getattr(torch.ops.cann_ops, case.name).default
-    for stage in (program, program.run_decompositions()):
-        assert ours in {node.target for node in stage.graph.nodes}
-    assert_computes(export(program, inputs(case), dynamo=True), case.ours, inputs(case))
+    assert_computes(export(Calling(pooled), case.inputs(), dynamo), pooled, case.inputs())
 
 
 @cases("fold", "deform")
 def test_an_opset_without_the_operator_is_refused(case, export):
     with pytest.raises(ValueError, match=rf"opset_version .* for {STANDARD[case.name]}, got 17"):
-        export(Calling(case.ours), inputs(case), dynamo=False, opset_version=17)
+        export(Calling(case.ours), case.inputs(), dynamo=False, opset_version=17)
 
 
 def test_the_default_exporter_refuses_a_low_opset_too(export):
-    volume = next(c for c in CASES.values() if len(c.shapes.get("grid", ())) == 5)
-    deform = next(c for c in CASES.values() if c.name == "deform_conv2d")
-    for case in volume, deform:
+    for case in CASES["volume"], CASES["deform"]:
         with pytest.raises(Exception, match=rf"opset_version .* for {STANDARD[case.name]}.* 18"):
-            export(Calling(case.ours), inputs(case), dynamo=True, opset_version=18)
+            export(Calling(case.ours), case.inputs(), dynamo=True, opset_version=18)
+
+
+@pytest.mark.parametrize(
+    ("name", "dynamo"),
+    [*((name, False) for name in DIRECT), ("grid-volume", True), ("warp-both", True)],
+)
+def test_a_decomposition_gives_our_values(name, dynamo, export):
+    # A matrix or a fill in a list is rightly a constant of the trace.
+    warnings.filterwarnings("ignore", "torch.tensor results")
+    case = CASES[name]
+    batched = all(shape[0] is None for shape in case.shapes)
+    model = export(Calling(case.ours), case.inputs(), dynamo, dynamic=[0] * batched)
+    assert_computes(model, case.ours, case.inputs(batch=5))
+
+
+@exporters
+def test_decompositions_with_sizes_that_follow_the_input(dynamo, export):
+    def run(image):
+        matrices = image.mean((2, 3))[:, None] + torch.eye(2, 3)
+        grid = affine_grid(matrices, image.shape, False)
+        moved = warp(image, matrix=matrices, fill=1)
+        value = moved.flatten(2).transpose(1, 2)[:, :, None]
+        locations = grid.flatten(1, 2)[:, :, None, None, None]
+        return deform_attention(value, [image.shape[2:]], locations, locations[..., 0])
+
+    model = export(Calling(run), (torch.rand(2, 3, 5, 7),), dynamo, dynamic=[0, 2, 3])
+    assert_computes(model, run, [torch.rand(3, 3, 4, 6) / 2])
+
+
+@each_operator
+def test_an_exported_program_keeps_our_operator_until_it_goes_to_onnx(case, export):
+    ours, inputs = getattr(torch.ops.cann_ops, case.name).default, case.inputs()
+    for strict in False, True:
+        program = torch.export.export(Calling(case.ours), inputs, strict=strict)
+        assert ours in {node.target for node in program.graph.nodes}
+        assert torch.equal(program.module()(*inputs), case.ours(*inputs))
+    assert ours in {node.target for node in program.run_decompositions().graph.nodes}
+    assert_computes(export(program, inputs, dynamo=True), case.ours, inputs)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import run_python
+from tests.torch.forks import ForkServer
 
 pytestmark = pytest.mark.torch
 
@@ -28,18 +28,20 @@ for name in "image", "unfold", "fold", "deform":
     assert all("lacks {api}," in str(warning.message) for warning in shown)
     print(*(warning.filename.split("/")[-1] for warning in shown))
 """
+APIS = [
+    "torch.library.Library._destroy",
+    "torch._C._dynamo.eval_frame.set_code_exec_strategy",
+    "torch.autograd.forward_ad._current_level",
+    "torch._C._are_functorch_transforms_active",
+    "torch._C._len_torch_dispatch_stack",
+    "torch._C._autograd._top_saved_tensors_default_hooks",
+]
 
 
-@pytest.mark.parametrize(
-    "api",
-    [
-        "torch.library.Library._destroy",
-        "torch._C._dynamo.eval_frame.set_code_exec_strategy",
-        "torch.autograd.forward_ad._current_level",
-        "torch._C._are_functorch_transforms_active",
-        "torch._C._len_torch_dispatch_stack",
-        "torch._C._autograd._top_saved_tensors_default_hooks",
-    ],
-)
-def test_without_one_pytorchs_kernels_run_with_a_warning(api):
-    assert run_python("-c", PROGRAM.format(api=api)).splitlines() == 4 * ["cases.py <string>"]
+def test_without_any_one_pytorchs_kernels_run_with_a_warning():
+    # One test, so that parallel workers do not each pay for the imports.
+    with ForkServer("import torch, torchvision, pytest") as server:
+        for api in APIS:
+            assert server.run(PROGRAM.format(api=api)).splitlines() == 4 * ["cases.py <string>"], (
+                api
+            )

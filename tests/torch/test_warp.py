@@ -1,5 +1,7 @@
 """The differentiable warp against the array function, and against a grid with grid_sample."""
 
+import runpy
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +10,9 @@ from torch.autograd import gradcheck
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import cann_ops
-from cann_ops.torch import _plain_warp, warp
-from tests.support import NON_FINITE, PADDINGS, run_python
+from cann_ops.torch import warp
+from cann_ops.torch._warp import decomposition
+from tests.support import NON_FINITE, PADDINGS
 from tests.torch.cases import step
 
 pytestmark = pytest.mark.torch
@@ -50,8 +53,8 @@ def test_results_and_gradients_are_those_of_a_grid(padding_mode, fill, spatial, 
     expected = step(lambda *t: by_grid(*t, **options), tensors)
     actual = step(lambda x, m, d: warp(x, matrix=m, displacement=d, **options), tensors)
     torch.testing.assert_close(actual, expected)
-    plain = step(lambda *t: _plain_warp.warp(*t, torch.tensor(fill), None, padding_mode), tensors)
-    torch.testing.assert_close(plain, expected)
+    decomposed = step(lambda *t: decomposition(*t, torch.tensor(fill), None, padding_mode), tensors)
+    torch.testing.assert_close(decomposed, expected)
 
 
 @paddings
@@ -73,13 +76,13 @@ def test_a_square_matrix_passes_gradcheck():
 
 def test_strided_arguments():
     tensors = noise(2, 5, 6), near_identity(2, 3), noise(2, 4, 7)
-    turned = [t.permute(*range(t.dim())[::-1]).contiguous() for t in tensors]
-    turned = [t.permute(*range(t.dim())[::-1]) for t in turned]
+    transposed = [t.permute(*range(t.dim())[::-1]).contiguous() for t in tensors]
+    transposed = [t.permute(*range(t.dim())[::-1]) for t in transposed]
 
     def run(x, matrix, displacement):
         return warp(x, matrix=matrix, displacement=displacement).mT.contiguous()
 
-    torch.testing.assert_close(step(run, turned), step(run, tensors))
+    torch.testing.assert_close(step(run, transposed), step(run, tensors))
 
 
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
@@ -107,16 +110,16 @@ def test_a_matrix_as_users_have_it():
         assert torch.equal(warp(x, matrix=matrix), expected)
 
 
-@pytest.mark.parametrize("wild", [*NON_FINITE, 1e30])
-@pytest.mark.parametrize("plain", [False, True])
-def test_a_wild_displacement_reads_the_fill_with_gradients_of_0(wild, plain):
+@pytest.mark.parametrize("extreme", [*NON_FINITE, 1e30])
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_an_extreme_displacement_reads_the_fill_with_gradients_of_0(extreme, decomposed):
     def run(x, matrix, displacement):
-        if plain:
-            return _plain_warp.warp(x, matrix, displacement, torch.tensor(7), None, "zeros")
+        if decomposed:
+            return decomposition(x, matrix, displacement, torch.tensor(7), None, "zeros")
         return warp(x, matrix=matrix, displacement=displacement, fill=7)
 
     displacement = torch.zeros(2, 3, 5, dtype=torch.float64)
-    displacement[1] = wild
+    displacement[1] = extreme
     result, *gradients = step(
         run, (noise(4, 4), near_identity(2, 3), displacement.requires_grad_())
     )
@@ -174,8 +177,9 @@ def test_a_bad_type():
         warp(torch.ones(3, 3), matrix=torch.eye(3, dtype=torch.complex64))
 
 
-def test_the_example_recovers_the_matrix(pytestconfig):
-    assert "Recovered" in run_python(str(pytestconfig.rootpath / "examples" / "register.py"))
+def test_the_example_recovers_the_matrix(pytestconfig, capsys):
+    runpy.run_path(str(pytestconfig.rootpath / "examples" / "register.py"), run_name="__main__")
+    assert "Recovered" in capsys.readouterr().out
 
 
 def test_a_square_matrix_from_outside_torch_func_is_checked():

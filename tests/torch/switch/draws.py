@@ -10,7 +10,7 @@ from transformers.models.deformable_detr import modeling_deformable_detr
 
 from tests.switch.promise import Drawn, assert_close, pick, shape_of, spoil
 
-HALVES = torch.float16, torch.bfloat16
+HALF_TYPES = torch.float16, torch.bfloat16
 NOT_FINITE = np.nan, np.inf, -np.inf
 
 
@@ -134,7 +134,7 @@ NAMES = [*KINDS, *["torch.grid_sample"] * 4]
 
 def _tensor(rng, array, dtype):
     tensor, layout = torch.from_numpy(array).to(dtype), pick(rng, "C", "C", "C", "last", "sparse")
-    if dtype in HALVES:
+    if dtype in HALF_TYPES:
         return tensor  # PyTorch's grid_sample gives noise for any other layout.
     if layout == "last" and tensor.dim() > 3:
         return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
@@ -165,7 +165,7 @@ def _judge(name, eps, is_exact, in_float32, ours, theirs):
             continue
         assert index or not is_exact
         if limits.bits == 16:
-            # PyTorch rounds at each step, even to infinity, so the measure is float32's result.
+            # PyTorch rounds at each step, even to infinity, so the reference is float32's result.
             their = in_float32()[index].to(theirs[index].dtype).double().numpy()
         sizes = np.abs(their[np.isfinite(their)])
         # A gradient of 0, as on an input of one pixel, is what is left of larger terms.
@@ -178,11 +178,13 @@ def draw(seed, sizes=(4_000, 400_000), bad_share=0.05):
     rng = np.random.default_rng(seed)
     name = NAMES[seed % len(NAMES)]
     function, arrays = KINDS[name](rng, np.exp(rng.uniform(*np.log(sizes))))
-    dtype = pick(rng, *[torch.float32] * 7, *[torch.float64] * 2, pick(rng, *HALVES))
-    if dtype in HALVES and name == "torch.grid_sample" and max(arrays[0].shape[2:]) > 100:
+    dtype = pick(rng, *[torch.float32] * 7, *[torch.float64] * 2, pick(rng, *HALF_TYPES))
+    if dtype in HALF_TYPES and name == "torch.grid_sample" and max(arrays[0].shape[2:]) > 100:
         dtype = torch.float32  # PyTorch would round its positions out of the array.
-    if dtype in HALVES and "attention" in name:
-        dtype = torch.float32  # If it is passed on, its grids are rounded, so there is no measure.
+    if dtype in HALF_TYPES and "attention" in name:
+        dtype = (
+            torch.float32
+        )  # If it is passed on, its grids are rounded, so there is no reference.
     tensors = [_tensor(rng, array, dtype) for array in arrays]
     wanted = (rng.random(len(tensors)) < pick(rng, 0, 0.5, 1)).tolist()
     if (

@@ -7,22 +7,21 @@ from hypothesis import settings
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from cann_ops import accelerate
-from cann_ops._switch import _torch_trials
+from cann_ops._switch.backends.torch import common, grid_sample
 from tests.switch.promise import served_shares, switched
-from tests.torch import draws
+from tests.torch.switch import draws
 
 pytestmark = pytest.mark.torch
 
 EXAMPLES = settings().max_examples
 
 
-def test_the_promise_round_the_thresholds(monkeypatch):
-    monkeypatch.undo()
+def test_the_promise_around_the_thresholds(real_thresholds):
     shares = served_shares([draws.draw(seed) for seed in range(5 * EXAMPLES)])
     assert set(shares) > set(draws.KINDS) and min(shares.values()) > 0.1, shares
 
 
-def test_the_promise_on_small_tensors_which_are_mostly_edge():
+def test_the_promise_on_small_tensors_which_are_mostly_boundary():
     shares = served_shares([draws.draw(seed, (100, 10_000)) for seed in range(15 * EXAMPLES)])
     assert min(shares.values()) > 0.3, shares
 
@@ -46,22 +45,20 @@ def test_labels_on_a_new_spacing(lengths, align_corners, dtype):
 
 
 def test_a_build_that_rounds_otherwise_keeps_its_calls(monkeypatch):
-    sample = _torch_trials._kernels.grid_sample
-    monkeypatch.setattr(_torch_trials, "_verdicts", {})
-    monkeypatch.setattr(
-        _torch_trials._kernels, "grid_sample", lambda x, grid, *rest: sample(x, grid + 2e-7, *rest)
-    )
+    sample = grid_sample.kernel
+    monkeypatch.setattr(common, "_probed", {})
+    monkeypatch.setattr(grid_sample, "kernel", lambda x, grid, *rest: sample(x, grid + 2e-7, *rest))
     with switched() as calls:
         F.grid_sample(torch.rand(1, 1, 9, 9), torch.rand(1, 9, 9, 2), "nearest", "zeros", False)
-    assert calls == [("torch.grid_sample", _torch_trials.DIFFERS)]
+    assert calls == [("torch.grid_sample", common.DIFFERS)]
 
 
-def test_a_trial_leaves_the_random_state_alone(monkeypatch):
-    monkeypatch.setattr(_torch_trials, "_verdicts", {})
+def test_a_probe_leaves_the_random_state_alone(monkeypatch):
+    monkeypatch.setattr(common, "_probed", {})
     x, state = torch.ones(1, 1, 9, 9), torch.get_rng_state()
     with accelerate():
         F.grid_sample(x, F.affine_grid(torch.eye(2, 3)[None], x.shape, False), align_corners=False)
-    assert len(_torch_trials._verdicts) == 2 and torch.equal(torch.get_rng_state(), state)
+    assert len(common._probed) == 2 and torch.equal(torch.get_rng_state(), state)
 
 
 def test_a_grid_that_has_diverged_gives_nan():

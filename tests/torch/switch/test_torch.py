@@ -1,23 +1,24 @@
-import threading
-import warnings
-from concurrent.futures import ThreadPoolExecutor
+"""The backends of PyTorch and torchvision, which replace kernels in the dispatcher."""
+
+import sys
 
 import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
-from tests.torch.test_operators import by_jvp
-from torch.library import Library
 from torch.utils.checkpoint import checkpoint
 
+import cann_ops
 from cann_ops.torch import accelerate
 from tests.torch.cases import (
     CASES,
+    DROP_INS,
     assert_same,
     aten_operators,
+    by_jvp,
     cases,
     channels_last,
-    each_operator,
+    each_drop_in,
     step,
 )
 
@@ -34,13 +35,7 @@ def assert_unchanged(compute):
         assert_same(compute(), expected)
 
 
-def registrations():
-    names = torch._C._dispatch_get_all_op_names()
-    words = ("grid_sampler", "im2col", "col2im", "deform_conv2d")
-    return [torch._C._dispatch_dump(name) for name in names if any(w in name for w in words)]
-
-
-@cases()
+@cases(*DROP_INS)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("layout", [torch.Tensor.contiguous, channels_last])
 def test_values_types_and_strides_are_pytorchs(case, dtype, layout, served):
@@ -48,9 +43,9 @@ def test_values_types_and_strides_are_pytorchs(case, dtype, layout, served):
     assert served == case.kernels
 
 
-@each_operator
+@each_drop_in
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_half_types_are_served(case, dtype):
+def test_half_precision_is_served(case, dtype):
     expected = step(case.ours, case.tensors(dtype))
     with accelerate():
         assert_same(step(case.theirs, case.tensors(dtype)), expected)
@@ -65,7 +60,7 @@ def test_one_gradient_alone(case, index, served):
     assert served == case.kernels
 
 
-def test_modules_are_caught(served):
+def test_modules_are_served(served):
     deform = torchvision.ops.DeformConv2d(2, 3, 2)
     model = torch.nn.Sequential(torch.nn.Unfold(2), torch.nn.Fold(3, 2, padding=1, dilation=2))
     assert_unchanged(lambda: (model(IMAGE), deform(IMAGE, OFFSET)))
@@ -73,20 +68,20 @@ def test_modules_are_caught(served):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_torchscript_is_caught(served):
+def test_torchscript_is_served(served):
     scripted = torch.jit.script(torchvision.ops.DeformConv2d(2, 3, 2))
     assert_unchanged(lambda: scripted(IMAGE, OFFSET))
     assert served == ["deform_conv2d"]
 
 
-@each_operator
+@each_drop_in
 def test_inference_mode(case, served):
     with torch.inference_mode():
         assert_unchanged(lambda: case.theirs(*case.tensors(requires_grad=False)))
     assert served == case.kernels[:1]
 
 
-@each_operator
+@each_drop_in
 def test_checkpointing(case, served):
     def checkpointed(*tensors):
         return checkpoint(case.theirs, *tensors, use_reentrant=False)
@@ -95,7 +90,7 @@ def test_checkpointing(case, served):
     assert set(served) == set(case.kernels)
 
 
-@each_operator
+@each_drop_in
 def test_autocast(case, served):
     first, *others = case.tensors(torch.float32)
     tensors = [first.bfloat16(), *others]
@@ -115,7 +110,7 @@ def test_per_sample_gradients(case, both, served):
     assert served == case.kernels
 
 
-@each_operator
+@each_drop_in
 def test_batched_gradients(case):
     with accelerate():
         assert torch.autograd.gradcheck(
@@ -204,83 +199,30 @@ def test_unusual_calls_give_pytorchs_result_or_error(name):
         assert actual == expected
 
 
-def test_blocks_nest_and_leave_nothing_behind(served):
-    before = registrations()
-    with accelerate():
-        with accelerate():
-            assert registrations() != before
-        F.unfold(IMAGE, 2)
-    F.unfold(IMAGE, 2)
-    assert served == ["im2col"]
-    assert registrations() == before
-
-
-def test_an_exception_leaves_nothing_behind():
-    before = registrations()
-    with pytest.raises(KeyError), accelerate():
-        raise KeyError
-    assert registrations() == before
-
-
-def test_an_interrupted_entry_leaves_nothing_behind(monkeypatch):
-    before, impl = registrations(), Library.impl
-
-    def interrupted(library, operator, *args, **kwargs):
-        if "backward" in operator:
-            raise KeyboardInterrupt
-        return impl(library, operator, *args, **kwargs)
-
-    monkeypatch.setattr(Library, "impl", interrupted)
-    with pytest.raises(KeyboardInterrupt), accelerate():
-        pass
-    assert registrations() == before
-
-
-def test_entering_again_does_not_make_python_repeat_warnings():
-    with accelerate():
-        pass
-    with warnings.catch_warnings(record=True) as shown:
-        warnings.simplefilter("default")
-        for _ in range(3):
-            with accelerate():
-                warnings.warn("the model's own", stacklevel=1)
-    assert len(shown) == 1
-
-
-def test_a_decorated_function_can_recurse(served):
-    @accelerate()
-    def descend(depth):
-        return F.unfold(IMAGE, 2) + (descend(depth - 1) if depth else 0)
-
-    assert_same(descend(2), 3 * F.unfold(IMAGE, 2))
-    assert served == 3 * ["im2col"]
-
-
-@each_operator
+@each_drop_in
 def test_backward_after_the_block_is_pytorchs(case, served):
     assert_same(step(accelerate()(case.theirs), case.tensors()), step(case.theirs, case.tensors()))
     assert served == case.kernels[:1]
 
 
-def test_blocks_of_two_threads_may_close_in_any_order(served):
-    before, block = registrations(), accelerate()
-    with ThreadPoolExecutor(1) as other:
-        with accelerate():
-            other.submit(F.unfold, IMAGE, 2).result()
-            other.submit(block.__enter__).result()
-        F.unfold(IMAGE, 2)
-        other.submit(block.__exit__, None, None, None).result()
-    assert served == 2 * ["im2col"]
-    assert registrations() == before
+@aten_operators
+def test_small_calls_give_pytorchs_bits(case, served, real_thresholds):
+    expected = step(case.theirs, case.tensors())
+    with cann_ops.accelerate():
+        torch.testing.assert_close(step(case.theirs, case.tensors()), expected, rtol=0, atol=0)
+    assert not served
 
 
-def test_a_call_outlives_the_block_that_it_began_in(spy):
-    begun, closed = threading.Event(), threading.Event()
-    expected = F.unfold(IMAGE, 2)
-    spy(lambda *call: (begun.set(), closed.wait(60)))
-    with ThreadPoolExecutor(1) as other:
-        with accelerate():
-            result = other.submit(F.unfold, IMAGE, 2)
-            assert begun.wait(60)
-        closed.set()
-        assert_same(result.result(), expected)
+def test_a_small_call_is_passed_on_after_three_python_calls(served, real_thresholds):
+    def count(size):
+        events, x, grid = [], torch.ones(1, 3, size, size), torch.zeros(1, size, size, 2)
+        sys.setprofile(lambda frame, event, argument: events.append(event))
+        F.grid_sample(x, grid, align_corners=False)
+        sys.setprofile(None)
+        return events.count("call")
+
+    own = count(16)
+    with accelerate():
+        assert count(16) - own == 3 and not served
+        count(160)
+    assert served == ["grid_sample"]

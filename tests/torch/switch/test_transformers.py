@@ -45,7 +45,7 @@ def tensors(dtype=torch.float64):
 
 @pytest.fixture
 def attended(monkeypatch):
-    """The calls to our array function, other than trials."""
+    """The calls to our array function, other than probes."""
     calls, function = [], cann_ops.deform_attention
 
     def watched(value, *args, **kwargs):
@@ -105,6 +105,10 @@ UNUSUAL = {
     "meta": lambda f, *inputs: torch.tensor(f(*[t.to("meta") for t in inputs]).shape),
     "mixed": lambda f, value, locations, weights: f(value, locations, weights.float()),
     "wrong length": lambda f, value, *rest: f(value[:, 1:], *rest),
+    "wrong heads": lambda f, value, *rest: f(value[:, :, :1], *rest),
+    "wrong batch": lambda f, value, *rest: f(value[:1], *rest),
+    "wrong levels": lambda f, value, *rest: f(value, *[t[:, :, :, :1] for t in rest]),
+    "wrong axes": lambda f, value, locations, weights: f(value, locations[..., :1], weights),
     "no queries": lambda f, value, *rest: f(value, *[t[:, :0] for t in rest]),
     "vmap": lambda f, *inputs: torch.vmap(f)(*[t[None] for t in inputs]),
     "parameter": lambda f, value, *rest: f(torch.nn.Parameter(value), *rest),

@@ -1,0 +1,43 @@
+"""Child processes under the command."""
+
+from tests.switch.commands import python, reported
+
+ZOOM = "scipy.ndimage.zoom"
+WORKERS = """
+    import multiprocessing, os, subprocess, sys
+
+    def work():
+        import numpy as np
+        from scipy.ndimage import zoom
+        import cann_ops
+
+        assert zoom(np.ones((200, 200)), 2).shape == (400, 400)
+        return cann_ops.get_num_threads()
+
+    if __name__ == "__main__":
+        if sys.argv[1] == "child":
+            sys.exit(print(work()))
+        threads = [work()]
+        for method in sys.argv[1:]:
+            # Leaving the block kills the worker.
+            with multiprocessing.get_context(method).Pool(1) as pool:
+                threads.append(pool.apply(work))
+        command = f'"{sys.executable}" program.py child'
+        threads.append(int(subprocess.check_output(command, shell=True)))
+        print(*threads)
+"""
+
+
+def default_threads(folder):
+    return int(python("-c", "import cann_ops; print(cann_ops.get_num_threads())", cwd=folder)[1])
+
+
+def test_children_are_served_counted_and_use_one_thread(tmp_path):
+    output, calls = reported(tmp_path, WORKERS, "fork", "spawn", "forkserver")
+    assert output == f"{default_threads(tmp_path)} 1 1 1 1\n"
+    assert calls == {(ZOOM, "served"): 5}
+
+
+def test_children_take_the_threads_that_the_user_asks_for(tmp_path):
+    output, _ = reported(tmp_path, WORKERS, "fork", env={"OMP_NUM_THREADS": "2"})
+    assert len(set(output.split())) == 1
