@@ -135,7 +135,7 @@ def test_netcdf_is_read_under_xarrays_lock(opened):
     lock, store = xarray.backends.netCDF4_.NETCDF4_PYTHON_LOCK, as_store(opened("netcdf scaled"))
     store.locks.append(lock)  # which must not be taken twice
     for _ in range(2):
-        with store._alone():
+        with store._locked():
             assert all(part.locked() for part in lock.locks)
         store.locks.clear()
 

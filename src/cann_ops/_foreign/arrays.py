@@ -10,7 +10,7 @@ from cann_ops._core import Array
 from .dlpack import from_producer
 from .masks import holds_masked, refuse_masked, stacked
 from .messages import conversion, is_known, type_name, wrong_type
-from .stores import as_store, is_dask_array, unlabelled
+from .stores import as_store, is_dask_array, unwrap_xarray
 
 _EXPECTED = "an array of numbers"
 
@@ -19,7 +19,7 @@ def read_array(name: str, value: Any, keeps_mask: bool = False) -> Array:
     """View or convert whatever NumPy or DLPack can read. Masked elements are kept or refused."""
     if type(value) is np.ndarray:
         return value
-    source = unlabelled(value)
+    source = unwrap_xarray(value)
     if (store := as_store(source)) is not None:
         source = store.whole()  # outside the try block, so that its errors pass through
     elif is_dask_array(source):  # whose shape is unknown, so it is not a store

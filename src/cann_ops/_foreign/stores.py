@@ -34,7 +34,7 @@ def is_dask_array(x: object) -> bool:
     return hasattr(type(x), "__dask_graph__") and hasattr(type(x), "numblocks")
 
 
-def unlabelled(x: Any) -> Any:
+def unwrap_xarray(x: Any) -> Any:
     """Unwrap an xarray object. Data that has not been loaded stays lazy, as a Variable."""
     if not (hasattr(type(x), "dims") and hasattr(type(x), "dtype") and comes_from(x, "xarray.")):
         return x
@@ -134,7 +134,7 @@ class Store:
     @cached_property
     def chunks(self) -> Shape | None:
         """The shape of the largest piece that is decoded as a whole."""
-        with self._alone():
+        with self._locked():
             chunks = _stored_chunks(self.array)
         if not isinstance(chunks, tuple | list) or len(chunks) != self.ndim or None in chunks:
             return None
@@ -156,7 +156,7 @@ class Store:
         return self.sample.dtype
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         locks = self.locks
         if self.library == "netCDF4" and (backend := sys.modules.get("xarray.backends.netCDF4_")):
             locks = [backend.NETCDF4_PYTHON_LOCK, *locks]
@@ -172,7 +172,7 @@ class Store:
 
     def __getitem__(self, box: Slices) -> Array:
         """Read a slice as a NumPy array, which may be masked."""
-        with self._alone():
+        with self._locked():
             part = self.array[box]
             # Dask's own conversion would drop a mask.
             array: Array = np.asanyarray(part.compute() if is_dask_array(part) else part)

@@ -7,11 +7,17 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from .._core import FLOAT32, Array, Shape, check_writable, copy_into, is_float
-from .._core import DType as DType
-from .._core import computed_type as computed_type
+from .._core import (
+    FLOAT32,
+    Array,
+    DType,
+    Shape,
+    check_writable,
+    copy_into,
+    is_float,
+    native_type,
+)
 from .._core import integer as integer
-from .._core import native_type as native_type
 from .._foreign.arrays import read_array
 from .._foreign.messages import wrapping, wrong_type
 from ..tensor import Format, Tensor

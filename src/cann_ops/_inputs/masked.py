@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core import Array, Shape, check_writable, copy_into, holds
+from .._core import Array, DType, Shape, check_writable, copy_into, holds
 from .._foreign.masks import mask_of
 from . import arguments as args
-from .arguments import DType, Input, Output, Result
+from .arguments import Input, Output, Result
 
 
 class Masked:

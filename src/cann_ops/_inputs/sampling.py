@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from .._core import Shape
-from .._core import needs_doubles as needs_doubles
 
 # In the order of the numbers that CANN and ATen give them.
 GRID_MODES = ("bilinear", "nearest", "bicubic")

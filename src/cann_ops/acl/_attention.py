@@ -164,5 +164,5 @@ def _plan(inputs: Tensors) -> Plan:
 
 
 def _levels(plan: Plan, arrays: Arrays) -> tuple[FeatureLevel, ...]:
-    sizes = _attention_plan.read_sizes(arrays["spatial_shape"])
+    sizes = _attention_plan.read_spatial_shapes(arrays["spatial_shape"])
     return _attention_plan.levels_of(plan, sizes, tuple(arrays["level_start_index"].tolist()))

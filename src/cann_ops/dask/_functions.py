@@ -10,9 +10,9 @@ from dask.array.core import normalize_chunks
 
 from cann_ops._chunked.resize_tiles import Resizing
 from cann_ops._chunked.warp_tiles import Warping
-from cann_ops._core import Shape
+from cann_ops._core import DType, Shape
 from cann_ops._inputs import arguments as args
-from cann_ops._inputs.arguments import DType, Input
+from cann_ops._inputs.arguments import Input
 from cann_ops._inputs.checks import check_resize, check_warp, field_of
 from cann_ops._inputs.resampling import stated_layout
 from cann_ops.dask._graph import check_tasks, lazy_result

@@ -27,8 +27,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from cann_ops._chunked.reader import Box, runs
 from cann_ops._chunked.tiling import Job, whole
-from cann_ops._core import Array, Shape
-from cann_ops._inputs.arguments import DType
+from cann_ops._core import Array, DType, Shape
 from cann_ops._inputs.masked import Masked, as_numpy, as_pixels, with_mask
 from cann_ops.dask._inputs import Chunks, Operand, edges_of
 from cann_ops.dask._tasks import Under, Work, indices_of

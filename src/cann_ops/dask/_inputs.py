@@ -20,7 +20,7 @@ from cann_ops._foreign.stores import (
     as_store,
     is_dask_array,
     stores_under,
-    unlabelled,
+    unwrap_xarray,
 )
 from cann_ops._inputs import arguments as args
 from cann_ops._inputs.checks import is_in_fortran_order
@@ -53,7 +53,7 @@ class Operand:
     """An array's shape, type and chunks, and where tasks get its data."""
 
     def __init__(self, name: str, value: Any, keeps_mask: bool = False) -> None:
-        value = unlabelled(value)
+        value = unwrap_xarray(value)
         lazy = value if is_dask_array(value) else None
         if lazy is not None and any(map(math.isnan, lazy.shape)):
             raise ValueError(f"{name} must have known chunk sizes; call compute_chunk_sizes()")

@@ -7,10 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Array, Shape, copy_into, kernels, threads_for
+from .._core import (
+    Array,
+    DType,
+    Shape,
+    computed_type,
+    copy_into,
+    deliver,
+    kernels,
+    stand_in,
+    threads_for,
+)
 from .._inputs import arguments as args
-from .._inputs.arguments import DType
-from ._memory import Scratch, deliver, stand_in
+from ._memory import Scratch
 
 Centres = Callable[[int, bool], Array]
 _PADDING = 16  # zeros after the x coordinates, so that the kernel can read whole vectors
@@ -50,7 +59,7 @@ def _centres(length: int, align_corners: bool) -> Array:
 
 
 def _axes(plan: Plan, centres: Centres = _centres) -> tuple[Array, Array, Array]:
-    computed = args.computed_type(plan.dtype)
+    computed = computed_type(plan.dtype)
     z, y, x = (centres(n, plan.align_corners).astype(computed) for n in plan.volume[1:4])
     return np.concatenate([x.repeat(plan.shape[-1]), np.zeros(_PADDING, computed)]), y, z
 
@@ -60,7 +69,7 @@ def run(
 ) -> None:
     """`centres` and `fused` (multiply-add) let a caller reproduce another library's rounding."""
     batch, dims, _ = theta.shape
-    matrices = np.zeros((batch, dims, 4), args.computed_type(plan.dtype))
+    matrices = np.zeros((batch, dims, 4), computed_type(plan.dtype))
     matrices[..., :dims], matrices[..., 3] = theta[..., :dims], theta[..., dims]
     target = stand_in(out, usable=out.flags.c_contiguous)
     threads = threads_for(plan.nanoseconds)

@@ -4,11 +4,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._core import Array, Shape, kernels, threads_for
+from .._core import Array, DType, Shape, deliver, kernels, stand_in, threads_for
 from .._inputs import arguments as args
-from .._inputs.arguments import DType, Input, Output, Padding, PaddingLike, Pair, PairLike, Result
+from .._inputs.arguments import Input, Output, Padding, PaddingLike, Pair, PairLike, Result
 from ._im2col import Plan, split_columns
-from ._memory import Scratch, deliver, stand_in
+from ._memory import Scratch
 from ._windows import windows
 
 

@@ -4,13 +4,24 @@ import math
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from .._core import Array, Shape, kernels, threads_for
+from .._core import (
+    Array,
+    DType,
+    Shape,
+    deliver,
+    kernels,
+    native,
+    needs_doubles,
+    readable,
+    stand_in,
+    threads_for,
+)
 from .._core.contracts import Rules, Source
 from .._inputs import arguments as args
 from .._inputs import sampling
-from .._inputs.arguments import DType, Input, Output, Result
+from .._inputs.arguments import Input, Output, Result
 from . import _repacking
-from ._memory import channels_first, deliver, native, readable, scratch_bytes, stand_in
+from ._memory import channels_first, scratch_bytes
 
 _FILTERS = {"bilinear": "linear", "nearest": "nearest-even", "bicubic": "keys"}
 _IMAGE_NANOSECONDS = 200  # what starting on an image costs, however small it is
@@ -61,7 +72,7 @@ def plan(
     args.check_size(shape, dtype)
 
     edge = "mirror" if padding_mode == "reflection" and align_corners else padding_mode
-    rules = Rules(_FILTERS[mode], edge, sampling.needs_doubles(grid_dtype, max(spatial)))
+    rules = Rules(_FILTERS[mode], edge, needs_doubles(grid_dtype, max(spatial)))
     x_shape, count = (batch, channels, *spatial), math.prod(points)
     repacking = _repacking.plan(x_shape, dtype, count, mode == "bilinear")
     workspace = 0

@@ -4,22 +4,25 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._core import Array, Shape, clear, copy_into, kernels, threads_for
+from .._core import (
+    Array,
+    Shape,
+    clear,
+    computed_type,
+    copy_into,
+    deliver,
+    kernels,
+    native,
+    readable,
+    stand_in,
+    threads_for,
+)
 from .._core.contracts import Source
 from .._inputs import arguments as args
 from .._inputs.arguments import Input, Result
 from . import _grid_sample
 from ._grid_sample import grid_components
-from ._memory import (
-    Scratch,
-    channels_first,
-    channels_to_end,
-    deliver,
-    native,
-    readable,
-    scratch_bytes,
-    stand_in,
-)
+from ._memory import Scratch, channels_first, channels_to_end, scratch_bytes
 from ._repacking import MANY_CHANNELS
 
 
@@ -41,7 +44,7 @@ def plan(
     args.check_shape("grad_output", grad_output_shape, forward.shape, " like the forward result")
     channels = forward.x_shape[1]
     last = channels >= MANY_CHANNELS and (forward.channels_last or forward.repacking is not None)
-    computed = args.computed_type(forward.dtype)
+    computed = computed_type(forward.dtype)
     in_place = computed == forward.dtype and (last == forward.channels_last or channels == 1)
     workspace = scratch_bytes(forward.x_shape, computed) if want_x and not in_place else 0
     return Plan(forward, last, workspace)
@@ -51,7 +54,7 @@ def _sum_input_gradient(
     plan: Plan, grad_output: Array, source: Source, grad_x: Array, workspace: Array | None
 ) -> None:
     forward = plan.forward
-    computed = args.computed_type(forward.dtype)
+    computed = computed_type(forward.dtype)
     result = sums = channels_to_end(grad_x) if plan.sums_channels_last else grad_x
     if not (result.flags.carray and result.dtype == computed):
         sums = Scratch(workspace).take(result.shape, computed)
@@ -148,7 +151,7 @@ def grid_sample_backward(
     wanted = args.wanted_fields(wrt, GridSampleGradients._fields)
     forward = _grid_sample.plan_call(array, points, mode, padding_mode, align_corners, last)
     planned = plan(forward, incoming.shape, "x" in wanted, "grid" in wanted)
-    computed = args.computed_type(forward.dtype)
+    computed = computed_type(forward.dtype)
     grad_x = args.gradient_like(array, computed) if "x" in wanted else None
     grad_grid = args.gradient_like(points, computed) if "grid" in wanted else None
     run(planned, incoming, array, points, grad_x, grad_grid)

@@ -3,11 +3,11 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._core import Array, Shape, kernels, threads_for
+from .._core import Array, DType, Shape, deliver, kernels, native, stand_in, threads_for
 from .._core.contracts import Window
 from .._inputs import arguments as args
-from .._inputs.arguments import DType, Input, Output, Padding, PaddingLike, Pair, PairLike, Result
-from ._memory import Scratch, deliver, native, stand_in, streams
+from .._inputs.arguments import Input, Output, Padding, PaddingLike, Pair, PairLike, Result
+from ._memory import Scratch, streams
 from ._windows import windows
 
 

@@ -5,10 +5,6 @@ import math
 import numpy as np
 
 from .._core import Array, DType, Shape, copy_into
-from .._core import deliver as deliver
-from .._core import native as native
-from .._core import readable as readable
-from .._core import stand_in as stand_in
 from .._core.arrays import bytes_to_line
 
 _LINE = 64

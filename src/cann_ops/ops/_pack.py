@@ -8,12 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import Array, Shape, copy_into, duplicate, kernels, meets_any, threads_for
+from .._core import (
+    Array,
+    DType,
+    Shape,
+    copy_into,
+    deliver,
+    duplicate,
+    kernels,
+    meets_any,
+    threads_for,
+)
 from .._foreign.messages import wrong_type
 from .._inputs import arguments as args
-from .._inputs.arguments import DType, Input, Output, Result
+from .._inputs.arguments import Input, Output, Result
 from ..tensor import Tensor
-from ._memory import deliver, streams
+from ._memory import streams
 
 
 class Plan(NamedTuple):

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .._core import Array, Shape, copy_into
-from .._inputs.arguments import DType
+from .._core import Array, DType, Shape, copy_into
 from ._memory import Scratch, channels_first
 
 # From this many channels, it pays to have them consecutive and to take them as the lanes.

@@ -85,7 +85,7 @@ def _check(
     """Raise the kernel's errors for `decomposition`, which might broadcast or misread bad input."""
     if not value.is_floating_point():
         raise TypeError(f"value must be float16, bfloat16, float32 or float64, got {value.dtype}")
-    levels, real = _attention_plan.read_sizes(as_list(sizes)), np.dtype(np.float32)
+    levels, real = _attention_plan.read_spatial_shapes(as_list(sizes)), np.dtype(np.float32)
     plan = _attention_plan.plan(
         tuple(value.shape),
         real,

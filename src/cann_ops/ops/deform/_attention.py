@@ -2,11 +2,21 @@
 
 from collections.abc import Sequence
 
-from ..._core import Array, clear, copy_into, kernels, threads_for
+from ..._core import (
+    Array,
+    DType,
+    clear,
+    copy_into,
+    deliver,
+    kernels,
+    readable,
+    stand_in,
+    threads_for,
+)
 from ..._core.contracts import AttentionParams, FeatureLevel
 from ..._inputs import arguments as args
-from ..._inputs.arguments import DType, Input, Output, Result
-from .._memory import Scratch, deliver, readable, stand_in
+from ..._inputs.arguments import Input, Output, Result
+from .._memory import Scratch
 from ._attention_plan import Plan, plan_call
 
 

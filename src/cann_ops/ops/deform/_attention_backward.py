@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ..._core import Array, clear, kernels, threads_for
+from ..._core import Array, DType, clear, computed_type, deliver, kernels, readable, threads_for
 from ..._core.contracts import FeatureLevel
 from ..._inputs import arguments as args
 from ..._inputs.arguments import Input, Result
-from .._memory import deliver, readable, scratch_bytes
+from .._memory import scratch_bytes
 from ._attention import as_rows, read_params, read_value, scratch_by_head, usable_in_place
 from ._attention_plan import Plan, plan_call
 
@@ -18,9 +18,9 @@ class DeformAttentionGradients(NamedTuple):
     weights: Result
 
 
-def workspace_for(plan: Plan, grad_value_dtype: args.DType) -> int:
+def workspace_for(plan: Plan, grad_value_dtype: DType) -> int:
     """The bytes for the repacked value, which are then reused to accumulate its gradient."""
-    computed = args.computed_type(plan.dtype)
+    computed = computed_type(plan.dtype)
     in_place = grad_value_dtype == computed and not plan.repacks
     return 0 if in_place else scratch_bytes(plan.value_shape, computed)
 
@@ -50,7 +50,7 @@ def run(
             incoming, read_value(plan, value, workspace), params, by_location, by_weight, threads
         )
     if grad_value is not None:
-        sums, computed = grad_value, args.computed_type(plan.dtype)
+        sums, computed = grad_value, computed_type(plan.dtype)
         if not usable_in_place(plan, sums, computed):
             sums = scratch_by_head(plan, computed, workspace)
         clear(sums)
@@ -99,7 +99,7 @@ def deform_attention_backward(
     wanted = args.wanted_fields(wrt, fields)
     planned, levels = plan_call(array, spatial_shapes, coords, factors, points)
     args.check_shape("grad_output", incoming.shape, planned.shape, " like the forward result")
-    computed = args.computed_type(planned.dtype)
+    computed = computed_type(planned.dtype)
     gradients = [
         args.gradient_like(primal, computed) if name in wanted else None
         for name, primal in zip(fields, (array, coords, factors), strict=True)

@@ -6,11 +6,10 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
-from ..._core import Array, Shape
+from ..._core import Array, DType, Shape, needs_doubles
 from ..._core.contracts import FeatureLevel
 from ..._inputs import arguments as args
-from ..._inputs.arguments import DType, Input
-from ..._inputs.sampling import needs_doubles
+from ..._inputs.arguments import Input
 from .._memory import scratch_bytes
 
 # From this many sampling points a pixel, it pays to make each head's pixels contiguous. In the
@@ -122,7 +121,7 @@ def levels_of(plan: Plan, sizes: Sizes, starts: Shape | None = None) -> tuple[Fe
     return tuple(levels)
 
 
-def read_sizes(spatial_shapes: Input) -> Sizes:
+def read_spatial_shapes(spatial_shapes: Input) -> Sizes:
     array = args.as_array("spatial_shapes", spatial_shapes)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"spatial_shapes must hold integers, got {array.dtype}")
@@ -144,7 +143,7 @@ def read_counts(points: Any) -> Shape | None:
 def plan_call(
     value: Array, spatial_shapes: Input, locations: Array, weights: Array, points: Any
 ) -> tuple[Plan, tuple[FeatureLevel, ...]]:
-    sizes = read_sizes(spatial_shapes)
+    sizes = read_spatial_shapes(spatial_shapes)
     planned = plan(
         value.shape,
         value.dtype,

@@ -1,9 +1,9 @@
 """deform_conv2d."""
 
-from ..._core import Array, copy_into, kernels, overlap, threads_for
+from ..._core import Array, copy_into, deliver, kernels, overlap, stand_in, threads_for
 from ..._inputs import arguments as args
 from ..._inputs.arguments import Input, Output, PaddingLike, PairLike, Result
-from .._memory import Scratch, channels_first, deliver, stand_in
+from .._memory import Scratch, channels_first
 from . import _conv2d_layouts as layouts
 from ._conv2d_plan import Plan, as_optional, packed_shape, plan_call
 

@@ -1,9 +1,8 @@
 """The views and repacked copies that deformable convolution's kernels read."""
 
-from ..._core import Array, copy_into
+from ..._core import Array, copy_into, native, needs_doubles, readable
 from ..._core.contracts import DeformParams
-from ..._inputs.sampling import needs_doubles
-from .._memory import Scratch, channels_first, native, readable
+from .._memory import Scratch, channels_first
 from ._conv2d_plan import Plan
 
 

@@ -4,10 +4,10 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..._core import Array, Shape, kernels
+from ..._core import Array, DType, Shape, computed_type, kernels
 from ..._core.contracts import Window
 from ..._inputs import arguments as args
-from ..._inputs.arguments import DType, Input, Padding, PaddingLike, Pair, PairLike
+from ..._inputs.arguments import Input, Padding, PaddingLike, Pair, PairLike
 from ..._inputs.sampling import check_spatial
 from .._memory import scratch_bytes
 from .._windows import windows
@@ -126,7 +126,7 @@ def plan(
         shape=shape,
         columns_shape=(batch, math.prod(size), taps, channels),
         dtype=dtype,
-        computed=args.computed_type(dtype),
+        computed=computed_type(dtype),
         channels_last=channels_last,
         x_shape=(batch, channels, height, width),
         weight_shape=weight,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.plan import by_scales
-from ..._foreign.stores import as_store, unlabelled
+from ..._foreign.stores import as_store, unwrap_xarray
 from ..._inputs import arguments as args
 from ..._inputs import holes
 from ..._inputs.arguments import Input, Output, Result
@@ -76,7 +76,7 @@ def resize(
     if is_plain := type(x) is np.ndarray and (out is None or type(out) is np.ndarray):
         is_fortran = is_in_fortran_order(x)
     else:
-        store = as_store(unlabelled(x))
+        store = as_store(unwrap_xarray(x))
         array = as_pixels("x", store.whole() if store else x)
         channels_last = stated_layout(x, out, channels_last, mode)
         is_fortran = is_in_fortran_order(data_of(array)) or bool(store and store.is_fortran)

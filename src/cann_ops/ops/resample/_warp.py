@@ -11,7 +11,7 @@ from ..._chunked.reader import Reader
 from ..._chunked.warp_tiles import Warping
 from ..._core import Array, deliver
 from ..._core.plan import by_transform
-from ..._foreign.stores import Store, as_store, unlabelled
+from ..._foreign.stores import Store, as_store, unwrap_xarray
 from ..._inputs import arguments as args
 from ..._inputs import holes
 from ..._inputs.arguments import Input, Output, Result
@@ -107,7 +107,7 @@ def warp(
     if is_plain := type(x) is np.ndarray and (out is None or type(out) is np.ndarray):
         is_fortran = is_in_fortran_order(x)
     else:
-        array = as_store(unlabelled(x)) or as_pixels("x", x)
+        array = as_store(unwrap_xarray(x)) or as_pixels("x", x)
         channels_last = stated_layout(x, out, channels_last, mode)
         is_fortran = (
             array.is_fortran if isinstance(array, Store) else is_in_fortran_order(data_of(array))

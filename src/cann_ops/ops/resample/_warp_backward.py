@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core import Array, copy_into, kernels, native, readable, threads_for
+from ..._core import Array, computed_type, copy_into, kernels, native, readable, threads_for
 from ..._core.contracts import Rules, Source
 from ..._core.plan import Method, by_transform
 from ..._inputs import arguments as args
@@ -25,9 +25,7 @@ def _less_fill(x: Array, fill: Array | None, dims: int) -> Array:
     if fill is None or not (fill := np.where(np.isfinite(fill), fill, 0)).any():
         return native(x)
     with np.errstate(over="ignore"):
-        lowered: Array = np.subtract(
-            x, fill[..., *[None] * dims], dtype=args.computed_type(x.dtype)
-        )
+        lowered: Array = np.subtract(x, fill[..., *[None] * dims], dtype=computed_type(x.dtype))
     return lowered
 
 
@@ -40,11 +38,11 @@ def _spoiled(incoming: Array, x: Array, source: Source, fill: Array | None) -> A
     zeros, nan = np.broadcast_to(x.dtype.type(0), (len(x), 1, *x.shape[2:])), np.array(np.nan)
     by_transform(Method("linear"), 2, dims, source.matrices, field, True).run(zeros, nan, reached)
     spoils = np.isnan(reached) & ~finite[..., *[None] * dims] & (incoming != 0)
-    return np.where(spoils, np.array(np.nan, args.computed_type(incoming.dtype)), incoming)
+    return np.where(spoils, np.array(np.nan, computed_type(incoming.dtype)), incoming)
 
 
 def _input_gradient(grad_output: Array, x: Array, source: Source, rules: Rules) -> Array:
-    sums = np.empty(x.shape, args.computed_type(x.dtype))
+    sums = np.empty(x.shape, computed_type(x.dtype))
     threads = threads_for(6 * grad_output.size + sums.nbytes / 16)
     kernels.sample_backward.input_gradient(grad_output, sums, source, rules, threads)
     return sums
@@ -59,7 +57,7 @@ def _position_gradients(
     if not wants_field:
         return run(grad_output, x, source, None, rules, threads).sum(axis=1), None
     matrices = np.empty((len(x), dims, dims + 1))
-    part = total = np.empty((1, dims, *grad_output.shape[2:]), args.computed_type(x.dtype))
+    part = total = np.empty((1, dims, *grad_output.shape[2:]), computed_type(x.dtype))
     for n in range(len(x)):
         item = slice(n, n + 1)
         own = source if source.matrices is None else source._replace(matrices=source.matrices[item])

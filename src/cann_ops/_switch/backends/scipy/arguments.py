@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from cann_ops._core import Array, Shape, holds, is_below, native, overlap
+from cann_ops._core import Array, DType, Shape, holds, is_below, native, overlap
 from cann_ops._core.arrays import overlaps_itself
 from cann_ops._core.plan import Method
-from cann_ops._inputs.arguments import DType
 from cann_ops.ndimage._arguments import EDGES, REALS, NotServed, method_of
 
 # SciPy takes any other through np.asarray too, but the owner may have given that a meaning.

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import special  # type: ignore[import-untyped]
 
-from cann_ops._core import Array, Shape, is_below, native
+from cann_ops._core import Array, DType, Shape, is_below, native
 from cann_ops._core.plan import Method
 from cann_ops._core.plan.planner import count_mixed_axes
-from cann_ops._inputs.arguments import DType
 from cann_ops.ndimage import _geometry as geometry
 from cann_ops.ndimage._arguments import REALS, NotServed, matrix_rows
 from cann_ops.ndimage._filters import filter_into, prefilter_edge
