@@ -13,7 +13,7 @@ COMMANDS = {
     "race": ("each row against the fastest peer", "*3x3 layout-* --ours-only --rounds 1"),
     "compare": ("each row in two builds of cann_ops", "{this_build} pack-rgba --bits"),
     "sweep": ("cliffs, with one thing varied at a time", "pack/type --ours-only"),
-    "limits": ("memory, growth, tiny calls, holes and threads", "holes import"),
+    "limits": ("memory, growth, tiny calls, long axes, holes and threads", "holes import"),
     "accuracy": ("the error against float64", "float16"),
     "programs": ("programs with and without the switch", "nilearn --rounds 1 --repeats 1"),
     "promise": ("random calls with and without the switch", "scipy --calls 9 --rounds 1"),

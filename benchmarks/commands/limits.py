@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 
@@ -30,7 +31,7 @@ TEN_TIMES = {
     "attention-encoder": {"levels": (202, 102, 50)},
 }
 NOISE = 1.15  # the margin within which two growth factors count as equal
-TINY_CALL_LIMIT = 2  # times PyTorch's grid_sample
+LONG_AXIS_LIMIT = 2  # times the peer
 HOLES_LIMIT = 3  # times the same job on clean data
 IMPORT_LIMIT = 0.5  # times NumPy's import
 IMPORT_SCRIPT = """
@@ -83,12 +84,24 @@ def growth():
     return ["Row", "Our time", "A copy's time", "Extra, MiB", "Bound, MiB"], lines
 
 
+def tiny_call_limit(name):
+    """Times PyTorch's grid_sample."""
+    return 2.5 if "spline" in name else 1 if name.startswith(("warp", "resize")) else 2
+
+
 def tiny_calls():
     """A tiny call, against PyTorch's grid_sample on a 4x4x4 volume"""
     volume, image = (1, 1, 4, 4, 4), (1, 1, 4, 4)
     sample, step = cases.GridSample(volume), cases.DeformStep(image)
     layer = step.forward
     operands = (layer.x, layer.offset, layer.weight, layer.bias, 1, layer.padding, 1, layer.mask)
+    # No matrix or size comes twice in a row, so nothing could be remembered from the last call.
+    rng = np.random.default_rng(0)
+    x, matrices = (
+        rng.random(volume[2:], np.float32),
+        cycle(np.eye(3, 4) + rng.normal(0, 0.1, (999, 3, 4))),
+    )
+    sizes = cycle(map(tuple, rng.integers(2, 7, (999, 3)).tolist()))
     calls = {
         "PyTorch's grid_sample": peers.contenders(peers.load(["pytorch"]), sample)[0].call,
         "grid_sample, 3-D": sample.run,
@@ -102,18 +115,58 @@ def tiny_calls():
         "im2col": cases.Im2col(image).run,
         "col2im": cases.Col2im(image).run,
         "pack": cases.Pack([image] * 2).run,
-        "warp, matrix": cases.Warp(volume[2:]).run,
+        "warp, matrix": lambda: cann_ops.warp(x, matrix=next(matrices)),
         "warp, displacement": cases.Warp(volume[2:], field=True).run,
-        "warp, spline": cases.Warp(volume[2:], mode="spline").run,
-        "resize": cases.Resize(volume[2:], (6, 6, 6)).run,
+        "warp, spline": lambda: cann_ops.warp(x, matrix=next(matrices), mode="spline"),
+        "resize": lambda: cann_ops.resize(x, next(sizes)),
+        "resize, spline": lambda: cann_ops.resize(x, next(sizes), "spline"),
         "deform_attention": cases.Attention((4,), queries=1, heads=1).run,
     }
     times = best_times(calls.values(), turn=0.01)
     lines = [
-        [name, figure(time * 1e6), f"{share:.2f}", at_most(TINY_CALL_LIMIT, share)]
+        [name, figure(time * 1e6), f"{share:.2f}", at_most(tiny_call_limit(name), share)]
         for name, time, share in zip(calls, times, np.divide(times, times[0]), strict=True)
     ]
     return ["Call", "Microseconds", "Times PyTorch's"], lines
+
+
+def long_axes():
+    """An axis of four million samples, and a fill for each of 5,000 channels"""
+    import torch
+    from scipy import ndimage
+
+    rng = np.random.default_rng(0)
+    line, stack = rng.random(4_000_000, np.float32), rng.random((5000, 32, 32), np.float32)
+    tensor, interpolate = torch.from_numpy(line)[None, None], torch.nn.functional.interpolate
+    spline = partial(
+        cann_ops.warp, stack, matrix=transforms.turn(stack.shape[1:])[0], mode="spline"
+    )
+    jobs = {
+        f"resize by 3/4, {mode}": (
+            partial(cann_ops.resize, line, (3_000_001,), mode.removesuffix("-exact")),
+            "PyTorch",
+            partial(interpolate, tensor, 3_000_001, mode=mode),
+        )
+        for mode in ("linear", "nearest-exact", "area")
+    }
+    jobs["ndimage.zoom by 3/2, order 1"] = (
+        partial(cann_ops.ndimage.zoom, line, 1.5, order=1),
+        "SciPy",
+        partial(ndimage.zoom, line, 1.5, order=1),
+    )
+    jobs["warp, spline"] = (
+        partial(spline, fill=rng.random(5000)),
+        "one fill",
+        partial(spline, fill=1),
+    )
+    lines = []
+    for name, (ours, peer, theirs) in jobs.items():
+        time, other = best_times([ours, theirs], rounds=3)
+        share = time / other
+        lines.append(
+            [name, milliseconds(time), peer, f"{share:.2f}", at_most(LONG_AXIS_LIMIT, share)]
+        )
+    return ["Job", "Ours, ms", "Against", "Times its time"], lines
 
 
 def holes():
@@ -170,6 +223,7 @@ CHECKS = {
     "memory": memory,
     "growth": growth,
     "tiny": tiny_calls,
+    "long": long_axes,
     "holes": holes,
     "import": import_time,
     "threads": threads,

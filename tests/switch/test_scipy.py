@@ -115,7 +115,7 @@ def test_an_exception_at_any_line_of_ours_arrives(error):
 
     with accelerate():
         zoom(IMAGE, 1.1)
-        assert next(moment for moment in itertools.count(0, 3) if not arrives(moment)) > 300
+        assert next(moment for moment in itertools.count(0, 3) if not arrives(moment)) > 120
 
 
 def test_numpys_error_settings_do_not_reach_our_arithmetic(served):

@@ -11,20 +11,16 @@ from .._core.plan import by_scales
 from .._core.plan.planner import position_terms
 from .._inputs import holes
 from .._inputs.holes import RIM, Sums
-from .._inputs.masked import Masked, Missing, Pixels
-from .._inputs.resampling import ResizeCall
+from .._inputs.masked import Masked, Pixels
+from .._inputs.resampling import Call
 from .reader import Box
-from .tiling import Job, Piece, Share, halves, margin_of
+from .tiling import Job, Piece, Share, halves
 
 
 class Resizing(Job):
-    def __init__(self, call: ResizeCall, x_dtype: DType, chunk: Shape, missing: Missing) -> None:
-        self.call, self.missing = call, missing
-        margin = margin_of(call.method, x_dtype, call.dtype)
-        axes = range(call.leading, call.leading + call.dims)
-        super().__init__(call.x_shape, x_dtype, chunk, axes, margin, call.infers_type)
-        self.point_axes = slice(axes.start, axes.stop)
-        self.changed = [a for a in axes if call.shape[a] != call.x_shape[a]]
+    def __init__(self, call: Call, x_dtype: DType, chunk: Shape) -> None:
+        super().__init__(call, x_dtype, chunk)
+        self.changed = [a for a in self.axes if call.shape[a] != call.x_shape[a]]
         if call.antialias and call.method.ties and 0 not in call.shape:
             pixels = math.prod(-(-call.x_shape[a] // call.shape[a]) for a in self.changed)
             if pixels > max(self.largest, self.budget):
@@ -78,19 +74,19 @@ class Resizing(Job):
         assert x is not None
         counted = piece.window if piece.chosen is None else piece.chosen
         call, boxes = self.call, [box.tolist() for box in (piece.tile, piece.window, counted)]
-        shapes, options = (call.x_shape, call.shape), (call.align_corners, call.antialias)
-        job = by_scales(call.method, call.leading, call.dims, *shapes, *options, boxes)
+        options = call.align_corners, call.antialias
+        job = by_scales(call.method, call.leading, call.spatial, call.points, *options, boxes)
         if piece.chosen is None:
-            holes.run(job, x, None, self.missing, out)
+            holes.run(job, x, None, self.call.missing, out)
             return None
         holes.check_mask(x, out)
         like = np.empty(out.shape, np.complex128 if out.dtype.kind == "c" else FLOAT64)
         # A cubic's sums have another form with holes, and some other piece may have one.
-        if isinstance(x, Masked) or self.missing.skipna or job.method.is_cubic:
-            return holes.weigh(job, x, None, self.missing, like)
+        if isinstance(x, Masked) or self.call.missing.skipna or job.method.is_cubic:
+            return holes.weigh(job, x, None, self.call.missing, like)
         job.run(x, None, like)
         return Sums(like)
 
     def merge(self, shares: Iterable[tuple[Piece, Share]], out: Pixels) -> None:
         sums = functools.reduce(holes.add, (Sums._make(share) for _, share in shares))  # type: ignore[arg-type]
-        holes.finish(sums, out, self.missing.skipna)
+        holes.finish(sums, out, self.call.missing.skipna)

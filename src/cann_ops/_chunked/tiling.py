@@ -16,7 +16,8 @@ from .._core import FLOAT32, Array, DType, Shape, computed_type
 from .._core.plan import Method
 from .._foreign.stores import Slices
 from .._inputs.holes import RIM, Sums
-from .._inputs.masked import Masked, Missing, Pixels, data_of
+from .._inputs.masked import Masked, Pixels, data_of
+from .._inputs.resampling import Call
 from .reader import Box, Reader
 
 _LARGEST_WINDOW = 128 << 20  # bytes, in the type of the computation
@@ -26,7 +27,7 @@ _SHARE_OF_THE_INPUT = 32  # a window of up to 1 / this is not worth cutting
 _HALO_SINGLE, _HALO_DOUBLE, _FORGETTING = 12, 22, 3.7
 
 
-def margin_of(method: Method, x_dtype: DType, dtype: DType, fill: Array | None = None) -> int:
+def _margin_of(method: Method, x_dtype: DType, dtype: DType, fill: Array | None) -> int:
     """How many pixels count towards a sample, beyond the two that its position lies between."""
     if not method.is_spline:
         return 1 + RIM if method.is_cubic else 0
@@ -89,20 +90,16 @@ def _check_type(x: Pixels, stated: DType) -> None:
 class Job(ABC):
     """An operator with all its arguments but the data."""
 
-    missing: Missing
-    point_axes: slice  # those of the result that are not channels
     has_windows = True  # or else only the positions themselves tell them, and `windows` cannot
     stack_axis: int | None = None  # an axis whose every index has a transform of its own
 
-    def __init__(
-        self, x_shape: Shape, x_dtype: DType, chunk: Shape, axes: range, margin: int, infers: bool
-    ) -> None:
-        """The axes are those of x that are spatial, and the margin is as `margin_of` gives it.
-
-        The last argument says whether the result's type was taken from x.
-        """
-        self.stated_type = x_dtype if infers else None
-        self.x_shape, self.axes, self.margin = x_shape, axes, margin
+    def __init__(self, call: Call, x_dtype: DType, chunk: Shape) -> None:
+        self.call, self.method = call, call.method.with_fill(call.fill)
+        self.stated_type = x_dtype if call.infers_type else None
+        self.x_shape = x_shape = call.x_shape
+        self.axes = axes = range(call.leading, call.leading + call.dims)  # x's spatial ones
+        self.point_axes = slice(call.leading, call.leading + len(call.points))  # and the result's
+        self.margin = margin = _margin_of(self.method, x_dtype, call.dtype, call.fill)
         self.chunk = np.maximum(np.minimum(chunk, x_shape), 1)
         padded = self.chunk.copy()
         padded[axes] += 2 * margin + 1

@@ -16,10 +16,10 @@ from .._core.plan import by_transform
 from .._core.plan.planner import snap_positions
 from .._inputs import holes
 from .._inputs.masked import Masked, Missing, Pixels, data_of, empty_like
-from .._inputs.resampling import WarpCall
+from .._inputs.resampling import Call
 from .reader import Box, Reader, slices
 from .spans import Spans, bring_near, spans, ties_by_period
-from .tiling import Job, Piece, Share, halves, margin_of, whole, within
+from .tiling import Job, Piece, Share, halves, whole, within
 
 MOST_POINTS = 1 << 21  # whose positions are written out at once
 _TAME = 2.0**30  # positions up to which the corners' rounding is far within the slack
@@ -29,7 +29,7 @@ _SURELY_SNAPPED = (
 )
 
 
-def _channels_first(call: WarpCall, array: Pixels) -> Pixels:
+def _channels_first(call: Call, array: Pixels) -> Pixels:
     """View x or the result with every channel axis before the others."""
     if len(call.channels) == call.leading:
         return array
@@ -84,44 +84,28 @@ def _bounds(matrices: Array, boxes: Array, drops: bool) -> tuple[Array, Array]:
 
 
 class Warping(Job):
-    def __init__(
-        self,
-        call: WarpCall,
-        x_shape: Shape,
-        x_dtype: DType,
-        chunk: Shape,
-        matrices: Array | None,
-        displaces: bool,
-        fill: Array | None,
-        missing: Missing,
-    ) -> None:
-        """The matrices and the fill are as `by_transform` and its `run` take them."""
-        self.call, self.matrices, self.displaces, self.fill = call, matrices, displaces, fill
-        self.method, self.lengths = call.method.with_fill(fill), np.array(call.spatial)
-        self.missing = missing
-        margin = margin_of(self.method, x_dtype, call.dtype, fill)
-        axes = range(call.leading, call.leading + call.dims)
-        super().__init__(x_shape, x_dtype, chunk, axes, margin, call.infers_type)
-        self.point_axes = slice(call.leading, call.leading + len(call.points))
+    def __init__(self, call: Call, x_dtype: DType, chunk: Shape) -> None:
+        super().__init__(call, x_dtype, chunk)
+        self.lengths, matrices = np.array(call.spatial), call.matrices
         self.has_windows = False
         if matrices is not None:
             if len(matrices) > 1:
                 self.stack_axis = 0 if call.leading else call.dims
             with np.errstate(all="ignore"):
                 reach = _applied(np.abs(matrices), np.array(call.points))
-            self.has_windows = not displaces and bool((reach < _TAME).all())
+            self.has_windows = not call.displaces and bool((reach < _TAME).all())
 
     def _spans(self, tiles: Array) -> Spans:
-        assert self.matrices is not None
+        assert self.call.matrices is not None
         boxes, drops = tiles[:, self.axes], self.method.has_fill
         if self.stack_axis is None:
-            low, high = _bounds(self.matrices, boxes, drops)
+            low, high = _bounds(self.call.matrices, boxes, drops)
         else:
             start, stop = tiles[:, self.stack_axis].T
             counts = stop - start
             firsts = counts.cumsum() - counts
             items = np.arange(counts.sum()) + np.repeat(start - firsts, counts)
-            low, high = _bounds(self.matrices[items], np.repeat(boxes, counts, 0), drops)
+            low, high = _bounds(self.call.matrices[items], np.repeat(boxes, counts, 0), drops)
             low, high = np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts)
         return spans(low, high, self.lengths, self.method, self.margin)
 
@@ -149,9 +133,9 @@ class Warping(Job):
                 yield self._mapped(box, span)
 
     def _matrices_of(self, tile: Array) -> Array:
-        assert self.matrices is not None
+        assert self.call.matrices is not None
         items = slice(None) if self.stack_axis is None else slice(*tile[self.stack_axis])
-        return self.matrices[items].copy()
+        return self.call.matrices[items].copy()
 
     def _window_of(self, tile: Array, span: Spans) -> Array:
         points = self.point_axes
@@ -166,9 +150,9 @@ class Warping(Job):
             positions = positions.reshape(len(positions), *out.shape[len(channels) :])
         fill, outside = (
             np.broadcast_to(a, self.call.channels)[channels] if a is not None and a.ndim else a
-            for a in (self.fill, self.missing.outside)
+            for a in (self.call.fill, self.call.missing.outside)
         )
-        missing = self.missing._replace(outside=outside)
+        missing = self.call.missing._replace(outside=outside)
         if x is None:
             _fill(fill, missing, len(channels), out)
         else:
@@ -210,7 +194,7 @@ class Warping(Job):
     @np.errstate(all="ignore")
     def _positions(self, tile: Array, field: Array | None) -> Array:
         """A new float64 array, [axis, *points]."""
-        if field is not None and not self.displaces:
+        if field is not None and not self.call.displaces:
             return field.astype(np.float64, order="C")
         dims, box = self.call.dims, tile[self.axes]
         indices = np.ix_(*[np.arange(start, stop) for start, stop in box])
@@ -218,7 +202,7 @@ class Warping(Job):
         moved[...] = 0 if field is None else field
         for along, index in zip(moved, indices, strict=True):
             along += index
-        if self.matrices is None:
+        if self.call.matrices is None:
             return moved
         matrix = self._matrices_of(tile)[0]
         positions = np.einsum("ij,j...->i...", matrix[:, :dims], moved)
@@ -255,7 +239,7 @@ class Warping(Job):
     def write_all(self, x: Reader, out: Pixels, field: Array | None) -> None:
         """With the whole result in memory anyway, ask for as few boxes as memory allows."""
         self.budget = max(self.budget, 2.0 * self.largest)
-        self.missing.check_mask(out)
+        self.call.missing.check_mask(out)
         if not out.size:
             return
         points = math.prod(self.call.points)
@@ -264,8 +248,13 @@ class Warping(Job):
             pixels = self.read(x, np.array(whole(self.x_shape)))
             assert pixels is not None
             job = by_transform(
-                self.method, self.call.leading, self.call.dims, self.matrices, field, self.displaces
+                self.method,
+                self.call.leading,
+                self.call.dims,
+                self.call.matrices,
+                field,
+                self.call.displaces,
             )
-            holes.run(job, pixels, self.fill, self.missing, out)
+            holes.run(job, pixels, self.call.fill, self.call.missing, out)
         else:
             self.write(x, whole(out.shape), out, field)

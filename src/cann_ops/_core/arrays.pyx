@@ -121,7 +121,9 @@ cpdef bint meets_any(ndarray out, tuple arrays) except -1:
 
 
 cdef bint meets(ndarray out, ndarray array) except -1:
-    return array is not None and meets_any(out, (array,))
+    if array is None or cnp.PyArray_BASE(out) == NULL:  # Then out is no file's.
+        return array is not None and may_overlap(out, array)
+    return meets_any(out, (array,))
 
 
 def overlap(ndarray a not None, ndarray b not None):

@@ -186,15 +186,13 @@ def check_size(shape: Shape, dtype: DType) -> None:
         raise ValueError(f"the result would have shape {shape}, which no array can hold")
 
 
-def output(
-    name: str, out: Output | None, shape: Shape, dtype: DType, fortran: bool = False
-) -> Array:
+def output(name: str, out: Output | None, shape: Shape, dtype: DType) -> Array:
     """A new array, or the caller's once it is found fit.
 
     One in the other byte order gets a stand-in, which `result` delivers.
     """
     if out is None:
-        return np.empty(shape, dtype, "F" if fortran else "C")
+        return np.empty(shape, dtype)
     if not isinstance(out, np.ndarray | Tensor):
         advice = wrapping(out) if hasattr(out, "__dlpack__") else "pass numpy.empty(shape, dtype)"
         raise wrong_type(name, "a numpy.ndarray or a cann_ops.Tensor", out, advice)

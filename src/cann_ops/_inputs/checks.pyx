@@ -4,12 +4,20 @@ They are compiled because a small call would otherwise spend most of its time he
 accepted at once; any other goes to the general function in Python, which converts it or raises.
 """
 
+cimport cython
 cimport numpy as cnp
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.math cimport fabs, frexp, isfinite, ldexp
-from libc.stdint cimport int64_t
-from numpy cimport dtype, ndarray
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memcpy
+from numpy cimport dtype, ndarray, npy_intp
 
 from cann_ops._core.arrays cimport holds, is_float
+from cann_ops._core.plan.planner cimport Method, Resampler, by_lengths, by_transform
+from plan.layout cimport Shape, new_array
+from sampling.coords.geometry cimport BLENDED
+from sampling.weights.filters cimport BOX, HALF_UP, SPLINE
+from separable.extents cimport MAX_LOOPS
 
 import math
 import numbers
@@ -18,17 +26,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from cann_ops._core import native_type
+from cann_ops._core.plan import UnfitForPrefilter
 from cann_ops._foreign.masks import mask_of, refuse_masked
-from cann_ops._inputs import arguments as args, sampling
-from cann_ops._inputs.masked import NOTHING_MISSING, Missing
+from cann_ops._inputs import arguments as args, holes, sampling
+from cann_ops._inputs.masked import Missing
 from cann_ops._inputs.resampling import (
-    PADDINGS, RESIZE_MODES, WARP_MODES, ResizeCall, WarpCall, refuse_transforms
+    PADDINGS, RESIZE_MODES, WARP_MODES, Call, refuse_transforms
 )
 
 cdef enum:
     MOST_BANDS = 4  # of a colour image
+    ABSENT = -1  # the rank of an argument that is not given
 
-cdef object new_tuple = tuple.__new__  # A NamedTuple's own constructor is Python code.
+cdef object NOTHING_MISSING = Missing()
+cdef dict RESIZE_METHODS = RESIZE_MODES
 cdef dict WARP_METHODS = {
     mode: {edge: method.replace(edge="extent-mirror" if method.is_spline and edge == "extent"
                                 else edge) for edge in PADDINGS}
@@ -48,16 +59,38 @@ cdef object choice(str name, value, dict choices):
     return found
 
 
-cdef tuple sizes_of(output_shape):
-    if type(output_shape) is not tuple and type(output_shape) is not list and (
-            isinstance(output_shape, (str, bytes))
-            or (not isinstance(output_shape, Sequence) and np.ndim(output_shape) != 1)):
-        raise TypeError(f"output_shape must be a sequence of integers, got {output_shape!r}")
-    cdef tuple sizes = tuple(output_shape)
-    for size in sizes:
-        if type(size) is not int:
-            return tuple([args.integer("each size in output_shape", size) for size in sizes])
-    return sizes
+cdef int read_shape(Shape* shape, lengths) except -1:
+    """From an array, a sequence of integers or None. Lengths that no array could have saturate."""
+    cdef int a, overflow = 0
+    if type(lengths) is ndarray:
+        shape.rank = (<ndarray>lengths).ndim
+        for a in range(shape.rank):
+            shape.length[a] = (<ndarray>lengths).shape[a]
+        return 0
+    shape.rank = ABSENT if lengths is None else len(lengths)
+    if shape.rank > MAX_LOOPS:
+        raise ValueError(f"a shape must have at most {MAX_LOOPS} axes, got {shape.rank}")
+    for a in range(shape.rank):
+        length = lengths[a]
+        if type(length) is not int:
+            length = args.integer("each size in output_shape", length)
+        shape.length[a] = PyLong_AsLongLongAndOverflow(length, &overflow)
+        if overflow:
+            shape.length[a] = overflow * INT64_MAX
+    return 0
+
+
+cdef int read_sizes(Shape* shape, output_shape) except -1:
+    if type(output_shape) is not tuple and type(output_shape) is not list:
+        if isinstance(output_shape, (str, bytes)) or (
+                not isinstance(output_shape, Sequence) and np.ndim(output_shape) != 1):
+            raise TypeError(f"output_shape must be a sequence of integers, got {output_shape!r}")
+        output_shape = tuple(output_shape)
+    return read_shape(shape, output_shape)
+
+
+cdef tuple as_tuple(const Shape* shape, int start=0, int stop=MAX_LOOPS):
+    return tuple([shape.length[a] for a in range(start, min(stop, shape.rank))])
 
 
 cdef bint is_served(dtype kind) except -1:
@@ -65,16 +98,16 @@ cdef bint is_served(dtype kind) except -1:
                                                                       cnp.NPY_COMPLEX128)
 
 
-cdef dtype result_type(dtype given, wanted, method, mode):
+cdef dtype result_type(dtype given, wanted, Method method, mode):
     cdef dtype kind = given if wanted is None else args.optional_type(wanted)
     kinds = "floats of up to 64 bits, integers or bools, or complex numbers"
     if not is_served(given):
         raise TypeError(f"x must hold {kinds}, got {given}")
-    if not is_served(kind):
+    if kind is not given and not is_served(kind):
         raise TypeError(f"dtype must be a type of {kinds}, got {kind}")
     if (kind.kind == b"c") != (given.kind == b"c"):
         raise TypeError(f"dtype must be complex exactly if x is, got {kind} for {given}")
-    if kind.kind == b"c" and method.ties:
+    if kind.kind == b"c" and method.rules.ties != BLENDED:
         raise TypeError(f"x must hold real labels for mode {mode!r}, got {given}")
     if kind.byteorder not in b"=|":
         kind = native_type(kind)
@@ -92,172 +125,266 @@ cpdef bint is_in_fortran_order(ndarray array) except -1:
     return count > 1
 
 
-cdef int first_spatial_axis(
-    tuple shape, int dims, channels_last, bint is_fortran, output_shape
+cdef int count_dims(
+    int spatial_axes, const Shape* matrix, const Shape* field, str name, int output_axes
 ) except -1:
-    """Refuse a shape whose last axis is as likely to hold channels as the one before the k last."""
-    cdef int rank = len(shape), first
-    if channels_last is None and rank > dims:
-        before = shape[rank - dims - 1]
-        is_image = shape[rank - 1] <= MOST_BANDS < before
-        if is_image or (is_fortran and before > 1):
-            likeness = ("as in a colour image" if is_image
-                        else "as in a NIfTI series, which is in Fortran order too")
-            raise ValueError(
-                f"x of shape {shape} has two readings. Pass channels_last=True if its spatial axes "
-                f"are {shape[rank - dims - 1:rank - 1]} and the last holds channels, {likeness}; "
-                f"or channels_last=False if they are {shape[rank - dims:]}")
-    first = rank - dims - (channels_last is True)
-    if first < 0:
-        purpose = f"output_shape {output_shape}" if output_shape else f"a {dims}-D transform"
-        raise ValueError(
-            f"x must have at least {rank - first} axes for {purpose}"
-            f"{' with channels last' * (channels_last is True)}, got shape {shape}")
-    return first
-
-
-cdef tuple result_shape(tuple x_shape, int first, tuple spatial, tuple points, dtype kind):
-    cdef tuple shape = x_shape[:first] + points + x_shape[first + len(spatial):]
-    cdef double nbytes = kind.itemsize
-    for length in spatial:
-        if not 1 <= <double>length < 2.0 ** 31:
-            sampling.check_spatial(spatial, x_shape)
-    for length in shape:
-        if length < 0:
-            raise ValueError(f"output_shape must not be negative, got {points}")
-        nbytes *= max(<double>length, 1.0) if length < 0x3fffffff else 2.0 ** 62
-    if nbytes >= 2.0 ** 62:
-        args.check_size(shape, kind)
-    return shape
-
-
-cdef int count_dims(int spatial_axes, tuple matrix, tuple field, str name, tuple output) except -1:
     """k, the number of spatial axes."""
-    if field is not None:
-        if not field or field[0] not in (2, 3):
-            raise ValueError(f"{name} must have shape (2, ...) or (3, ...), got {field}")
-        return field[0]
-    cdef int rank = len(matrix)
-    cdef int64_t rows = matrix[rank - 2] if rank in (2, 3) else 0
-    cdef int64_t columns = matrix[rank - 1] if rows else 0
-    if (rank == 2 and rows == columns == 3 and spatial_axes != 2
-            and (output is None or len(output) != 2)):
+    cdef bint is_matrix = matrix.rank in (2, 3)
+    cdef int64_t rows = matrix.length[matrix.rank - 2] if is_matrix else 0
+    cdef int64_t dims = matrix.length[matrix.rank - 1] - 1 if is_matrix else 0
+    if field.rank != ABSENT:
+        if not field.rank or field.length[0] not in (2, 3):
+            raise ValueError(f"{name} must have shape (2, ...) or (3, ...), got {as_tuple(field)}")
+        if matrix.rank != ABSENT and (dims != field.length[0] or rows - dims not in (0, 1)):
+            dims = field.length[0]
+            raise ValueError(f"matrix must have shape {(dims, dims + 1)} or {(dims + 1, dims + 1)} "
+                             f"for a {dims}-D displacement, got {as_tuple(matrix)}")
+        return field.length[0]
+    if matrix.rank == 2 and rows == 3 and dims == 2 and spatial_axes != 2 and output_axes != 2:
         raise ValueError(
             "matrix of shape (3, 3) is ambiguous here. For a colour image whose last axis holds "
             "the channels, pass channels_last=True. For a 2-D transform of the last two spatial "
             "axes, pass its first two rows, shape (2, 3), or give output_shape. For a 3-D one, "
             "append the translation as a column, shape (3, 4)")
-    if columns not in (3, 4) or columns - rows not in (0, 1):
+    if dims not in (2, 3) or rows - dims not in (0, 1):
         raise ValueError("matrix must have shape (2, 3), (3, 3), (3, 4) or (4, 4), or be a stack "
-                         f"of such, got {matrix}")
-    return columns - 1
+                         f"of such, got {as_tuple(matrix)}")
+    return dims
 
 
-cpdef object check_warp_shapes(
-    tuple x_shape, dtype x_dtype, tuple matrix, tuple field, str field_name, tuple output_shape,
-    mode, padding_mode, channels_last, wanted_type, bint is_fortran
-):
-    method = choice("padding_mode", padding_mode, choice("mode", mode, WARP_METHODS))
-    cdef dtype kind = result_type(x_dtype, wanted_type, method, mode)
-    cdef int dims = count_dims(len(x_shape) - (channels_last is True), matrix, field, field_name,
-                               output_shape)
-    cdef int first = first_spatial_axis(x_shape, dims, channels_last, is_fortran, None)
-    cdef tuple spatial = x_shape[first:first + dims]
-    cdef tuple channels = x_shape[:first] + x_shape[first + dims:]
-    cdef tuple points = spatial if output_shape is None else output_shape
-    if field is not None and matrix is not None and (
-            len(matrix) > 3 or matrix[len(matrix) - 2:] not in ((dims, dims + 1),
-                                                                (dims + 1, dims + 1))):
-        raise ValueError(f"matrix must have shape {(dims, dims + 1)} or {(dims + 1, dims + 1)} "
-                         f"for a {dims}-D displacement, got {matrix}")
-    if matrix is not None and len(matrix) == 3 and matrix[:1] != channels[:1]:
-        raise ValueError(
-            "a stack of matrices must have one for each index of x's first axis that is not "
-            f"spatial, got {matrix[0]} for {channels[0] if channels else 'no such axis'}")
-    if field is not None:
-        if output_shape is not None and field[1:] != output_shape:
-            args.check_shape(field_name, field, (dims, *output_shape), " for this output_shape")
-        points = field[1:]
-    if len(points) != dims and field is None:
-        raise ValueError(f"output_shape must have {dims} sizes like the matrix, got {output_shape}")
-    if len(points) != dims and field_name != "coordinates":
-        raise ValueError(f"displacement must have {dims} axes after its first, got shape {field}")
-    return new_tuple(WarpCall, (result_shape(x_shape, first, spatial, points, kind), kind, method,
-                                dims, first, channels, spatial, points, wanted_type is None))
+@cython.final
+@cython.no_gc
+cdef class Checked:
+    cdef Shape x, result
+    cdef int first, dims  # as in Call
+    cdef bint is_resize, is_fortran, infers_type, displaces, align_corners, antialias
+    cdef Method method
+    cdef dtype kind
+    cdef ndarray matrices, fill
+    cdef readonly object field
+    cdef object missing
+
+    cdef int find_spatial_axes(self, channels_last, output_shape) except -1:
+        """Refuse a last axis that is as likely to hold channels as the one before the k last."""
+        cdef int rank = self.x.rank, dims = self.dims
+        cdef int64_t before = self.x.length[rank - dims - 1] if rank > dims else 0
+        cdef bint is_image = MOST_BANDS < before and self.x.length[rank - 1] <= MOST_BANDS
+        if channels_last is None and (is_image or (self.is_fortran and before > 1)):
+            likeness = ("as in a colour image" if is_image
+                        else "as in a NIfTI series, which is in Fortran order too")
+            raise ValueError(
+                f"x of shape {as_tuple(&self.x)} has two readings. Pass channels_last=True if its "
+                f"spatial axes are {as_tuple(&self.x, rank - dims - 1, rank - 1)} and the last "
+                f"holds channels, {likeness}; or channels_last=False if they are "
+                f"{as_tuple(&self.x, rank - dims)}")
+        self.first = rank - dims - (channels_last is True)
+        if self.first < 0:
+            purpose = f"output_shape {output_shape}" if self.is_resize else f"a {dims}-D transform"
+            raise ValueError(
+                f"x must have at least {rank - self.first} axes for {purpose}"
+                f"{' with channels last' * (channels_last is True)}, got shape {as_tuple(&self.x)}")
+        return 0
+
+    cdef int shape_result(self, const npy_intp* points, int count) except -1:
+        cdef int a, stop = self.first + self.dims
+        cdef double nbytes = self.kind.itemsize
+        cdef Shape* result = &self.result
+        for a in range(self.first, stop):
+            if not 1 <= self.x.length[a] < 1 << 30:
+                sampling.check_spatial(as_tuple(&self.x, self.first, stop), as_tuple(&self.x))
+        result.rank = self.x.rank + count - self.dims
+        if result.rank > MAX_LOOPS:
+            raise ValueError(f"the result must have at most {MAX_LOOPS} axes, got {result.rank}")
+        for a in range(result.rank):
+            result.length[a] = (
+                self.x.length[a] if a < self.first else points[a - self.first]
+                if a < self.first + count else self.x.length[a - count + self.dims])
+            nbytes *= max(result.length[a], 1)
+        for a in range(count):
+            if points[a] < 0:
+                raise ValueError("output_shape must not be negative, got "
+                                 f"{as_tuple(result, self.first, self.first + count)}")
+        if nbytes >= 2.0 ** 62:
+            args.check_size(as_tuple(result), self.kind)
+        return 0
+
+    cdef int check_warp(
+        self, dtype x_type, matrix_shape, field_shape, output_shape, mode, padding_mode,
+        channels_last, wanted_type
+    ) except -1:
+        cdef Shape matrix, field, output
+        name = "displacement" if self.displaces else "coordinates"
+        read_shape(&matrix, matrix_shape)
+        read_shape(&field, field_shape)
+        output.rank = ABSENT
+        if output_shape is not None:
+            read_sizes(&output, output_shape)
+        self.method = choice("padding_mode", padding_mode, choice("mode", mode, WARP_METHODS))
+        self.kind = result_type(x_type, wanted_type, self.method, mode)
+        cdef int dims = count_dims(self.x.rank - (channels_last is True), &matrix, &field, name,
+                                   output.rank)
+        self.dims, self.infers_type = dims, wanted_type is None
+        self.find_spatial_axes(channels_last, None)
+        cdef int64_t items = self.x.length[0 if self.first else dims] if self.x.rank > dims else -1
+        if matrix.rank == 3 and matrix.length[0] != items:
+            raise ValueError(
+                "a stack of matrices must have one for each index of x's first axis that is not "
+                f"spatial, got {matrix.length[0]} for {items if items >= 0 else 'no such axis'}")
+        if field.rank == ABSENT:
+            if output.rank not in (ABSENT, dims):
+                raise ValueError(
+                    f"output_shape must have {dims} sizes like the matrix, got {as_tuple(&output)}")
+            if output.rank == ABSENT:
+                return self.shape_result(self.x.length + self.first, dims)
+            return self.shape_result(output.length, dims)
+        if output.rank != ABSENT:
+            args.check_shape(name, as_tuple(&field), (dims, *as_tuple(&output)),
+                             " for this output_shape")
+        if self.displaces and field.rank != 1 + dims:
+            raise ValueError(
+                f"displacement must have {dims} axes after its first, got shape {as_tuple(&field)}")
+        return self.shape_result(field.length + 1, field.rank - 1)
+
+    @property
+    def call(self):
+        cdef int stop = self.first + self.dims
+        return Call(
+            as_tuple(&self.result), self.kind, self.method, self.dims, self.first,
+            as_tuple(&self.x),
+            as_tuple(&self.x, 0, self.first) + as_tuple(&self.x, stop),
+            as_tuple(&self.x, self.first, stop),
+            as_tuple(&self.result, self.first, stop + self.result.rank - self.x.rank),
+            self.infers_type, self.missing, self.fill, self.matrices, self.displaces,
+            self.align_corners, self.antialias)
+
+    cpdef Resampler resampler(self):
+        if self.is_resize:
+            return by_lengths(self.method, self.first, self.dims, self.x.length + self.first,
+                              self.result.length + self.first, self.align_corners, self.antialias)
+        return by_transform(self.method, self.first, self.dims, self.matrices, self.field,
+                            self.displaces)
+
+    cdef object run_plain(self, ndarray x, out):
+        cdef ndarray result
+        if out is None:
+            result = new_array(&self.result, self.kind, self.is_fortran and not self.is_resize
+                               and cnp.PyArray_IS_F_CONTIGUOUS(x))
+        else:
+            result = args.output("out", out, as_tuple(&self.result), self.kind)
+        cdef Resampler job = self.resampler()
+        try:
+            job.run(x, self.fill, result)
+        except UnfitForPrefilter:
+            job = None
+        if job is None:
+            holes.tame_spline(self.resampler(), self.method, x, self.fill, result)
+        return result if out is None or result is out else args.result(result, out, x)
 
 
-def field_of(matrix, displacement, coordinates):
-    if (coordinates is not None) == (displacement is not None or matrix is not None):
-        raise ValueError(
-            "give matrix, displacement or both, or else coordinates alone; "
-            f"got {'none of them' if coordinates is None else 'coordinates and another'}")
-    return ("displacement", displacement) if coordinates is None else ("coordinates", coordinates)
+cdef Checked start_checking(x, is_fortran):
+    cdef Checked checked = Checked.__new__(Checked)
+    read_shape(&checked.x, x if type(x) is ndarray else x.shape)
+    checked.is_fortran = is_in_fortran_order(x) if is_fortran is None else is_fortran
+    checked.missing = NOTHING_MISSING
+    return checked
 
 
-cdef bint is_plain_matrix(rows) except -1:
-    """Whether it is rows of one length that hold Python's or NumPy's usual numbers."""
-    if type(rows) is not list and type(rows) is not tuple:
+cdef inline dtype type_of(x):
+    if type(x) is ndarray:
+        return (<ndarray>x).descr
+    return x.dtype
+
+
+cdef inline object optional_flag(str name, value):
+    return None if value is None else flag(name, value)
+
+
+def check_warp_shapes(x, dtype x_type, matrix, displacement, output_shape, padding_mode):
+    cdef Checked checked = Checked.__new__(Checked)
+    read_shape(&checked.x, x)
+    checked.displaces, checked.missing = True, NOTHING_MISSING
+    checked.check_warp(x_type, matrix, displacement, output_shape, "linear", padding_mode, False,
+                       None)
+    return checked.call
+
+
+cdef bint are_plain_numbers(values) except -1:
+    if type(values) is not list and type(values) is not tuple:
         return False
-    for row in rows:
-        if type(row) is not list and type(row) is not tuple or len(row) != len(rows[0]):
+    for value in values:
+        if not (isinstance(value, float) or (type(value) is int and abs(value) < 1 << 30)):
             return False
-        for value in row:
-            if not (isinstance(value, float) or (type(value) is int and abs(value) < 1 << 30)):
-                return False
     return True
 
 
-cdef ndarray read_matrices(matrix):
-    """A dense float64 copy."""
-    if not (is_float((<ndarray>matrix).descr) or cnp.PyArray_ISINTEGER(matrix)
-            if type(matrix) is ndarray else is_plain_matrix(matrix)):
+cdef ndarray as_doubles(matrix):
+    """A dense float64 array, which may be the caller's own."""
+    cdef bint is_plain = type(matrix) is list or type(matrix) is tuple
+    if type(matrix) is ndarray:
+        if cnp.PyArray_TYPE(matrix) == cnp.NPY_FLOAT64 and cnp.PyArray_ISCARRAY_RO(matrix):
+            return matrix
+        is_plain = is_float((<ndarray>matrix).descr) or cnp.PyArray_ISINTEGER(matrix)
+    elif is_plain:
+        for row in matrix:
+            is_plain = is_plain and are_plain_numbers(row) and len(row) == len(matrix[0])
+    if not is_plain:
         refuse_transforms(matrix)
         matrix = args.as_real_array("matrix", matrix, "iuf")
-    return cnp.PyArray_FROM_OTF(
-        matrix, cnp.NPY_FLOAT64,
-        cnp.NPY_ARRAY_CARRAY | cnp.NPY_ARRAY_ENSURECOPY | cnp.NPY_ARRAY_FORCECAST)
+    return cnp.PyArray_FROM_OTF(matrix, cnp.NPY_FLOAT64,
+                                cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
 
 
-cpdef int64_t first_perspective(ndarray matrices, call) except -2:
-    cdef int j, dims = call.dims, size = (dims + 1) * (dims + 1)
-    cdef double error, pixels, longest = max(call.spatial)
+cdef int64_t find_perspective(ndarray squares, Checked checked) noexcept:
+    """The first of these matrices that is not affine, or -1."""
+    cdef int j, dims = checked.dims, size = (dims + 1) * (dims + 1)
+    cdef const npy_intp* points = checked.result.length + checked.first
+    cdef double error, pixels, longest = 0
     cdef int64_t n
-    matrices, points = read_matrices(matrices), call.points
-    for n in range(matrices.size // size):
+    for j in range(dims):
+        longest = max(longest, checked.x.length[checked.first + j])
+    for n in range(squares.size // size):
         pixels = 0
         for j in range(dims + 1):
             # An inverse or a product of affine matrices may be a rounding away from exact.
-            error = fabs((<double*>matrices.data)[(n + 1) * size - dims - 1 + j] - (j == dims))
-            pixels += error * (<double>points[j] if j < dims else 1) * longest
+            error = fabs((<double*>squares.data)[(n + 1) * size - dims - 1 + j] - (j == dims))
+            pixels += error * (points[j] if j < dims else 1) * longest
             if not (error <= 1e-6 and pixels <= 1e-3):
                 return n
     return -1
 
 
-cdef ndarray as_stack(ndarray matrices, call):
+def first_perspective(matrices, call):
+    cdef Checked checked = Checked.__new__(Checked)
+    checked.dims = call.dims
+    read_shape(&checked.x, call.spatial)
+    read_shape(&checked.result, call.points)
+    return find_perspective(as_doubles(matrices), checked)
+
+
+cdef ndarray copy_as_stack(ndarray matrices, Checked checked):
     """[1 or n, k, k + 1]; with perspective, another row for a divisor, positive at the centre."""
-    cdef int j, exponent = 0, rank = matrices.ndim, dims = matrices.shape[rank - 1] - 1
-    cdef cnp.npy_intp[3] lengths = [matrices.shape[0] if rank == 3 else 1, matrices.shape[rank - 2],
-                                    dims + 1]
-    cdef cnp.PyArray_Dims shape = cnp.PyArray_Dims(&lengths[0], 3)
-    cdef double* matrix = <double*>matrices.data
+    cdef int j, exponent = 0, dims = checked.dims, rows = matrices.shape[matrices.ndim - 2]
+    cdef bint divides = rows > dims and find_perspective(matrices, checked) >= 0
+    cdef npy_intp[3] shape = [matrices.shape[0] if matrices.ndim == 3 else 1, dims + divides,
+                              dims + 1]
+    cdef ndarray stack = cnp.PyArray_EMPTY(3, shape, cnp.NPY_FLOAT64, 0)
+    cdef int64_t n, size = shape[1] * shape[2]
+    cdef const npy_intp* points = checked.result.length + checked.first
+    cdef double* matrix
     cdef double centre, scale
-    cdef int64_t _
-    matrices = cnp.PyArray_Newshape(matrices, &shape, cnp.NPY_CORDER)
-    if lengths[1] == dims:
-        return matrices
-    if first_perspective(matrices, call) < 0:
-        return cnp.PyArray_NewCopy(matrices[:, :dims], cnp.NPY_CORDER)
-    for _ in range(lengths[0]):
-        centre = matrix[dims * (dims + 1) + dims]
+    for n in range(shape[0]):
+        matrix = <double*>stack.data + n * size
+        memcpy(matrix, <double*>matrices.data + n * rows * (dims + 1), size * sizeof(double))
+        if not divides:
+            continue
+        centre = matrix[size - 1]
         for j in range(dims):
-            centre += matrix[dims * (dims + 1) + j] * (<double>call.points[j] - 1) / 2
+            centre += matrix[dims * (dims + 1) + j] * (points[j] - 1) / 2
         frexp(centre if isfinite(centre) else 0, &exponent)
         scale = ldexp(-1 if centre < 0 else 1, 1 - exponent)  # A power of two rounds nothing.
-        for j in range((dims + 1) * (dims + 1)):
+        for j in range(size):
             matrix[j] *= scale
-        matrix += (dims + 1) * (dims + 1)
-    return matrices
+    return stack
 
 
 cdef object fill_element(value, dtype kind):
@@ -276,13 +403,11 @@ cdef object fill_element(value, dtype kind):
 
 
 cpdef ndarray fill_elements(fill, dtype kind, tuple channels):
-    if type(fill) is int and fill == 0:
-        return None
     cdef bint is_list = isinstance(fill, (list, tuple))
     if isinstance(fill, (int, float, str, bytes)) or not (is_list or type(fill) is ndarray) and (
             fill is None or isinstance(fill, numbers.Number)):
         return np.array(fill_element(fill, kind), kind)
-    if not is_plain_matrix([fill]):
+    if not are_plain_numbers(fill):
         refuse_masked("fill", fill, len(channels))
     # As objects, integers of any size stay exact.
     given = np.array(fill if is_list else args.as_array("fill", fill), object)
@@ -294,60 +419,94 @@ cpdef ndarray fill_elements(fill, dtype kind, tuple channels):
     return np.array([fill_element(value, kind) for value in given.flat], kind).reshape(given.shape)
 
 
-def check_warp(
-    x, matrix, field, str field_name, output_shape, mode, padding_mode, fill, channels_last,
-    bint is_fortran, wanted_type, skipna
+cpdef Checked check_warp(
+    x, is_fortran, matrix, displacement, coordinates, output_shape, mode, padding_mode, fill,
+    skipna,
+    channels_last, wanted_type, read_field
 ):
-    cdef ndarray matrices = None if matrix is None else read_matrices(matrix)
-    call = check_warp_shapes(
-        x.shape, x.dtype, None if matrix is None else (<object>matrices).shape,
-        None if field is None else field.shape, field_name,
-        None if output_shape is None else sizes_of(output_shape), mode, padding_mode,
-        None if channels_last is None else flag("channels_last", channels_last), wanted_type,
-        is_fortran)
-    cdef bint skips = flag("skipna", skipna)
+    cdef Checked checked = start_checking(x, is_fortran)
+    if (coordinates is not None) == (displacement is not None or matrix is not None):
+        raise ValueError(
+            "give matrix, displacement or both, or else coordinates alone; "
+            f"got {'none of them' if coordinates is None else 'coordinates and another'}")
+    checked.displaces = displacement is not None
+    field = displacement if checked.displaces else coordinates
+    if field is not None:
+        name = "displacement" if checked.displaces else "coordinates"
+        checked.field = (read_field or args.as_real_array)(name, field, "iuf")
+    cdef ndarray matrices = None if matrix is None else as_doubles(matrix)
+    checked.check_warp(
+        type_of(x), matrices, None if field is None else checked.field.shape, output_shape, mode,
+        padding_mode, optional_flag("channels_last", channels_last), wanted_type)
     if matrix is not None:
-        matrices = as_stack(matrices, call)
+        checked.matrices = copy_as_stack(matrices, checked)
+    if flag("skipna", skipna):
+        checked.missing = Missing(True)
+    if type(fill) is int and fill == 0:
+        return checked
     if isinstance(fill, ndarray) and mask_of(fill) is not None and fill is np.ma.masked:
-        return call, matrices, np.zeros((), call.dtype), Missing(skips, np.ones((), bool), True)
-    elements = fill_elements(fill, call.dtype, call.channels)
-    if not skips:
-        return call, matrices, elements, NOTHING_MISSING
-    if elements is None or not (outside := np.asarray(np.isnan(elements))).any():
-        return call, matrices, elements, Missing(True)
-    return call, matrices, np.where(outside, np.zeros((), call.dtype), elements), Missing(True,
-                                                                                          outside)
+        checked.fill = np.zeros((), checked.kind)
+        checked.missing = Missing(bool(skipna), np.ones((), bool), masks=True)
+        return checked
+    checked.fill = fill_elements(fill, checked.kind, as_tuple(&checked.x, 0, checked.first)
+                                 + as_tuple(&checked.x, checked.first + checked.dims))
+    if skipna and (outside := np.asarray(np.isnan(checked.fill))).any():
+        checked.fill = np.where(outside, np.zeros((), checked.kind), checked.fill)
+        checked.missing = Missing(True, outside)
+    return checked
 
 
-def check_resize(
-    x, output_shape, mode, align_corners, antialias, channels_last, bint is_fortran, wanted_type,
-    skipna
+cpdef Checked check_resize(
+    x, is_fortran, output_shape, mode, align_corners, antialias, skipna, channels_last, wanted_type
 ):
-    cdef tuple x_shape = x.shape, points = sizes_of(output_shape)
+    cdef Checked checked = start_checking(x, is_fortran)
+    cdef Shape points
+    cdef int k
+    read_sizes(&points, output_shape)
+    cdef Method method = choice("mode", mode, RESIZE_METHODS)
     cdef bint aligns = flag("align_corners", align_corners), widens = flag("antialias", antialias)
-    cdef int dims = len(points)
-    method = choice("mode", mode, RESIZE_MODES)
-    cdef dtype kind = result_type(x.dtype, wanted_type, method, mode)
-    if widens and mode in ("nearest", "spline"):
+    checked.kind = result_type(type_of(x), wanted_type, method, mode)
+    if widens and method.rules.filter.curve in (HALF_UP, SPLINE):
         raise ValueError(
             f"antialias needs a linear mode, 'bicubic', 'area' or 'vote', got mode {mode!r}")
-    if widens and mode == "vote":
+    if widens and method.rules.ties != BLENDED:
         method = VOTE_BY_AREA
-    if aligns and method.filter == "area":
+    if aligns and method.rules.filter.curve == BOX:
         raise ValueError(f"align_corners must be False for mode {mode!r}"
                          f"{' with antialias' * widens}, which has no positions")
-    if aligns and mode == "spline":
+    if aligns and method.rules.filter.curve == SPLINE:
         method = SPLINE_WITH_CORNERS
-    if not 1 <= dims <= 3:
-        raise ValueError(f"output_shape must have one, two or three sizes, got {points}")
-    cdef int first = first_spatial_axis(
-        x_shape, dims, None if channels_last is None else flag("channels_last", channels_last),
-        is_fortran, points)
-    cdef tuple spatial = x_shape[first:first + dims]
-    shape = result_shape(x_shape, first, spatial, points, kind)
-    for old, new in zip(spatial, points) if method is VOTE_BY_AREA else ():
-        if math.lcm(old, new) > 1 << 60:  # The kernel counts overlaps in 64 bits.
+    if not 1 <= points.rank <= 3:
+        raise ValueError(f"output_shape must have one, two or three sizes, got {as_tuple(&points)}")
+    checked.is_resize, checked.method, checked.dims = True, method, points.rank
+    checked.align_corners, checked.antialias = aligns, widens
+    checked.infers_type = wanted_type is None
+    checked.find_spatial_axes(optional_flag("channels_last", channels_last), output_shape)
+    checked.shape_result(points.length, points.rank)
+    for k in range(points.rank if method is VOTE_BY_AREA else 0):
+        old, new = checked.x.length[checked.first + k], points.length[k]
+        if math.lcm(old, new) > <object>1 << 60:  # The kernel counts overlaps in 64 bits.
             raise ValueError(f"an axis is too long for a vote by area from {old} pixels to {new}")
-    call = new_tuple(ResizeCall, (shape, kind, method, dims, first, x_shape, aligns, widens,
-                                  wanted_type is None))
-    return call, Missing(True) if flag("skipna", skipna) else NOTHING_MISSING
+    if flag("skipna", skipna):
+        checked.missing = Missing(True)
+    return checked
+
+
+cdef inline bint is_plain(x, skipna, out) noexcept:
+    return type(x) is ndarray and skipna is False and (out is None or type(out) is ndarray)
+
+
+def plain_warp(
+    x, matrix, displacement, coordinates, output_shape, mode, padding_mode, fill, skipna,
+    channels_last, wanted_type, out
+):
+    if is_plain(x, skipna, out) and (type(fill) is ndarray or not isinstance(fill, ndarray)):
+        return check_warp(x, None, matrix, displacement, coordinates, output_shape, mode,
+                          padding_mode, fill, skipna, channels_last, wanted_type,
+                          None).run_plain(x, out)
+
+
+def plain_resize(x, output_shape, mode, aligns, antialias, skipna, channels_last, wanted_type, out):
+    if is_plain(x, skipna, out):
+        return check_resize(x, None, output_shape, mode, aligns, antialias, skipna, channels_last,
+                            wanted_type).run_plain(x, out)

@@ -143,7 +143,7 @@ def _working_copy(x: Array, fill: Array | None, real: DType) -> Array:
 def _blend(job: Resampler, method: Method, x: Array, fill: Array | None, like: Array) -> Array:
     """Into a new array, in the precision that both need."""
     result = np.empty_like(like, _inexact(computed_type(x.dtype, like.dtype), x.dtype))
-    apply(job, x, fill, result, method)
+    _apply(job, x, fill, result, method)
     return result
 
 
@@ -161,8 +161,9 @@ def _with_deep_holes(cubic: Array, deep: Array | None, mean: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _tame_spline(job: Resampler, method: Method, x: Array, fill: Array | None, out: Array) -> None:
+def tame_spline(job: Resampler, method: Method, x: Array, fill: Array | None, out: Array) -> None:
     """A spline through values that are not finite, or are near the limits of their type."""
+    x = native(x)
     holes, real = ~np.isfinite(x), computed_type(x.dtype, out.dtype)
     method = method.with_fill(fill)
     tame = _working_copy(_cleared(Masked(x, holes, None), False)[0], fill, real)
@@ -186,7 +187,7 @@ def _tame_spline(job: Resampler, method: Method, x: Array, fill: Array | None, o
     convert(result, out)
 
 
-def apply(
+def _apply(
     job: Resampler, x: Array, fill: Array | None, out: Array, method: Method | None = None
 ) -> None:
     """The ordinary call. A prefilter finds unfit values in passing, before out is written."""
@@ -195,7 +196,7 @@ def apply(
         return
     except UnfitForPrefilter:
         pass
-    _tame_spline(job, method or job.method, native(x), fill, out)
+    tame_spline(job, method or job.method, x, fill, out)
 
 
 @np.errstate(all="ignore")
@@ -306,7 +307,7 @@ def run(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, out: Pi
     if not out.size:
         return
     if missing.outside is None and not _has_holes(x, missing.skipna):
-        apply(job, data_of(x), fill, data_of(out))
+        _apply(job, data_of(x), fill, data_of(out))
         if isinstance(out, Masked):
             out.mask[...] = False
     elif job.method.picks:

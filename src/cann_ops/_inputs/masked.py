@@ -57,9 +57,6 @@ class Missing(NamedTuple):
             raise MaskNeeded(None)
 
 
-NOTHING_MISSING = Missing()
-
-
 def data_of(pixels: Pixels) -> Array:
     return pixels.data if isinstance(pixels, Masked) else pixels
 
@@ -132,7 +129,7 @@ def produce(
 ) -> Result:
     """What warp and resize return, once `write` has filled it."""
     if out is None:
-        pixels = written(write, args.output("out", None, shape, dtype, fortran))
+        pixels = written(write, np.empty(shape, dtype, "F" if fortran else "C"))
         if isinstance(pixels, Masked):
             return as_numpy(pixels)
         return args.result(pixels, None, x, like=x)

@@ -3,12 +3,13 @@
 import sys
 from typing import Any, NamedTuple
 
-from .._core import DType, Shape
+from .._core import Array, DType, Shape
 from .._core.plan import Method
 from .._foreign.messages import comes_from, type_name
 from . import arguments as args
 from . import sampling
 from .arguments import Input
+from .masked import Missing
 
 _LINEAR = dict.fromkeys(["bilinear", "linear", "trilinear"], Method("linear"))
 WARP_MODES = _LINEAR | {
@@ -29,28 +30,25 @@ RESIZE_MODES = dict.fromkeys(_LINEAR, Method("linear", "border")) | {
 _IN_XY_ORDER = "skimage.", "matplotlib.", "affine."  # packages whose transforms read as arrays
 
 
-class WarpCall(NamedTuple):
-    shape: Shape
+class Call(NamedTuple):
+    """A call of warp or resize, without x, the field and out."""
+
+    shape: Shape  # of the result
     dtype: DType
     method: Method
-    dims: int
-    leading: int  # channel axes before the spatial ones
-    channels: Shape  # the lengths of those, and of any after them
+    dims: int  # spatial axes
+    leading: int  # channel axes before those
+    x_shape: Shape
+    channels: Shape  # the lengths of all channel axes
     spatial: Shape
     points: Shape
     infers_type: bool  # from that of x
-
-
-class ResizeCall(NamedTuple):
-    shape: Shape
-    dtype: DType
-    method: Method
-    dims: int
-    leading: int
-    x_shape: Shape
+    missing: Missing
+    fill: Array | None
+    matrices: Array | None  # as `by_transform` takes them
+    displaces: bool
     align_corners: bool
     antialias: bool
-    infers_type: bool
 
 
 def stated_layout(x: Input, out: Input, channels_last: Any, mode: str) -> bool | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import dask
@@ -13,7 +14,7 @@ from cann_ops._chunked.warp_tiles import Warping
 from cann_ops._core import DType, Shape
 from cann_ops._inputs import arguments as args
 from cann_ops._inputs.arguments import Input
-from cann_ops._inputs.checks import check_resize, check_warp, field_of
+from cann_ops._inputs.checks import check_resize, check_warp
 from cann_ops._inputs.resampling import stated_layout
 from cann_ops.dask._graph import check_tasks, lazy_result
 from cann_ops.dask._inputs import Chunks, Operand
@@ -84,6 +85,14 @@ def _result_chunks(
     return chunks
 
 
+def _lazy_field(source: Operand, name: str, given: Input, kinds: str) -> Operand:
+    field = Operand(name, given)
+    args.check_real(name, field.dtype, kinds)
+    source.respect_locks(field)
+    field.respect_locks(source)
+    return field
+
+
 def warp(
     x: Input,
     *,
@@ -124,20 +133,14 @@ def warp(
            [4.5, 5.5, 6.5, 7. ]])
     """
     _check_settings()
-    name, given = field_of(matrix, displacement, coordinates)
-    source, field = (
-        Operand("x", x, keeps_mask=True),
-        None if given is None else Operand(name, given),
-    )
-    if field is not None:
-        args.check_real(name, field.dtype, "iuf")
-        source.respect_locks(field)
-        field.respect_locks(source)
+    source = Operand("x", x, keeps_mask=True)
     last = stated_layout(x, None, channels_last, mode)
-    options = output_shape, mode, padding_mode, fill, last, source.is_fortran, dtype, skipna
-    call, matrices, elements, missing = check_warp(source, matrix, field, name, *options)
-    place = matrices, displacement is not None
-    job = Warping(call, source.shape, source.dtype, source.chunk, *place, elements, missing)
+    checked = check_warp(
+        source, source.is_fortran, matrix, displacement, coordinates, output_shape, mode,
+        padding_mode, fill, skipna, last, dtype, partial(_lazy_field, source),
+    )  # fmt: skip
+    call, field = checked.call, checked.field
+    job = Warping(call, source.dtype, source.chunk)
     of_points = _sizes_like(source.chunks[job.axes.start : job.axes.stop])
     if field is not None and (field.chunk[1:] != call.points or len(call.points) != call.dims):
         of_points = _sizes_like(field.chunks[1:])
@@ -182,9 +185,9 @@ def resize(
     _check_settings()
     source = Operand("x", x, keeps_mask=True)
     last = stated_layout(x, None, channels_last, mode)
-    options = align_corners, antialias, last, source.is_fortran, dtype, skipna
-    call, missing = check_resize(source, output_shape, mode, *options)
-    job = Resizing(call, source.dtype, source.chunk, missing)
+    options = mode, align_corners, antialias, skipna, last, dtype
+    call = check_resize(source, source.is_fortran, output_shape, *options).call
+    job = Resizing(call, source.dtype, source.chunk)
     of_points = _sizes_like(source.chunks[job.point_axes])
     chunks = _result_chunks(chunks, call.shape, call.dtype, source, job.axes, of_points)
     return lazy_result("resize", job, call.dtype, chunks, source)

@@ -164,7 +164,7 @@ def lazy_result(
 ) -> da.Array:
     """The field has one block for each chunk of the points."""
     meta, sample = np.empty((0,) * len(chunks), dtype), as_pixels("x", x.sample)
-    if isinstance(sample, Masked) or job.missing.masks:
+    if isinstance(sample, Masked) or job.call.missing.masks:
         meta = as_numpy(with_mask(meta, getattr(sample, "fill_value", None)))
     # A store and its persisted blocks have one name, and yet get different tasks.
     edges = [] if x.blocks is None else edges_of(x.blocks.chunks)

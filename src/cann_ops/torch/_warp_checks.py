@@ -8,7 +8,7 @@ from torch import Tensor
 from cann_ops._core import Array
 from cann_ops._inputs import sampling
 from cann_ops._inputs.checks import check_warp_shapes, first_perspective
-from cann_ops._inputs.resampling import WarpCall
+from cann_ops._inputs.resampling import Call
 
 _ANY_FLOAT = np.dtype(np.float32)
 
@@ -19,20 +19,15 @@ def plan(
     displacement: Tensor | None,
     output_shape: Sequence[int] | None,
     padding_mode: str,
-) -> WarpCall:
+) -> Call:
     """Check the shapes, which must not be symbolic. The plan's type means nothing."""
     return check_warp_shapes(
         tuple(x.shape),
         _ANY_FLOAT,
         None if matrix is None else tuple(matrix.shape),
         None if displacement is None else tuple(displacement.shape),
-        "displacement",
         None if output_shape is None else tuple(output_shape),
-        "linear",
         check_padding(padding_mode),
-        False,
-        None,
-        False,
     )
 
 
@@ -41,7 +36,7 @@ def check_padding(padding_mode: str) -> str:
     return padding_mode
 
 
-def affine_rows(plan: WarpCall, matrix: Array) -> Array:
+def affine_rows(plan: Call, matrix: Array) -> Array:
     """A matrix or a stack of them, without the last row if it is square."""
     dims = plan.dims
     if matrix.shape[-2] == dims:

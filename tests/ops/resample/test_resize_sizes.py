@@ -115,7 +115,7 @@ def test_nearest_is_exact_on_an_axis_of_any_length():
         # A tile of one result, and of the three pixels round the one that it should pick.
         pixel, out = (2 * first + 1) * old // (2 * new), np.empty(1)
         tile = [(first, first + 1)], *[[(pixel - 1, pixel + 2)]] * 2
-        job = by_scales(Method("nearest", "border"), 0, 1, (old,), (new,), False, False, tile)
+        job = by_scales(Method("nearest", "border"), 0, (old,), (new,), False, False, tile)
         job.run(np.array([1.0, 2, 3]), None, out)
         assert out == 2
 

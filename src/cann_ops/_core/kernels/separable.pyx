@@ -10,6 +10,7 @@ axes taken across. A task makes one tile of columns, for some rows of some plane
 
 from libc.stdint cimport int64_t
 from libc.string cimport memset
+from libcpp.vector cimport vector
 
 from base.casts cimport write_block
 from base.copies cimport Plane, copy_plane, flipped, plane
@@ -175,8 +176,7 @@ cdef void read_route(Job* job, const SeparableCall* call) noexcept:
     job.passes = call.axes_across if job.across[0].index != NULL else 0
 
 
-cdef bytearray cut_tiles(Job* job):
-    cdef bytearray tiles = bytearray()
+cdef int cut_tiles(Job* job, vector[Tile]& tiles) except -1:
     cdef int64_t room, pixel = job.channels.length
     cdef Tile tile = Tile(0, 0, 0, 0, False)
     cdef int k
@@ -187,13 +187,13 @@ cdef bytearray cut_tiles(Job* job):
     job.widest = job.most_columns = job.tile_count = 0
     while tile.stop < job.across[0].extent.length:
         tile = tile_from(&job.across[0], tile.stop, room, pixel)
-        tiles += (<char*>&tile)[:sizeof(Tile)]
+        tiles.push_back(tile)
         job.tile_count += 1
         job.most_columns = max(job.most_columns, tile.stop - tile.start)
         job.widest = max(job.widest, job.most_columns * pixel, tile.pixels * pixel)
-    job.tiles = <Tile*><char*>tiles
+    job.tiles = tiles.data()
     job.pitch = pitch_for(job.widest * max(job.size, job.x.itemsize, job.out.itemsize))
-    return tiles
+    return 0
 
 
 cdef int64_t cut_tasks(Job* job, int threads) noexcept:
@@ -214,6 +214,7 @@ cdef int64_t cut_tasks(Job* job, int threads) noexcept:
 cdef int resample(const SeparableCall* call, int threads) except -1:
     cdef Job job
     cdef Room measured
+    cdef vector[Tile] tiles
     job.x, job.out, job.fill = call.x, call.out, call.fill
     job.doubles, job.flushes = call.doubles, call.flushes
     job.kind, job.size = FLOAT64 if job.doubles else FLOAT32, 8 if job.doubles else 4
@@ -224,10 +225,9 @@ cdef int resample(const SeparableCall* call, int threads) except -1:
     job.slots = 1
     while job.slots < job.rows.taps:
         job.slots *= 2
-    tiles = cut_tiles(&job)
-    run_tasks(resample_task, &job, cut_tasks(&job, threads), threads, lay_out(&job, &measured))
-    del tiles  # which the job has pointed to until now
-    return 0
+    cut_tiles(&job, tiles)
+    return run_tasks(resample_task, &job, cut_tasks(&job, threads), threads, lay_out(&job,
+                                                                                     &measured))
 
 
 def register():

@@ -7,21 +7,20 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from base.numbers cimport Range, ceil_div, range_of
-from base.tasks cimport Worker, run_tasks
+from base.tasks cimport Worker, run_briefly, run_tasks
 from base.types cimport FLOAT64
 from base.views cimport View, view_of
 from cann_ops._core.runtime.dispatch cimport kernels
 from sampling.coords.geometry cimport FLOAT_ROUNDER, Geometry, Rules, follow_rules
 from sampling.coords.maps cimport snapped
-from sampling.coords.rows cimport Row, vectors_in
+from sampling.coords.rows cimport vectors_in
 from sampling.coords.sources cimport Positions, use_written
-from sampling.interp.seams cimport start_of
 from sampling.weights.by_axis cimport place_taps, split_positions
 from sampling.weights.edges cimport WRAP, Axis, nearest_as_scipy
 from sampling.weights.stencil cimport Stencil, begin_stencil
-from separable.tables cimport Table
+from separable.tables cimport Table, skip_if_zero
 from simd.tuning cimport TILE
-from simd.vectors cimport Vec
+from simd.vectors cimport BYTES, Vec
 
 cdef struct Tabulate:
     Geometry geometry
@@ -36,17 +35,36 @@ cdef struct Room:
     Stencil stencil
 
 
+cdef inline void write_rows(
+    const Tabulate* job, const Stencil* stencil, Range rows, const int taps
+) noexcept nogil:
+    cdef int64_t* index = job.index + rows.start * taps
+    cdef double* weights = job.weights + rows.start * taps
+    cdef double* missing = job.missing + rows.start
+    cdef int64_t i, start, length = job.geometry.axis[0].length
+    cdef bint reads, wraps = job.geometry.axis[0].edge.fold == WRAP
+    cdef double weight
+    cdef int tap
+    for i in range(rows.stop - rows.start):
+        reads, start = False, <int64_t>(<const double*>&stencil.start[0])[i]
+        for tap in range(taps):
+            index[tap] = start + tap
+            if start + tap >= length:
+                index[tap] = (start + tap) % length if wraps else length - 1
+            weight = (<const double*>&stencil.weight[tap])[i]
+            weights[tap], reads = skip_if_zero(weight), reads | (weight != 0)
+        missing[i] = (<const double*>&stencil.lost[0])[i] if reads else 1
+        index, weights = index + taps, weights + taps
+
+
 cdef void tabulate_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Tabulate* job = <const Tabulate*>context
     cdef const Axis* axis = &job.geometry.axis[0]
     cdef Room* room = <Room*>worker.scratch
     cdef Range run = range_of(task, TILE, job.count)
-    cdef int taps = job.geometry.filter.taps, count = run.stop - run.start, i, tap
+    cdef int taps = job.geometry.filter.taps, count = run.stop - run.start, i
     cdef Vec[double]* positions = <Vec[double]*>&room.positions.written[0]
-    cdef int64_t at, index
-    cdef double weight
-    cdef bint reads
-    memset(&room.positions.written[0], 0, sizeof(Row))
+    memset(<double*>positions + count, 0, BYTES)
     memcpy(&room.positions.written[0], job.positions + run.start, count * sizeof(double))
     for i in range(vectors_in(job.positions, count)):
         positions[i] = snapped(positions[i], job.geometry.snaps_to)
@@ -58,15 +76,10 @@ cdef void tabulate_task(const void* context, int64_t task, Worker* worker) noexc
     begin_stencil(&room.stencil, count, True)
     split_positions(&job.geometry, &room.positions, 0, &room.stencil, NULL, <double*>NULL)
     place_taps(&job.geometry, 0, &room.stencil, NULL, <double*>NULL)
-    for i in range(count):
-        reads = False
-        for tap in range(taps):
-            at, index = (run.start + i) * taps + tap, start_of(&job.geometry, &room.stencil, 0, i)
-            job.index[at] = ((index + tap) % axis.length if axis.edge.fold == WRAP
-                             else min(index + tap, axis.length - 1))
-            weight = (<const double*>&room.stencil.weight[tap])[i]
-            job.weights[at], reads = weight if weight else -0.0, reads or weight != 0
-        job.missing[run.start + i] = (<const double*>&room.stencil.lost[0])[i] if reads else 1
+    if taps == 2:
+        write_rows(job, &room.stencil, run, 2)
+    else:
+        write_rows(job, &room.stencil, run, taps)
 
 
 cdef int tabulate(const Rules* rules, bint float_weights, Table* table, int threads) except -1:
@@ -82,6 +95,8 @@ cdef int tabulate(const Rules* rules, bint float_weights, Table* table, int thre
         job.geometry.weight_rounder = FLOAT_ROUNDER
     job.positions, job.count = table.missing, table.extent.length
     job.index, job.weights, job.missing = table.index, table.weights, table.missing
+    if job.count <= TILE:
+        return run_briefly(tabulate_task, &job, sizeof(Room))
     return run_tasks(tabulate_task, &job, ceil_div(job.count, TILE), threads, sizeof(Room))
 
 

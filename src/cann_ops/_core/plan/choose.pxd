@@ -5,7 +5,7 @@
 cimport numpy as cnp
 from libc.math cimport fabs, floor, ldexp
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 from numpy cimport ndarray
 
 from base.numbers cimport Range
@@ -118,7 +118,8 @@ cdef inline void keep_mixed_part(Plan* plan, const Request* request, const doubl
             if not is_taken[j]:
                 plan.matrix[count] = matrix[i * (dims + 1) + j]
                 count += 1
-    plan.has_matrix = True
+    plan.has_matrix = (count < dims * (dims + 1)
+                       or memcmp(plan.matrix, request.matrices.data, count * sizeof(double)))
 
 
 cdef inline void simplify_affine(

@@ -113,6 +113,12 @@ cdef inline cnp.dtype real_type(bint doubles):
     return cnp.PyArray_DescrFromType(cnp.NPY_FLOAT64 if doubles else cnp.NPY_FLOAT32)
 
 
+cdef inline ndarray new_array(Shape* shape, cnp.dtype dtype, bint fortran):
+    Py_INCREF(dtype)
+    return PyArray_NewFromDescr(<PyTypeObject*>ndarray, dtype, shape.rank, shape.length, NULL, NULL,
+                                fortran, NULL)
+
+
 cdef inline ndarray new_bytes(npy_intp size):
     return cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
 

@@ -106,6 +106,10 @@ cdef inline double position_of(const AxisPlan* axis, int64_t result) noexcept:
     return (result + line.before) * line.step + line.after
 
 
+cdef inline double snap(double position, double step) noexcept:
+    cdef Vec[double] near = snapped(Vec[double](position), step)
+    return (<double*>&near)[0]
+
+
 cdef inline double snapped_position(const AxisPlan* axis, int64_t result, double step) noexcept:
-    cdef Vec[double] position = snapped(Vec[double](position_of(axis, result)), step)
-    return (<double*>&position)[0]
+    return snap(position_of(axis, result), step)

@@ -69,14 +69,16 @@ def by_lines(method: Method, lines: Sequence[tuple[float, float, float] | None])
 def by_scales(
     method: Method,
     first: int,
-    dims: int,
     old: Shape,
     new: Shape,
     align_corners: bool,
     antialias: bool,
-    tile: Sequence[Sequence[Sequence[int]]] | None = None,
+    tile: Sequence[Sequence[Sequence[int]]],
 ) -> Resampler:
-    """A tile is three boxes: those that out and x are of the whole, and the pixels to be summed."""
+    """A tile of a resize, whose spatial axes from `first` on have these old and new lengths.
+
+    The tile is three boxes: those that out and x are of the whole, and the pixels to be summed.
+    """
 
 def position_terms(old: int, new: int, align_corners: bool) -> tuple[int, int, int]:
     """Result i of a resize lies at (offset + step * i) / divisor. Gives step, offset, divisor."""

@@ -1,6 +1,6 @@
 """The one way into the resampling kernels.
 
-    by_transform, by_lines or by_scales --> Resampler --run--> choose --> Plan --run--> kernels
+    by_transform, by_lines or by_scales --> Resampler --run--> choose --> Plan --> run_plan
 
 A Resampler holds a request, which says where each result reads, and no data. Each run plans afresh.
 """
@@ -22,12 +22,12 @@ from plan.request cimport (
     ANY_ENGINE, BY_LINES, BY_SCALES, BY_TRANSFORM, MIXED, SAMPLER, TABLE, Engine, Line, Plan,
     Request, Scale, axes_with, bit, is_spatial
 )
-from plan.run cimport run
+from plan.run cimport run_plan
 from sampling.coords.geometry cimport BLENDED, TO_NEAREST, TO_SMALLEST, Rules, picks, plain_rules
 from sampling.coords.maps cimport snapped
 from sampling.weights.by_axis cimport in_first_period
 from sampling.weights.edges cimport OPEN, Axis, axis_of, has_fill
-from sampling.weights.filters cimport BOX, KEYS, SPLINE, Filter
+from sampling.weights.filters cimport KEYS, SPLINE, Filter
 from separable.extents cimport MAX_LOOPS, elements_of
 from simd.vectors cimport Vec, lanes, load, load_some, store_some
 
@@ -47,11 +47,6 @@ cdef Engine preferred = ANY_ENGINE
 @cython.final
 cdef class Method:
     """How a position becomes a sample. See the stub for the arguments."""
-
-    cdef readonly str filter, edge, ties, dialect
-    cdef readonly bint prefilters
-    cdef readonly object abstainer
-    cdef Rules rules
 
     def __init__(
         self, str filter, str edge="zeros", str ties=None, bint prefilters=True, str dialect="warp",
@@ -113,20 +108,18 @@ cdef npy_intp count_finite(ndarray array) except -1:
 
 
 @cython.final
+@cython.no_gc
 cdef class Resampler:
-    cdef readonly Method method
-    cdef Request request
-    cdef ndarray matrices, field
-
     @property
     def axes(self):
         cdef const Request* r = &self.request
         return tuple([a for a in range(r.first, r.first + r.dims) if is_spatial(r, a) and (
             r.form != BY_SCALES or r.scale[a - r.first].old != r.scale[a - r.first].new)])
 
-    def run(self, ndarray x not None, ndarray fill, ndarray out not None, Method method=None):
+    cpdef run(self, ndarray x, ndarray fill, ndarray out, Method method=None):
+        assert x is not None and out is not None
         if out.size:
-            self.rewrite(method or self.method, x, self.fill_like(x, fill), out)
+            self.rewrite(self.method if method is None else method, x, self.fill_like(x, fill), out)
 
     def run_rewritten(self, Method method, ndarray x, ndarray fill, ndarray out):
         self.rewrite(method, x, fill, out)
@@ -202,7 +195,7 @@ cdef class Resampler:
             report(&plan, prefilters)
         if (not prefilters and meets(out, x)) or meets(out, self.field):
             written = allocate(shape_of(out), out.descr, None, 0)
-        run(&plan, x, fill, written, self.matrices, self.field, self.request.displaces)
+        run_plan(&plan, x, fill, written, self.matrices, self.field, self.request.displaces)
         return 0 if written is out else copy_into(out, written)
 
     cdef int check_shapes(self, ndarray x, ndarray out) except -1:
@@ -285,22 +278,35 @@ def position_terms(int64_t old, int64_t new, bint align_corners):
     return scale.step, scale.offset, scale.divisor
 
 
-def by_scales(
-    Method method not None, int first, int dims, tuple old not None, tuple new not None,
-    bint align_corners, bint antialias, tile=None
+cdef Resampler by_lengths(
+    Method method, int first, int dims, const npy_intp* old, const npy_intp* new,
+    bint align_corners,
+    bint antialias
 ):
+    """by_scales of whole arrays. The lengths are those of the spatial axes."""
     cdef Resampler made = new_resampler(method, first, dims)
-    cdef Scale* s
-    cdef int a
-    assert 1 <= dims <= 3 and (antialias or method.rules.ties == BLENDED
-                               or method.rules.filter.curve != BOX)
+    cdef int k
     made.request.form, made.request.antialias = BY_SCALES, antialias
-    for a in range(first, first + dims):
-        s = &made.request.scale[a - first]
-        s[0] = scale_of(old[a], new[a], align_corners)
-        if tile is not None:
-            s.first_result, s.first_pixel = tile[0][a][0], tile[1][a][0]
-            s.counted.start, s.counted.stop = tile[2][a]
+    for k in range(dims):
+        made.request.scale[k] = scale_of(old[k], new[k], align_corners)
+    return made
+
+
+def by_scales(
+    Method method not None, int first, tuple old not None, tuple new not None, bint align_corners,
+    bint antialias, tile
+):
+    cdef npy_intp lengths[2][3]
+    cdef int k, dims = len(old)
+    assert 1 <= dims <= 3
+    for k in range(dims):
+        lengths[0][k], lengths[1][k] = old[k], new[k]
+    cdef Resampler made = by_lengths(method, first, dims, lengths[0], lengths[1], align_corners,
+                                     antialias)
+    cdef Scale* s = made.request.scale
+    for k in range(dims):
+        s[k].first_result, s[k].first_pixel = tile[0][first + k][0], tile[1][first + k][0]
+        s[k].counted.start, s[k].counted.stop = tile[2][first + k]
     return made
 
 
@@ -311,7 +317,8 @@ cpdef int count_mixed_axes(ndarray matrix) except -1:
     return find_columns(<const double*>matrix.data, matrix.shape[0], column)
 
 
-def spline_filter(Method method not None, ndarray x not None, axes, ndarray out not None, fill=None):
+def spline_filter(Method method not None, ndarray x not None, axes, ndarray out not None,
+                  fill=None):
     cdef uint64_t bits = 0
     assert method.rules.prefilters and cnp.PyArray_SAMESHAPE(x, out)
     assert cnp.PyArray_ISNOTSWAPPED(out) and cnp.PyArray_TYPE(out) in (

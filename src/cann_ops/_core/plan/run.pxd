@@ -14,8 +14,8 @@ from plan.layout cimport (
 )
 from plan.lines cimport position_of, snapped_position
 from plan.request cimport MAJORITY, SAMPLER, SLICE, TABLE, AxisPlan, Plan, Scale, axes_with, bit
-from plan.run_sampler cimport run_sampler
-from plan.run_tables cimport convert_into, paint_outside, run_tables
+from plan.engines.sampler cimport run_sampler
+from plan.engines.separable cimport convert_into, paint_outside, run_tables
 from sampling.weights.edges cimport CENTRES
 from separable.extents cimport elements_of
 
@@ -92,7 +92,7 @@ cdef inline int run_in_two_steps(
     return 0
 
 
-cdef inline int run(
+cdef inline int run_plan(
     Plan* plan, ndarray x, ndarray fill, ndarray out, ndarray matrices, ndarray field,
     bint displaces
 ) except -1:

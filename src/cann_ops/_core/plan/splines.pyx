@@ -7,7 +7,7 @@ extension is a weighted sum of the line's own elements, and of the fill.
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 from numpy cimport ndarray
@@ -117,7 +117,15 @@ cdef Tails tails_of(const Rules* rules, int64_t length, bint doubles) except *:
     return Tails(<const double*>rows.data, rows.shape[0])
 
 
-cdef int set_states(Sweep* sweep, const Rules* rules, int64_t length, bint doubles) except -1:
+cdef void copy_state(InitialState* copy, const InitialState* state) noexcept:
+    copy.terms = state.terms
+    memcpy(copy.fill_weight, state.fill_weight, sizeof(state.fill_weight))
+    memcpy(copy.index, state.index, state.terms * sizeof(state.index[0]))
+    memcpy(copy.weight, state.weight, state.terms * sizeof(state.weight[0]))
+
+
+cdef int set_states(InitialState* states, const Rules* rules, int64_t length,
+                    bint doubles) except -1:
     cdef ndarray responses = RESPONSES[rules.filter.taps - 1]  # [end, pole, offset]
     cdef const double* response = <const double*>responses.data
     cdef int poles = responses.shape[1], slots = min(length, 2 * NEAR_END), terms = 0
@@ -127,23 +135,29 @@ cdef int set_states(Sweep* sweep, const Rules* rules, int64_t length, bint doubl
     cdef pair[double, int] sizes[2][2 * NEAR_END]
     cdef InitialState* state
     cdef int64_t slot, skipped = length - slots
+    cdef double total
     cdef int end, k, p, count
     for end in range(2):
-        extend(element, (length if end else -1) - SPLINE_REACH, STATE_TERMS, length,
-               extension_of(rules))
+        extend(element, (length if end else -1) - SPLINE_REACH,
+               STATE_TERMS if end else SPLINE_REACH + 1, length, extension_of(rules))
         memset(sums[end], 0, (slots + 1) * sizeof(sums[0][0]))
-        for k in range(STATE_TERMS):
-            slot = <int64_t>element[k]
-            slot -= skipped if slot >= NEAR_END else 0
-            for p in range(poles):
-                sums[end][slot][p] += response[(end * poles + p) * STATE_TERMS + k]
+        for p in range(poles):
+            slot, total = 0, 0
+            # The forward recursion reads nothing ahead of it.
+            for k in range(STATE_TERMS if end else SPLINE_REACH + 1):
+                if element[k] != (element[k - 1] if k else -1):
+                    sums[end][slot][p], slot = total, <int64_t>element[k]
+                    slot -= skipped if slot >= NEAR_END else 0
+                    total = sums[end][slot][p]
+                total += response[(end * poles + p) * STATE_TERMS + k]
+            sums[end][slot][p] = total
         count = 0
         for k in range(slots):
             sizes[end][k] = pair[double, int](max(fabs(sums[end][k][0]), fabs(sums[end][k][1])), k)
             count += sizes[end][k].first > negligible
         terms = max(terms, count)
     for end in range(2):
-        state = &sweep.after if end else &sweep.before
+        state = &states[end]
         state.terms, state.fill_weight = terms, sums[end][slots]
         sort(&sizes[end][0], &sizes[end][slots])  # The smallest first, which rounds least.
         for k in range(terms):
@@ -200,6 +214,8 @@ cdef int sweep_axes(ndarray x, ndarray fill, ndarray out, uint64_t axes,
     cdef PrefilterCall call
     cdef Sweep* sweep
     cdef Loops slices
+    cdef InitialState states[2]  # before a line and after it
+    cdef int64_t length = 0
     cdef int k, count = 0, seen = 0
     for k in range(out.ndim):
         count += axes >> k & 1
@@ -213,7 +229,11 @@ cdef int sweep_axes(ndarray x, ndarray fill, ndarray out, uint64_t axes,
             continue
         sweep = &call.sweep[call.sweeps]
         arrange(sweep, &slices, &order, k, x, fill, out)
-        set_states(sweep, rules, out.shape[order.axis[k]], kind_of(out) == FLOAT64)
+        if out.shape[order.axis[k]] != length:
+            length = out.shape[order.axis[k]]
+            set_states(states, rules, length, kind_of(out) == FLOAT64)
+        copy_state(&sweep.before, &states[0])
+        copy_state(&sweep.after, &states[1])
         if call.sweeps and not can_follow(&call, &slices, sweep.lines.length * sweep.along.length):
             seen |= kernels.prefilter(&call, threads)
             call.sweep[0], call.sweeps = call.sweep[1], 0

@@ -1,19 +1,18 @@
 # Writing one axis's table: for each result, the pixels that it reads and their weights.
 
 from libc.math cimport fabs
-from libc.stdint cimport INT64_MAX, int64_t
-from libc.string cimport memset
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
 from base.numbers cimport Range, bounded
 from cann_ops._core.plan.splines cimport tails_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
-from plan.lines cimport position_of
+from plan.lines cimport position_of, snap
 from plan.request cimport SCALED, AxisPlan, Plan, Scale
 from plan.windows cimport Ramp, advance, normalise, ramp_at, tabulate_windows
-from sampling.coords.geometry cimport Rules
+from sampling.coords.geometry cimport FLOAT_ROUNDER, Rules
 from sampling.weights.edges cimport CLAMP, PIXELS, SNAP
-from sampling.weights.filters cimport HALF_UP, KEYS, Filter
-from separable.tables cimport Table
+from sampling.weights.filters cimport HALF_UP, KEYS, LINEAR, Filter
+from separable.tables cimport Table, skip_if_zero
 
 
 cdef inline int64_t table_bytes(const AxisPlan* axis) noexcept:
@@ -48,22 +47,45 @@ cdef inline int tabulate_line(
     return 0
 
 
-cdef inline int tabulate_scale(const Plan* plan, const AxisPlan* axis, Table* table) except -1:
+cdef inline void tabulate_linear(Table t, Ramp at, bint float_weights) noexcept:
+    """resize's usual table: what the taps kernel gives under "border", but sooner."""
+    cdef double position, share, rounder = FLOAT_ROUNDER if float_weights else 1
+    cdef int64_t i, left, last = t.length - 1
+    for i in range(t.extent.length):
+        if <uint64_t>at.whole < <uint64_t>last:
+            position, left = at.whole + <double>at.rest / at.divisor, at.whole
+            # Rounding a weight to float32 does all that snapping would.
+            share = ((position if float_weights else snap(position,
+                                                          0.5)) - left + rounder) - rounder
+            t.index[2 * i + 1] = left + 1
+        else:
+            left, share = bounded(at.whole, 0, last - 1), at.whole > 0
+            t.index[2 * i + 1] = min(left + 1, last)
+        t.index[2 * i] = left
+        t.weights[2 * i], t.weights[2 * i + 1] = skip_if_zero(1 - share), skip_if_zero(share)
+        advance(&at)
+
+
+cdef inline int tabulate_scale(const Plan* plan, const AxisPlan* axis, Table t) except -1:
     cdef const Scale* s = &axis.scale
+    cdef const Rules* rules = &plan.rules
     cdef bint nearest = axis.taps == 1
     cdef Ramp at = ramp_at(axis.rows.start, s.step, s.offset + nearest * (s.divisor // 2),
                            s.divisor)
     cdef int64_t i
-    for i in range(table.extent.length):
+    if rules.filter.curve == LINEAR and rules.edge.fold == CLAMP:
+        tabulate_linear(t, at, not plan.double_sums)
+        return 0
+    for i in range(t.extent.length):
         if nearest:
-            table.index[i], table.weights[i], table.missing[i] = at.whole, 1, 0
+            t.index[i], t.weights[i] = at.whole, 1
         else:
-            table.missing[i] = at.whole + <double>at.rest / s.divisor
+            t.missing[i] = at.whole + <double>at.rest / at.divisor
         advance(&at)
     if not nearest:
-        apply_filter(&plan.rules, not plan.double_sums, table)
-    for i in range(table.extent.length if plan.rules.filter.curve == KEYS else 0):
-        normalise(table.weights + i * table.taps, table.taps, not plan.double_sums)
+        apply_filter(rules, not plan.double_sums, &t)
+    for i in range(t.extent.length if rules.filter.curve == KEYS else 0):
+        normalise(t.weights + i * t.taps, t.taps, not plan.double_sums)
     return 0
 
 
@@ -77,16 +99,17 @@ cdef inline int make_table(
     table.extent.length, table.taps, table.length = rows, axis.taps, length
     table.index, table.weights = <int64_t*>memory, <double*>memory + entries
     table.missing = table.weights + entries
+    table.ascends = axis.weighting >= SCALED and (
+        axis.taps <= 2 if axis.weighting == SCALED else axis.parts == 1)
     if axis.weighting < SCALED:
         return tabulate_line(plan, axis, fill_is_finite, table)
     table.length = s.old
     if axis.weighting == SCALED:
-        tabulate_scale(plan, axis, table)
+        tabulate_scale(plan, axis, table[0])
     else:
         tabulate_windows(axis, plan.rules.filter.taps, not plan.double_sums, table.index,
                          table.weights)
-        memset(table.missing, 0, rows * sizeof(double))
-    table.length = length
+    table.length, table.missing = length, <double*>NULL
     for i in range(entries if s.counted.stop - s.counted.start < s.old else 0):
         index = bounded(table.index[i], s.counted.start, s.counted.stop - 1)
         if index != table.index[i]:

@@ -10,6 +10,7 @@ from libc.stdint cimport int64_t
 from base.numbers cimport Range, bounded, ceil_div, gcd
 from plan.request cimport ANTIALIASED, AREA, OVERLAP, SCALED, AxisPlan, Scale
 from separable.sums cimport MAX_TAPS
+from separable.tables cimport skip_if_zero
 
 cdef extern from *:
     ctypedef long long int128 "__int128"
@@ -104,8 +105,8 @@ cdef inline void weigh_part(
 ) noexcept:
     cdef int64_t tap, first = window.pixels.start + part * axis.taps
     for tap in range(axis.taps):
-        weights[tap] = (weight_of(axis, filter_taps, window, first + tap)
-                        if first + tap < window.pixels.stop else 0) or -0.0
+        weights[tap] = skip_if_zero(weight_of(axis, filter_taps, window, first + tap)
+                                    if first + tap < window.pixels.stop else 0)
 
 
 cdef inline double total_weight(const AxisPlan* axis, int filter_taps,
@@ -137,30 +138,41 @@ cdef inline void normalise(double* weights, int taps, bint float_weights) noexce
         weights[tap] += weights[tap - 1]
     for tap in range(taps):
         share = weights[tap] / weights[taps - 1] + rounder - rounder
-        weights[tap], before = (share - before) or -0.0, share
+        weights[tap], before = skip_if_zero(share - before), share
 
 
 cdef inline int tabulate_windows(
-    AxisPlan* axis, int filter_taps, bint float_weights, int64_t* index, double* weights
+    AxisPlan* planned, int filter_taps, bint float_weights, int64_t* index, double* weights
 ) except -1:
     """Write the wanted rows, with indices into the whole input."""
-    cdef Window window = window_at(axis, filter_taps, axis.rows.start // axis.parts)
-    cdef int64_t _, tap, taps = axis.taps, part = axis.rows.start % axis.parts
+    cdef AxisPlan axis = planned[0]  # a copy, which the compiler can keep in registers
+    cdef Window window = window_at(&axis, filter_taps, axis.rows.start // axis.parts)
+    cdef int64_t _, tap, count, first, taps = axis.taps, part = axis.rows.start % axis.parts
     cdef bint ends_inside_pixel
+    # Plain means have windows of at most two lengths, so each length's row is worked out once.
+    cdef double* known[2]
+    cdef double* same
+    known[0] = known[1] = NULL
     for _ in range(axis.rows.start, axis.rows.stop):
         ends_inside_pixel = axis.weighting != ANTIALIASED and window.high.rest > 0
         window.pixels = Range(max(window.low.whole, 0),
                               bounded(window.high.whole + ends_inside_pixel, 0, axis.scale.old))
-        weigh_part(weights, axis, filter_taps, &window, part)
+        count = window.pixels.stop - window.pixels.start
+        same, first = known[count & 1], window.pixels.start + part * taps
         for tap in range(taps):
-            index[tap] = min(window.pixels.start + part * taps + tap, window.pixels.stop - 1)
-        if axis.parts == 1:
+            index[tap] = min(first + tap, window.pixels.stop - 1)
+            weights[tap] = same[tap] if same != NULL else 0
+        if same == NULL and axis.parts == 1:
+            weigh_part(weights, &axis, filter_taps, &window, 0)
             normalise(weights, taps, float_weights)
-        else:
-            if axis.totalled != window.result:
-                axis.total, axis.totalled = total_weight(axis, filter_taps, &window), window.result
+            known[count & 1] = weights if axis.weighting == AREA else NULL
+        elif same == NULL:
+            if planned.totalled != window.result:
+                planned.total = total_weight(&axis, filter_taps, &window)
+                planned.totalled = window.result
+            weigh_part(weights, &axis, filter_taps, &window, part)
             for tap in range(taps):
-                weights[tap] *= axis.parts / axis.total
+                weights[tap] *= axis.parts / planned.total
         index, weights, part = index + taps, weights + taps, part + 1
         if part == axis.parts:
             part, window.result = 0, window.result + 1

@@ -13,7 +13,7 @@ from cann_ops._core.runtime.status import cpu_quota
 cdef enum:
     TIME_SLICE = 8_000_000  # Among spinning threads, one that loses its core is away this many ns.
 
-SERIAL_BELOW = 40_000  # nanoseconds; waking a team costs more than it saves on a shorter call
+SERIAL_BELOW = 40e3  # nanoseconds; waking a team costs more than it saves on a shorter call
 chosen = None
 override = ContextVar("threads", default=None)
 

@@ -42,6 +42,7 @@ cdef enum:
     CHANNELS_PER_TASK = 1024
     CHANNEL_GROUP = 64  # the fewest that a tile is shared out by; at least a vector's lanes
     TRIM_FROM = 256  # corners that lie outside, from which a tile is cut short
+    FEW_POINTS = 32  # of a tile, up to which looking for its interior costs more than it saves
     SWATH = 12  # tiles
     IMAGE_SWATH = 64  # when there is no further plane to find them in the cache
     SQUARE_TILE = 16  # columns, if the field is consecutive down them; whole vectors
@@ -67,6 +68,7 @@ cdef enum:
     TURNED_VECTORS = 2  # of lines that are transposed together
     TILE_TERMS = 8192  # columns times taps, at most
     STRAY_COLUMNS = 32  # in a tile that starts with one whose taps lie far apart
+    SKIPPED_COLUMNS = 32  # at a time, in looking for a tile's end
     PLANE_ROWS = 64  # in a task, so that the next plane finds its input in the cache
     SEPARABLE_TASK = 4194304  # products
     PICKED_BYTES = 8192  # of a row, at a time

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from ..._core.plan import by_scales
 from ..._foreign.stores import as_store, unwrap_xarray
-from ..._inputs import arguments as args
 from ..._inputs import holes
 from ..._inputs.arguments import Input, Output, Result
-from ..._inputs.checks import check_resize, is_in_fortran_order
-from ..._inputs.masked import NOTHING_MISSING, Pixels, as_pixels, data_of, produce
+from ..._inputs.checks import check_resize, is_in_fortran_order, plain_resize
+from ..._inputs.masked import as_pixels, data_of, produce
 from ..._inputs.resampling import stated_layout
 
 
@@ -72,29 +68,18 @@ def resize(
     >>> resize([0, 90, 0], (2,), "area", antialias=True)
     array([30, 30])
     """
-    array: Pixels = x
-    if is_plain := type(x) is np.ndarray and (out is None or type(out) is np.ndarray):
-        is_fortran = is_in_fortran_order(x)
-    else:
-        store = as_store(unwrap_xarray(x))
-        array = as_pixels("x", store.whole() if store else x)
-        channels_last = stated_layout(x, out, channels_last, mode)
-        is_fortran = is_in_fortran_order(data_of(array)) or bool(store and store.is_fortran)
-    call, missing = check_resize(
-        array,
-        output_shape,
-        mode,
-        align_corners,
-        antialias,
-        channels_last,
-        is_fortran,
-        dtype,
-        skipna,
+    result = plain_resize(
+        x, output_shape, mode, align_corners, antialias, skipna, channels_last, dtype, out
     )
-    shape, dtype, method, dims, leading, x_shape, align_corners, antialias, _ = call
-    job = by_scales(method, leading, dims, x_shape, shape, align_corners, antialias)
-    if is_plain and missing is NOTHING_MISSING:
-        result = args.output("out", out, shape, dtype)
-        holes.apply(job, x, None, result)
-        return result if out is None or result is out else args.result(result, out, x)
-    return produce(partial(holes.run, job, array, None, missing), shape, dtype, x, out)
+    if result is not None:
+        return result
+    store = as_store(unwrap_xarray(x))
+    array = as_pixels("x", store.whole() if store else x)
+    is_fortran = is_in_fortran_order(data_of(array)) or bool(store and store.is_fortran)
+    last = stated_layout(x, out, channels_last, mode)
+    checked = check_resize(
+        array, is_fortran, output_shape, mode, align_corners, antialias, skipna, last, dtype
+    )
+    call = checked.call
+    write = partial(holes.run, checked.resampler(), array, None, call.missing)
+    return produce(write, call.shape, call.dtype, x, out)

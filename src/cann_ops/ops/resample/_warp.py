@@ -1,7 +1,7 @@
 """warp."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,11 @@ import numpy as np
 from ..._chunked.reader import Reader
 from ..._chunked.warp_tiles import Warping
 from ..._core import Array, deliver
-from ..._core.plan import by_transform
 from ..._foreign.stores import Store, as_store, unwrap_xarray
-from ..._inputs import arguments as args
 from ..._inputs import holes
 from ..._inputs.arguments import Input, Output, Result
-from ..._inputs.checks import check_warp, field_of, is_in_fortran_order
-from ..._inputs.masked import NOTHING_MISSING, Masked, Pixels, as_numpy, as_pixels, data_of, produce
+from ..._inputs.checks import Checked, check_warp, is_in_fortran_order, plain_warp
+from ..._inputs.masked import Masked, Pixels, as_numpy, as_pixels, data_of, produce
 from ..._inputs.resampling import stated_layout
 
 # Holes cost a copy of the input. From this many elements, it pays to find the box that is read.
@@ -33,6 +31,18 @@ def _write_by_boxes(
     target = Masked(separate, out.mask, out.fill_value) if isinstance(out, Masked) else separate
     job.write_all(Reader.of(x), target, field)
     deliver(data, separate)
+
+
+def _writer(checked: Checked, x: Pixels | Store, is_new: bool) -> Callable[[Pixels], None]:
+    call, unchunked = checked.call, (1,) * x.ndim
+    if isinstance(x, Store):
+        job = Warping(call, x.dtype, x.chunks or unchunked)
+        return partial(_write_by_boxes, job, x, checked.field, is_new)
+    has_holes = call.missing.skipna or isinstance(x, Masked)
+    if has_holes and x.size > max(_WORTH_CROPPING, 4 * math.prod(call.shape)):
+        job = Warping(call, x.dtype, unchunked)
+        return partial(_write_by_boxes, job, as_numpy(x), checked.field, is_new)
+    return partial(holes.run, checked.resampler(), x, call.fill, call.missing)
 
 
 def warp(
@@ -102,49 +112,20 @@ def warp(
     >>> warp([[0, 10, 20]], matrix=[[1, 0, 0], [0, 1, 0.5]], padding_mode="border")
     array([[ 5, 15, 20]])
     """
-    name, field = field_of(matrix, displacement, coordinates)
-    array: Pixels | Store = x
-    if is_plain := type(x) is np.ndarray and (out is None or type(out) is np.ndarray):
-        is_fortran = is_in_fortran_order(x)
-    else:
-        array = as_store(unwrap_xarray(x)) or as_pixels("x", x)
-        channels_last = stated_layout(x, out, channels_last, mode)
-        is_fortran = (
-            array.is_fortran if isinstance(array, Store) else is_in_fortran_order(data_of(array))
-        )
-    if field is not None:
-        field = args.as_real_array(name, field, "iuf")
-    call, matrices, elements, missing = check_warp(
-        array, matrix, field, name, output_shape, mode, padding_mode, fill, channels_last,
-        is_fortran, dtype, skipna,
+    result = plain_warp(
+        x, matrix, displacement, coordinates, output_shape, mode, padding_mode, fill, skipna,
+        channels_last, dtype, out,
     )  # fmt: skip
-    shape, displaces = call.shape, displacement is not None
-    job = by_transform(call.method, call.leading, call.dims, matrices, field, displaces)
-    fortran = is_fortran and (isinstance(array, Store) or data_of(array).flags.f_contiguous)
-    if is_plain and missing is NOTHING_MISSING:
-        result = args.output("out", out, shape, call.dtype, fortran)
-        holes.apply(job, x, elements, result)
-        return result if out is None or result is out else args.result(result, out, x)
-    source: Store | Array
-    if isinstance(array, Store):
-        source, chunk = array, array.chunks
-    elif (missing.skipna or isinstance(array, Masked)) and array.size > max(
-        _WORTH_CROPPING, 4 * math.prod(shape)
-    ):
-        source, chunk = as_numpy(array), None
-    else:
-        return produce(
-            partial(holes.run, job, array, elements, missing), shape, call.dtype, x, out, fortran
-        )
-    tiles = Warping(
-        call,
-        array.shape,
-        array.dtype,
-        chunk or (1,) * array.ndim,
-        matrices,
-        displaces,
-        elements,
-        missing,
+    if result is not None:
+        return result
+    array = as_store(unwrap_xarray(x)) or as_pixels("x", x)
+    is_fortran = (
+        array.is_fortran if isinstance(array, Store) else is_in_fortran_order(data_of(array))
     )
-    write = partial(_write_by_boxes, tiles, source, field, out is None)
-    return produce(write, shape, call.dtype, x, out, fortran)
+    checked = check_warp(
+        array, is_fortran, matrix, displacement, coordinates, output_shape, mode, padding_mode,
+        fill, skipna, stated_layout(x, out, channels_last, mode), dtype, None,
+    )  # fmt: skip
+    is_fortran = is_fortran and (isinstance(array, Store) or data_of(array).flags.f_contiguous)
+    call = checked.call
+    return produce(_writer(checked, array, out is None), call.shape, call.dtype, x, out, is_fortran)

@@ -102,13 +102,8 @@ def warp_backward(
         x.dtype,
         None if matrix is None else matrix.shape,
         None if displacement is None else displacement.shape,
-        "displacement",
         None if matrix is None else grad_output.shape[-matrix.shape[-2] :],
-        "linear",
         padding_mode,
-        False,
-        None,
-        False,
     )
     args.check_shape("grad_output", grad_output.shape, forward.shape, " like the forward result")
     elements = fill_elements(fill, forward.dtype, forward.channels)
@@ -129,7 +124,7 @@ def warp_backward(
             grad_x = _input_gradient(incoming, x.reshape(*items, *forward.spatial), source, rules)
         if wants_matrix or wants_field:
             outside = None
-            if elements is not None and padding_mode == "zeros":
+            if elements.any() and padding_mode == "zeros":
                 outside = np.broadcast_to(elements, forward.channels).reshape(items)
             lowered = _less_fill(x.reshape(*items, *forward.spatial), outside, dims)
             grad_matrix, grad_field = _position_gradients(

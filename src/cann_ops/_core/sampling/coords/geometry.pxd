@@ -89,20 +89,22 @@ cdef inline void set_geometry(
     Geometry* g, const View* x, int dims, Filter filter, Edge edge, bint double_positions
 ) noexcept nogil:
     """The spatial axes of x start at its third."""
-    cdef int64_t extent = 0, longest = 0
-    cdef int a, corner, rest
+    cdef int64_t extent = 0, longest = 0, offset
+    cdef int a, tap, corner, known = 1
     g.filter, g.dims, g.corners = filter, dims, corners_of(dims, filter.taps)
     for a in range(dims):
         g.axis[a] = axis_of(x.shape[a + 2], x.stride[a + 2], edge, filter.taps,
                             filter.curve == HALF_UP)
         extent += g.axis[a].length * magnitude(g.axis[a].stride)
         longest = max(longest, g.axis[a].length)
-    for corner in range(g.corners):
-        g.step[corner], rest = 0, corner
-        for a in range(dims - 1, -1, -1):
+    g.step[0] = 0
+    for a in range(dims - 1, -1, -1):
+        for tap in range(1, filter.taps):
             # On an axis shorter than the window, the dropped taps repeat its last pixel.
-            g.step[corner] += min(rest % filter.taps, g.axis[a].length - 1) * g.axis[a].stride
-            rest //= filter.taps
+            offset = min(tap, g.axis[a].length - 1) * g.axis[a].stride
+            for corner in range(known):
+                g.step[tap * known + corner] = g.step[corner] + offset
+        known *= filter.taps
     g.double_weights, g.wants_missing = not is_narrow(x.kind, x.itemsize), False
     # Offsets are summed in integers as wide as the positions.
     g.double_positions = g.double_weights or double_positions or extent >> 31 != 0

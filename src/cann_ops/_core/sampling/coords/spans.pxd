@@ -10,6 +10,8 @@ from base.numbers cimport Range
 from sampling.coords.geometry cimport Geometry
 from sampling.coords.maps cimport LATTICE_REACH, Map, Term, along, row_origin
 from sampling.coords.tiles cimport Box
+from simd.tuning cimport FEW_POINTS
+
 
 cdef struct Spans:
     # Of columns, from the box's first. Either is empty if it stops at or before its start.
@@ -61,6 +63,8 @@ cdef inline Spans spans_of(const Geometry* g, const Map* map, const Box* box) no
     cdef double values[4]
     cdef double[4] divisors = [1, 1, 1, 1]
     cdef int a, k
+    if box.rows * box.cols <= FEW_POINTS and not map.divides:
+        return Spans(Range(0, 0), spans.touching)
     if map.divides:
         at_corners(&map.term[g.dims], box, divisors)
         for k in range(4):

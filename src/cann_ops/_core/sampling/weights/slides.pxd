@@ -58,12 +58,13 @@ cdef inline void follow_tails(
     cdef double sums[MAX_TAPS]
     cdef double weight
     cdef const double* tail
-    cdef int lane, tap, j
+    cdef real missing
+    cdef int lane, tap, j, terms = min(<int64_t>TAIL_WIDTH, axis.length) if axis.tails[1] else 1
     for lane in range(width):
         start = <int64_t>starts[lane]
         if 0 <= start and start + taps <= axis.length:
             continue
-        first = bounded(start, 0, axis.length - taps)
+        first, missing = bounded(start, 0, axis.length - taps), lost[lane]
         for tap in range(MAX_TAPS):
             sums[tap] = 0
         for tap in range(taps):
@@ -72,10 +73,10 @@ cdef inline void follow_tails(
                 sums[index - first] += weight
                 continue
             tail = axis.tails + TAIL_WIDTH * (min(max(-index, index - last), axis.tail_length) - 1)
-            lost[lane] += <real>(weight * (1 - tail[0] - tail[1] - tail[2]))
-            for j in range(min(<int64_t>TAIL_WIDTH, axis.length)):
+            missing += <real>(weight * (1 - tail[0] - tail[1] - tail[2]))
+            for j in range(terms):
                 sums[(j if index < 0 else last - j) - first] += weight * tail[j]
-        starts[lane] = <real>first
+        starts[lane], lost[lane] = <real>first, missing
         for tap in range(taps):
             weights[tap * width + lane] = <real>sums[tap]
 

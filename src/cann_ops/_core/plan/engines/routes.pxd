@@ -27,7 +27,7 @@ cdef struct Passes:
 
 
 cdef inline Table untouched(Extent extent) noexcept:
-    return Table(extent, extent.length, 1, NULL, NULL, NULL)
+    return Table(extent, extent.length, 1, NULL, NULL, NULL, False)
 
 
 cdef inline void list_passes(

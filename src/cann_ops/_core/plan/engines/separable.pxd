@@ -19,13 +19,13 @@ from plan.layout cimport (
     Shape, allocate, broadcast, copy_as, cropped, new_bytes, real_type, shape_of, sliced
 )
 from plan.request cimport TABLE, AxisPlan, Plan, axes_with, bit
-from plan.routes cimport layouts_disagree, route_pick, route_separable
+from plan.engines.routes cimport layouts_disagree, route_pick, route_separable
 from plan.tables cimport crop_table, make_table, table_bytes
 from plan.windows cimport average_parts
 from sampling.coords.geometry cimport is_narrow
 from sampling.weights.edges cimport has_fill
 from separable.extents cimport MAX_LOOPS, elements_of
-from separable.tables cimport Table
+from separable.tables cimport Table, missing_at
 
 cdef enum:
     MOST_ENTRIES = 1 << 16  # of a table that is held whole; each takes 16 bytes
@@ -103,7 +103,8 @@ cdef inline int paint_unread(
     for a in range(out.ndim):
         start = 0
         for i in range(out.shape[a] + 1 if axes & bit(a) else 0):
-            if i == out.shape[a] or not (tables[a].missing[i] and reads_nothing(&tables[a], i)):
+            if i == out.shape[a] or not (missing_at(&tables[a], i) and reads_nothing(&tables[a],
+                                                                                     i)):
                 if start < i:
                     paint(out, a, Range(start, i), fill)
                 start = i + 1
@@ -121,9 +122,9 @@ cdef inline int run_pick(Table* tables, uint64_t axes, ndarray x, ndarray out) e
         if not axes & bit(a):
             continue
         index, start, stop = tables[a].index, 0, out.shape[a]
-        while start < stop and tables[a].missing[start]:
+        while start < stop and missing_at(&tables[a], start):
             start += 1
-        while start < stop and tables[a].missing[stop - 1]:
+        while start < stop and missing_at(&tables[a], stop - 1):
             stop -= 1
         if start == stop:
             return 0
@@ -169,7 +170,7 @@ cdef inline int run_held_tables(
             size, taps = size - table_bytes(&plan.axis[a]), max(taps, plan.axis[a].taps)
             make_table(&tables[a], memory.data + size, plan, &plan.axis[a], x.shape[a],
                        fill_is_finite)
-            if plan.axis[a].is_piece:
+            if plan.axis[a].is_piece and axes != bit(a):  # The order of passes depends on it.
                 x = cropped(x, a, crop_table(&tables[a]))
     if taps == 1 and kind_of(x) == kind_of(out):
         run_pick(tables, axes, x, out)
