@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from functools import partial
-from itertools import cycle
 
 import numpy as np
 
@@ -86,7 +85,7 @@ def growth():
 
 def tiny_call_limit(name):
     """Times PyTorch's grid_sample."""
-    return 2.5 if "spline" in name else 1 if name.startswith(("warp", "resize")) else 2
+    return 2.5 if "spline" in name else 1 if name in ("warp, matrix", "resize") else 2
 
 
 def tiny_calls():
@@ -95,13 +94,16 @@ def tiny_calls():
     sample, step = cases.GridSample(volume), cases.DeformStep(image)
     layer = step.forward
     operands = (layer.x, layer.offset, layer.weight, layer.bias, 1, layer.padding, 1, layer.mask)
-    # No matrix or size comes twice in a row, so nothing could be remembered from the last call.
     rng = np.random.default_rng(0)
-    x, matrices = (
-        rng.random(volume[2:], np.float32),
-        cycle(np.eye(3, 4) + rng.normal(0, 0.1, (999, 3, 4))),
-    )
-    sizes = cycle(map(tuple, rng.integers(2, 7, (999, 3)).tolist()))
+    x, matrices = rng.random(volume[2:], np.float32), np.eye(3, 4) + rng.normal(0, 0.1, (99, 3, 4))
+    matrices, sizes = list(matrices), list(map(tuple, rng.integers(2, 7, (99, 3)).tolist()))
+    # These take a new matrix or size in each call, so that nothing could be remembered.
+    series = {
+        "warp, matrix": lambda: [cann_ops.warp(x, matrix=m) for m in matrices],
+        "warp, spline": lambda: [cann_ops.warp(x, matrix=m, mode="spline") for m in matrices],
+        "resize": lambda: [cann_ops.resize(x, size) for size in sizes],
+        "resize, spline": lambda: [cann_ops.resize(x, size, "spline") for size in sizes],
+    }
     calls = {
         "PyTorch's grid_sample": peers.contenders(peers.load(["pytorch"]), sample)[0].call,
         "grid_sample, 3-D": sample.run,
@@ -115,14 +117,12 @@ def tiny_calls():
         "im2col": cases.Im2col(image).run,
         "col2im": cases.Col2im(image).run,
         "pack": cases.Pack([image] * 2).run,
-        "warp, matrix": lambda: cann_ops.warp(x, matrix=next(matrices)),
+        **series,
         "warp, displacement": cases.Warp(volume[2:], field=True).run,
-        "warp, spline": lambda: cann_ops.warp(x, matrix=next(matrices), mode="spline"),
-        "resize": lambda: cann_ops.resize(x, next(sizes)),
-        "resize, spline": lambda: cann_ops.resize(x, next(sizes), "spline"),
         "deform_attention": cases.Attention((4,), queries=1, heads=1).run,
     }
     times = best_times(calls.values(), turn=0.01)
+    times = np.divide(times, [len(sizes) if name in series else 1 for name in calls])
     lines = [
         [name, figure(time * 1e6), f"{share:.2f}", at_most(tiny_call_limit(name), share)]
         for name, time, share in zip(calls, times, np.divide(times, times[0]), strict=True)

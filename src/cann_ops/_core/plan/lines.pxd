@@ -106,7 +106,7 @@ cdef inline double position_of(const AxisPlan* axis, int64_t result) noexcept:
     return (result + line.before) * line.step + line.after
 
 
-cdef inline double snap(double position, double step) noexcept:
+cdef inline double snap(double position, double step) noexcept nogil:
     cdef Vec[double] near = snapped(Vec[double](position), step)
     return (<double*>&near)[0]
 

@@ -8,14 +8,14 @@ from base.numbers cimport Range, gcd
 from base.views cimport kind_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.calls cimport MajorityCall, VotedAxis
+from plan.engines.sampler cimport run_sampler
+from plan.engines.separable cimport convert_into, paint_outside, run_tables
 from plan.layout cimport (
     Order, Shape, add_loop, allocate, cropped, extent_along, memory_order, permuted, real_type,
     shape_of, sliced, unit_extent
 )
 from plan.lines cimport position_of, snapped_position
 from plan.request cimport MAJORITY, SAMPLER, SLICE, TABLE, AxisPlan, Plan, Scale, axes_with, bit
-from plan.engines.sampler cimport run_sampler
-from plan.engines.separable cimport convert_into, paint_outside, run_tables
 from sampling.weights.edges cimport CENTRES
 from separable.extents cimport elements_of
 

@@ -3,7 +3,8 @@
 from libc.math cimport fabs
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
-from base.numbers cimport Range, bounded
+from base.numbers cimport Range, bounded, ceil_div, range_of
+from base.tasks cimport Worker, run_tasks
 from cann_ops._core.plan.splines cimport tails_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.lines cimport position_of, snap
@@ -11,8 +12,17 @@ from plan.request cimport SCALED, AxisPlan, Plan, Scale
 from plan.windows cimport Ramp, advance, normalise, ramp_at, tabulate_windows
 from sampling.coords.geometry cimport FLOAT_ROUNDER, Rules
 from sampling.weights.edges cimport CLAMP, PIXELS, SNAP
-from sampling.weights.filters cimport HALF_UP, KEYS, LINEAR, Filter
+from sampling.weights.filters cimport HALF_UP, KEYS, Filter
 from separable.tables cimport Table, skip_if_zero
+
+
+cdef enum:
+    ROWS_PER_TASK = 1024
+
+cdef struct Rows:  # of one table, to be written
+    const Plan* plan
+    const AxisPlan* axis
+    Table table
 
 
 cdef inline int64_t table_bytes(const AxisPlan* axis) noexcept:
@@ -47,8 +57,10 @@ cdef inline int tabulate_line(
     return 0
 
 
-cdef inline void tabulate_linear(Table t, Ramp at, bint float_weights) noexcept:
+cdef inline void tabulate_linear(Table t, const Scale* s, int64_t first,
+                                 bint float_weights) noexcept nogil:
     """resize's usual table: what the taps kernel gives under "border", but sooner."""
+    cdef Ramp at = ramp_at(first, s.step, s.offset, s.divisor)
     cdef double position, share, rounder = FLOAT_ROUNDER if float_weights else 1
     cdef int64_t i, left, last = t.length - 1
     for i in range(t.extent.length):
@@ -73,9 +85,6 @@ cdef inline int tabulate_scale(const Plan* plan, const AxisPlan* axis, Table t) 
     cdef Ramp at = ramp_at(axis.rows.start, s.step, s.offset + nearest * (s.divisor // 2),
                            s.divisor)
     cdef int64_t i
-    if rules.filter.curve == LINEAR and rules.edge.fold == CLAMP:
-        tabulate_linear(t, at, not plan.double_sums)
-        return 0
     for i in range(t.extent.length):
         if nearest:
             t.index[i], t.weights[i] = at.whole, 1
@@ -87,6 +96,21 @@ cdef inline int tabulate_scale(const Plan* plan, const AxisPlan* axis, Table t) 
     for i in range(t.extent.length if rules.filter.curve == KEYS else 0):
         normalise(t.weights + i * t.taps, t.taps, not plan.double_sums)
     return 0
+
+
+cdef inline void rows_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
+    cdef const Rows* job = <const Rows*>context
+    cdef AxisPlan axis = job.axis[0]
+    cdef Table t = job.table
+    cdef Range rows = range_of(task, ROWS_PER_TASK, t.extent.length)
+    cdef bint float_weights = not job.plan.double_sums
+    axis.rows = Range(axis.rows.start + rows.start, axis.rows.start + rows.stop)
+    t.index, t.weights = t.index + rows.start * t.taps, t.weights + rows.start * t.taps
+    t.extent.length = rows.stop - rows.start
+    if axis.weighting == SCALED:
+        tabulate_linear(t, &axis.scale, axis.rows.start, float_weights)
+    else:
+        tabulate_windows(&axis, job.plan.rules.filter.taps, float_weights, t.index, t.weights)
 
 
 cdef inline int make_table(
@@ -104,11 +128,16 @@ cdef inline int make_table(
     if axis.weighting < SCALED:
         return tabulate_line(plan, axis, fill_is_finite, table)
     table.length = s.old
-    if axis.weighting == SCALED:
+    cdef Rows job = Rows(plan, axis, table[0])
+    if axis.weighting == SCALED and (axis.taps != 2 or plan.rules.edge.fold != CLAMP):
         tabulate_scale(plan, axis, table[0])
-    else:
+    elif axis.parts > 1:  # The parts of a result share its total weight, so they go in order.
         tabulate_windows(axis, plan.rules.filter.taps, not plan.double_sums, table.index,
                          table.weights)
+    elif rows <= ROWS_PER_TASK:
+        rows_task(&job, 0, NULL)
+    else:
+        run_tasks(rows_task, &job, ceil_div(rows, ROWS_PER_TASK), threads_for(2 * entries), 0)
     table.length, table.missing = length, <double*>NULL
     for i in range(entries if s.counted.stop - s.counted.start < s.old else 0):
         index = bounded(table.index[i], s.counted.start, s.counted.stop - 1)

@@ -29,7 +29,7 @@ cdef struct Window:  # of one result
     Range pixels
 
 
-cdef inline Ramp ramp_at(int64_t i, int64_t step, int64_t offset, int64_t divisor) noexcept:
+cdef inline Ramp ramp_at(int64_t i, int64_t step, int64_t offset, int64_t divisor) noexcept nogil:
     cdef int128 total = <int128>step * i + offset
     cdef int64_t whole = <int64_t>(total // divisor)
     cdef int64_t rest = <int64_t>(total - <int128>whole * divisor)
@@ -38,18 +38,18 @@ cdef inline Ramp ramp_at(int64_t i, int64_t step, int64_t offset, int64_t diviso
     return Ramp(whole, rest, step // divisor, step % divisor, divisor)
 
 
-cdef inline void advance(Ramp* ramp) noexcept:
+cdef inline void advance(Ramp* ramp) noexcept nogil:
     cdef bint carries = ramp.rest >= ramp.divisor - ramp.rest_step
     ramp.whole += ramp.whole_step + carries
     ramp.rest += ramp.rest_step - (ramp.divisor if carries else 0)
 
 
-cdef inline int64_t reach_of(const Scale* scale, int filter_taps) noexcept:
+cdef inline int64_t reach_of(const Scale* scale, int filter_taps) noexcept nogil:
     """Half the width of the widened filter, in units of 1 / divisor."""
     return max(scale.step, scale.divisor) * filter_taps // 2
 
 
-cdef inline void set_window(AxisPlan* axis, int filter_taps, int64_t results) noexcept:
+cdef inline void set_window(AxisPlan* axis, int filter_taps, int64_t results) noexcept nogil:
     """Settle the size of a scale's table."""
     cdef const Scale* s = &axis.scale
     cdef int64_t pixels = filter_taps
@@ -62,14 +62,14 @@ cdef inline void set_window(AxisPlan* axis, int filter_taps, int64_t results) no
     axis.rows = Range(s.first_result * axis.parts, (s.first_result + results) * axis.parts)
 
 
-cdef inline void average_parts(AxisPlan* axis, int64_t results) noexcept:
+cdef inline void average_parts(AxisPlan* axis, int64_t results) noexcept nogil:
     """Once its parts are summed, turn an axis into the pass that averages them."""
     axis.weighting, axis.scale.old = AREA, axis.scale.new * axis.parts
     axis.scale.first_pixel, axis.scale.counted = axis.rows.start, axis.rows
     set_window(axis, 0, results)
 
 
-cdef inline Window window_at(const AxisPlan* axis, int filter_taps, int64_t result) noexcept:
+cdef inline Window window_at(const AxisPlan* axis, int filter_taps, int64_t result) noexcept nogil:
     cdef const Scale* s = &axis.scale
     # As in PyTorch, align_corners changes an antialiased filter's scale and nothing else.
     cdef int64_t centre = (s.step + s.divisor) // 2, reach = reach_of(s, filter_taps)
@@ -82,7 +82,7 @@ cdef inline Window window_at(const AxisPlan* axis, int filter_taps, int64_t resu
 
 cdef inline double weight_of(
     const AxisPlan* axis, int filter_taps, const Window* window, int64_t pixel
-) noexcept:
+) noexcept nogil:
     """In any unit."""
     cdef const Scale* s = &axis.scale
     cdef int64_t start, stop
@@ -102,7 +102,7 @@ cdef inline double weight_of(
 
 cdef inline void weigh_part(
     double* weights, const AxisPlan* axis, int filter_taps, const Window* window, int64_t part
-) noexcept:
+) noexcept nogil:
     cdef int64_t tap, first = window.pixels.start + part * axis.taps
     for tap in range(axis.taps):
         weights[tap] = skip_if_zero(weight_of(axis, filter_taps, window, first + tap)
@@ -110,7 +110,7 @@ cdef inline void weigh_part(
 
 
 cdef inline double total_weight(const AxisPlan* axis, int filter_taps,
-                                const Window* window) except? 0:
+                                const Window* window) except? 0 nogil:
     cdef double weights[MAX_TAPS]
     cdef double lane[8]  # Pairwise sums round less than one running sum.
     cdef double total = 0, part_total
@@ -118,7 +118,8 @@ cdef inline double total_weight(const AxisPlan* axis, int filter_taps,
     cdef int tap, blocked = axis.taps // 8 * 8
     for part in range(axis.parts):
         if part % 4096 == 4095:
-            PyErr_CheckSignals()
+            with gil:
+                PyErr_CheckSignals()
         weigh_part(weights, axis, filter_taps, window, part)
         for tap in range(blocked):
             lane[tap % 8] = weights[tap] + (lane[tap % 8] if tap >= 8 else 0)
@@ -130,7 +131,7 @@ cdef inline double total_weight(const AxisPlan* axis, int filter_taps,
     return total
 
 
-cdef inline void normalise(double* weights, int taps, bint float_weights) noexcept:
+cdef inline void normalise(double* weights, int taps, bint float_weights) noexcept nogil:
     """Round the weights so that they add up to exactly 1, and a mask of ones stays ones."""
     cdef double rounder = 1.5 * (1 << 29 if float_weights else 2), before = 0, share
     cdef int tap
@@ -143,7 +144,7 @@ cdef inline void normalise(double* weights, int taps, bint float_weights) noexce
 
 cdef inline int tabulate_windows(
     AxisPlan* planned, int filter_taps, bint float_weights, int64_t* index, double* weights
-) except -1:
+) except -1 nogil:
     """Write the wanted rows, with indices into the whole input."""
     cdef AxisPlan axis = planned[0]  # a copy, which the compiler can keep in registers
     cdef Window window = window_at(&axis, filter_taps, axis.rows.start // axis.parts)

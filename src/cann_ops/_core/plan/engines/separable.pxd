@@ -15,11 +15,11 @@ from cann_ops._core.arrays cimport copy_into, is_below
 from cann_ops._core.plan.splines cimport coefficients_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.calls cimport PickCall, SeparableCall
+from plan.engines.routes cimport layouts_disagree, route_pick, route_separable
 from plan.layout cimport (
     Shape, allocate, broadcast, copy_as, cropped, new_bytes, real_type, shape_of, sliced
 )
 from plan.request cimport TABLE, AxisPlan, Plan, axes_with, bit
-from plan.engines.routes cimport layouts_disagree, route_pick, route_separable
 from plan.tables cimport crop_table, make_table, table_bytes
 from plan.windows cimport average_parts
 from sampling.coords.geometry cimport is_narrow
