@@ -18,11 +18,11 @@ include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ cstddef TARGETS_X86_64)
 
 set(CMAKE_CXX_STANDARD 17)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)  # so that no level's inline function serves another
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)  # so that levels never share an inline function
 set(CORE ${PROJECT_SOURCE_DIR}/src/cann_ops/_core)
 file(GLOB KERNELS CONFIGURE_DEPENDS ${CORE}/kernels/*.pyx)
 
-# The package is given with its closing dot.
+# `package` includes its trailing dot.
 function(translate path package)
   cmake_path(GET path STEM name)
   add_custom_command(
@@ -59,7 +59,7 @@ function(add_extension path folder vector_bytes)
   return(PROPAGATE target)
 endfunction()
 
-# A level is a package of all the kernels. Further arguments are its compiler flags.
+# A CPU level is a package of all the kernels. Further arguments are its compiler flags.
 function(add_level level vector_bytes)
   if(NOT level IN_LIST CANN_OPS_LEVELS)
     return()

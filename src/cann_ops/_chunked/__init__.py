@@ -1,1 +1,1 @@
-"""warp and resize of an input that is read a box at a time. This schedules reads, and no more."""
+"""warp and resize of an input that is read in regions. This package only schedules the reads."""

@@ -1,4 +1,4 @@
-"""Reading a window of an array that comes in blocks."""
+"""Reading a region of an array that is stored in blocks."""
 
 import itertools
 from bisect import bisect_right
@@ -12,10 +12,10 @@ from .._core import Array, Shape
 from .._foreign.stores import Slices, Store
 from .._inputs.masked import Masked, Pixels, as_pixels, data_of, empty_like
 
-# A start and a stop for each axis. A window of an input may run past its end, and then wraps.
+# A start and a stop for each axis. A region of an input may run past the end, and then wraps.
 Box: TypeAlias = Sequence[Sequence[int]]
-# Along each axis, where each block begins, and then the axis's length.
-Edges: TypeAlias = Sequence[Sequence[int]]
+# For each axis, the start of each block, followed by the axis's length.
+BlockBounds: TypeAlias = Sequence[Sequence[int]]
 
 
 def slices(box: Box) -> Slices:
@@ -23,19 +23,19 @@ def slices(box: Box) -> Slices:
 
 
 class Run(NamedTuple):
-    """The part of a window that lies in one block, along one axis."""
+    """The part of a region that lies in one block, along one axis."""
 
     block: int
     source: slice  # in the block
-    target: slice  # in the window
+    target: slice  # in the region
 
 
-def runs(start: int, stop: int, edges: Sequence[int]) -> Iterator[Run]:
+def runs(start: int, stop: int, bounds: Sequence[int]) -> Iterator[Run]:
     at = start
     while at < stop:
-        pixel = at % edges[-1]
-        block = bisect_right(edges, pixel) - 1
-        length, first = min(edges[block + 1] - pixel, stop - at), pixel - edges[block]
+        pixel = at % bounds[-1]
+        block = bisect_right(bounds, pixel) - 1
+        length, first = min(bounds[block + 1] - pixel, stop - at), pixel - bounds[block]
         yield Run(block, slice(first, first + length), slice(at - start, at - start + length))
         at += length
 
@@ -45,7 +45,7 @@ def _only_block(array: Store | Array, indices: Sequence[Shape]) -> list[Any]:
 
 
 def _able_to_hold(box: Pixels, part: Pixels) -> Pixels:
-    """Blocks need not agree in their type, or in having a mask."""
+    """Widen the box's type, or add a mask, since blocks need not agree in either."""
     data = data_of(box)
     if not np.can_cast(part.dtype, data.dtype):
         with np.errstate(invalid="ignore"):  # of what is yet to be written
@@ -58,31 +58,31 @@ def _able_to_hold(box: Pixels, part: Pixels) -> Pixels:
 
 
 class Reader(NamedTuple):
-    edges: Edges
-    blocks: Callable[[Sequence[Shape]], Iterable[Any]]  # gives those at some indices, to be sliced
+    bounds: BlockBounds
+    blocks: Callable[[Sequence[Shape]], Iterable[Any]]  # returns the blocks at these indices
 
     @staticmethod
     def of(array: Store | Array) -> "Reader":
-        """Asks for each window as it is, whatever the chunks."""
+        """A reader that slices each region directly from the array, ignoring its chunks."""
         return Reader([(0, length) for length in array.shape], partial(_only_block, array))
 
-    def read(self, window: Box) -> Pixels:
-        axes = [runs(a, b, edges) for (a, b), edges in zip(window, self.edges, strict=True)]
-        meetings = [tuple(zip(*each, strict=True)) for each in itertools.product(*axes)]
-        blocks = self.blocks([index for index, _, _ in meetings])
+    def read(self, region: Box) -> Pixels:
+        axes = [runs(a, b, bounds) for (a, b), bounds in zip(region, self.bounds, strict=True)]
+        overlaps = [tuple(zip(*each, strict=True)) for each in itertools.product(*axes)]
+        blocks = self.blocks([index for index, _, _ in overlaps])
         box: Pixels | None = None
-        for (index, source, target), block in zip(meetings, blocks, strict=True):
-            shape = tuple([e[i + 1] - e[i] for e, i in zip(self.edges, index, strict=True)])
+        for (index, source, target), block in zip(overlaps, blocks, strict=True):
+            shape = tuple([e[i + 1] - e[i] for e, i in zip(self.bounds, index, strict=True)])
             if block.shape != shape:
                 raise ValueError(
                     f"block {index} of x must have shape {shape}, as its chunks say, "
                     f"got {block.shape}"
                 )
             part = as_pixels("x", block[source])
-            if len(meetings) == 1:
+            if len(overlaps) == 1:
                 return part
             if box is None:
-                box = empty_like(part, tuple([stop - start for start, stop in window]))
+                box = empty_like(part, tuple([stop - start for start, stop in region]))
             box = _able_to_hold(box, part)
             box[target] = part
         assert box is not None

@@ -1,58 +1,29 @@
 """The compiled kernels, their planner, the choice of CPU level, and the thread policy."""
 
-from . import kernels
-from .arrays import (
-    FLOAT32,
-    FLOAT64,
-    bfloat16,
-    check_writable,
-    clear,
-    computed_type,
-    copy_into,
-    deliver,
-    duplicate,
-    holds,
-    is_below,
-    is_float,
-    meets_any,
-    native,
-    native_type,
-    needs_doubles,
-    overlap,
-    readable,
-    stand_in,
-)
-from .contracts import Array, DType, Index, Shape
-from .runtime.dispatch import threads_for
-from .runtime.threads import using_threads
-from .scalars import integer
-
-__all__ = [
-    "FLOAT32",
-    "FLOAT64",
-    "Array",
-    "DType",
-    "Index",
-    "Shape",
-    "bfloat16",
-    "check_writable",
-    "clear",
-    "computed_type",
-    "copy_into",
-    "deliver",
-    "duplicate",
-    "holds",
-    "integer",
-    "is_below",
-    "is_float",
-    "kernels",
-    "meets_any",
-    "native",
-    "native_type",
-    "needs_doubles",
-    "overlap",
-    "readable",
-    "stand_in",
-    "threads_for",
-    "using_threads",
-]
+from . import kernels as kernels
+from .arrays import FLOAT32 as FLOAT32
+from .arrays import FLOAT64 as FLOAT64
+from .arrays import bfloat16 as bfloat16
+from .arrays import can_hold as can_hold
+from .arrays import check_writable as check_writable
+from .arrays import clear as clear
+from .arrays import computed_type as computed_type
+from .arrays import copy_into as copy_into
+from .arrays import duplicate as duplicate
+from .arrays import is_below as is_below
+from .arrays import is_float as is_float
+from .arrays import may_alias_any as may_alias_any
+from .arrays import native as native
+from .arrays import native_type as native_type
+from .arrays import needs_doubles as needs_doubles
+from .arrays import overlap as overlap
+from .arrays import readable as readable
+from .arrays import safe_output as safe_output
+from .arrays import write_back as write_back
+from .contracts import Array as Array
+from .contracts import DType as DType
+from .contracts import Index as Index
+from .contracts import Shape as Shape
+from .runtime.dispatch import threads_for as threads_for
+from .runtime.threads import using_threads as using_threads
+from .scalars import integer as integer

@@ -1,4 +1,4 @@
-"""What every layer needs to know about NumPy arrays: their types, their overlap, and copies."""
+"""NumPy helpers for every layer: element types, overlap tests and copies."""
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
@@ -22,17 +22,17 @@ from cann_ops._core.mappings import (
 )
 
 cdef enum:
-    COMPILED_FROM = 2048  # bytes; NumPy starts a smaller copy faster
-    MOST_WORK = 100_000  # for NumPy's search for a shared element
+    COMPILED_FROM = 2048  # bytes; below this, NumPy's copy has less overhead
+    MAX_WORK = 100_000  # the limit on NumPy's search for a shared element
     FLOAT32_AXIS = 1 << 23  # Up to here float32 holds every index, and the period of a reflection.
 
-CONVERTED_AT_ONCE = 1 << 20  # elements; NumPy looks for no signal during a conversion
+CONVERTED_AT_ONCE = 1 << 20  # elements; NumPy does not check for signals during a conversion
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 cdef object STRIDED_BASE = type(as_strided([0]).base)
 
 
 def bfloat16():
-    import ml_dtypes  # which is slow to import
+    import ml_dtypes  # Importing it is slow, so do that on first use.
 
     return np.dtype(ml_dtypes.bfloat16)
 
@@ -42,17 +42,17 @@ cpdef bint is_float(dtype type) except -1:
         type.kind == b"V" and (<object>type).type.__name__ == "bfloat16")
 
 
-cpdef bint holds(dtype type, value) except -1:
+cpdef bint can_hold(dtype type, value) except -1:
     cdef int bits = 1 if type.kind == b"b" else 8 * type.itemsize
     if not is_float(type):
         low = -(<object>1 << bits - 1) if type.kind == b"i" else 0
         return low <= value < low + (<object>1 << bits) and value == int(value)
     size = abs(value)
-    # From half a step beyond the largest finite value, a number rounds to infinity.
-    return not size < INFINITY or size <= DBL_MAX and (bits == 64 or <double>size < (
-        65520 if type.type_num == cnp.NPY_FLOAT16 else ldexp(1 - ldexp(1,
-                                                                       -25 if bits == 32 else -9),
-                                                             128)))
+    if bits == 64 or not size <= DBL_MAX:
+        return size <= DBL_MAX or not size < INFINITY
+    # A number rounds to infinity from half an ulp beyond the largest finite value.
+    cdef double limit = ldexp(1 - ldexp(1, -25 if bits == 32 else -9), 128)
+    return <double>size < (65520 if type.type_num == cnp.NPY_FLOAT16 else limit)
 
 
 def computed_type(*types):
@@ -75,8 +75,8 @@ def native_type(dtype type not None):
     return type if type.isnative else type.newbyteorder("=")
 
 
-cdef object lender_of(object holder):
-    """The object whose memory an array borrows, or None if that is known to be no file's."""
+cdef object owner_of(object holder):
+    """The object that owns an array's memory, or None if that is known not to be a mapped file."""
     cdef PyObject* base
     while True:
         if cnp.PyArray_Check(holder):
@@ -93,44 +93,41 @@ cdef object lender_of(object holder):
 
 
 cdef list mapped_twice(ndarray out, tuple arrays):
-    """(array, lender) for out and for the arrays that may be its file's through another mapping.
-
-    None if there are none such.
-    """
-    cdef list suspects = None
-    lender = lender_of(out)
-    if lender is None:
+    """List (array, owner) for out and each array that may map the same file, or return None."""
+    cdef list candidates = None
+    owner = owner_of(out)
+    if owner is None:
         return None
     for array in arrays:
-        other = lender_of(array)
-        if other is not None and other is not lender:
-            suspects = suspects or [(out, lender)]
-            suspects.append((array, other))
-    if suspects is None or isinstance(lender, mmap):
-        return suspects
-    return None if is_anonymous(out) else suspects
+        other = owner_of(array)
+        if other is not None and other is not owner:
+            candidates = candidates or [(out, owner)]
+            candidates.append((array, other))
+    if candidates is None or isinstance(owner, mmap):
+        return candidates
+    return None if is_anonymous(out) else candidates
 
 
-cpdef bint meets_any(ndarray out, tuple arrays) except -1:
+cpdef bint may_alias_any(ndarray out, tuple arrays) except -1:
     cdef ndarray array
     for array in arrays:
         if array is not None and may_overlap(out, array):
             return True
-    suspects = mapped_twice(out, arrays)
-    return suspects is not None and may_share_file_bytes(suspects)
+    candidates = mapped_twice(out, arrays)
+    return candidates is not None and may_share_file_bytes(candidates)
 
 
-cdef bint meets(ndarray out, ndarray array) except -1:
-    if array is None or cnp.PyArray_BASE(out) == NULL:  # Then out is no file's.
+cdef bint may_alias(ndarray out, ndarray array) except -1:
+    if array is None or cnp.PyArray_BASE(out) == NULL:  # out owns its memory, so is no file's.
         return array is not None and may_overlap(out, array)
-    return meets_any(out, (array,))
+    return may_alias_any(out, (array,))
 
 
 def overlap(ndarray a not None, ndarray b not None):
-    if np.may_share_memory(a, b, max_work=MOST_WORK):
+    if np.may_share_memory(a, b, max_work=MAX_WORK):
         return True
-    suspects = mapped_twice(a, (b,))
-    return suspects is not None and share_file_bytes(suspects, MOST_WORK)
+    candidates = mapped_twice(a, (b,))
+    return candidates is not None and share_file_bytes(candidates, MAX_WORK)
 
 
 def overlaps_itself(ndarray array not None):
@@ -152,18 +149,18 @@ def check_writable(name, array):
             f"{name} must not overlap itself, got shape {array.shape} with strides {array.strides}")
 
 
-cdef bint fits_float32(ndarray array) except -1:
+cdef bint is_narrow_float(ndarray array) except -1:
     return (cnp.PyArray_ITEMSIZE(array) <= 4 and cnp.PyArray_ISNOTSWAPPED(array)
             and is_float(array.descr))
 
 
 cdef str compiled_change(ndarray destination, ndarray source):
-    """What the copying kernel must do to each element, or None if NumPy should copy."""
+    """What the copy kernel must do to each element, or None if NumPy should do the copy."""
     cdef bint is_large = cnp.PyArray_NBYTES(destination) >= COMPILED_FROM
     wanted, given = destination.dtype, source.dtype
-    if wanted == given:
-        return "nothing" if is_large else None
-    if fits_float32(destination) and fits_float32(source):
+    if wanted == given:  # A raw copy of objects or StringDType would leave dangling references.
+        return "nothing" if is_large and not wanted.hasobject else None
+    if is_narrow_float(destination) and is_narrow_float(source):
         return "cast" if destination.size else None
     if (is_large and wanted.kind in "iuf" and wanted.itemsize in (2, 4, 8)
             and wanted.newbyteorder() == given):
@@ -177,7 +174,7 @@ cpdef int copy_into(ndarray destination, ndarray source) except -1:
         raise ValueError(f"source must have shape {(<object>destination).shape}, "
                          f"got {(<object>source).shape}")
     change = compiled_change(destination, source)
-    if meets(destination, source):
+    if may_alias(destination, source):
         source = duplicate(source)
     if change is not None:
         kernels.strided.copy(destination, source, change,
@@ -236,16 +233,16 @@ cpdef ndarray readable(ndarray array):
     return array.astype(FLOAT64) if cnp.PyArray_ITEMSIZE(array) > 8 else native(array)
 
 
-def stand_in(ndarray out not None, *inputs, bint usable=True):
-    if usable and not meets_any(out, inputs):
+def safe_output(ndarray out not None, *inputs, bint usable=True):
+    if usable and not may_alias_any(out, inputs):
         return out
     return np.empty((<object>out).shape, out.descr)
 
 
-def deliver(out, written):
+def write_back(out, written):
     if written is not out:
         copy_into(out, written)
 
 
-def bytes_to_line(ndarray array not None):
+def bytes_to_cache_line(ndarray array not None):
     return -<size_t>array.data % 64

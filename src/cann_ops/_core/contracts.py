@@ -1,4 +1,4 @@
-"""What the kernels take besides arrays. Each of them reads these by name."""
+"""Type aliases, and the named tuples that Python passes to the kernels."""
 
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -10,25 +10,25 @@ Shape: TypeAlias = tuple[int, ...]
 Index: TypeAlias = tuple[Any, ...]  # of an array: slices, an ellipsis, masks
 
 
-class Rules(NamedTuple):
+class SampleParams(NamedTuple):
     """How a position becomes a sample. See sampling/coords/geometry.pxd."""
 
     filter: str  # a name in sampling/weights/filters.pxd
-    edge: str  # a name in sampling/weights/edges.pxd
+    boundary: str  # a name in sampling/weights/boundaries.pxd
     double_positions: bool
-    exact: bool = False
+    exact_weights: bool = False
 
 
-class Source(NamedTuple):
-    """Where the points of an output read. See sampling/coords/sources.pxd."""
+class Coords(NamedTuple):
+    """Where the output's points read the input. See sampling/coords/positions.pxd."""
 
     field: Array | None  # [N, axis, *points]
     # Pixels; or -1 to 1 between the outermost pixels' centres, or between their outer edges.
     # "fused edges" scales with one rounding fewer, as PyTorch does for images on most CPUs.
     units: Literal["pixels", "centres", "edges", "fused edges"] = "pixels"
-    # With an order, a point's index is mapped: axis j of the points is column order[j] of a matrix.
+    # If given, the index is transformed, and axis j of the points is matrix column order[j].
     order: Shape | None = None
-    # Dense float64 [1 or N, k, k + 1], with one more row for a divisor; None is the identity.
+    # C-order float64 [1 or N, k, k + 1], with one more row if projective. None is the identity.
     matrices: Array | None = None
 
 

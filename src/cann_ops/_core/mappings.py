@@ -1,4 +1,4 @@
-"""Arrays that overlap although their addresses differ, since they are two maps of one file."""
+"""Detecting arrays at different addresses that overlap because they map the same file."""
 
 import os
 import sys
@@ -15,8 +15,8 @@ import numpy as np
 from .contracts import Array
 from .runtime.status import read_status
 
-# An output and then other arrays, each with the object whose memory it borrows.
-Suspects: TypeAlias = list[tuple[Array, object]]
+# An output followed by other arrays, each with the object that owns its memory.
+Candidates: TypeAlias = list[tuple[Array, object]]
 
 _COPY_BELOW = 1 << 16  # bytes; a copy then costs less than finding out whether it is needed
 # Bits of a page's entry in /proc/self/pagemap.
@@ -24,14 +24,14 @@ _PRESENT, _FILE_OR_SHARED = 1 << 63, 1 << 61
 
 
 class Anonymous:
-    """A lender of memory whose maker vouches that no result is another map of it."""
+    """A base class for owners of memory that promise that no output is another mapping of it."""
 
     __slots__ = ()
 
 
 class _Mapping(NamedTuple):
     addresses: range
-    file: Hashable  # None for memory that is no file's
+    file: Hashable  # None for anonymous memory
     origin: int  # the address that the file's first byte has, or would have
 
 
@@ -44,10 +44,10 @@ def _address(array: Array) -> int:
 
 
 def is_anonymous(array: Array) -> bool:
-    """Whether its memory is surely no file's. This takes a hundredth of the time of the table."""
+    """Whether the memory is certainly anonymous. This is 100 times faster than reading the maps."""
     if not array.size:
         return True
-    array[(0,) * array.ndim]  # Only a page that is present has its kind listed.
+    array[(0,) * array.ndim]  # Touch the page, since pagemap describes only present pages.
     try:
         pages = os.open("/proc/self/pagemap", os.O_RDONLY)
         try:
@@ -60,19 +60,19 @@ def is_anonymous(array: Array) -> bool:
 
 
 class _Table:
-    """The process's mappings. They are read at most once, and only for a map that is new to us."""
+    """The process's mappings. They are read at most once, and only to look up a new one."""
 
     @cached_property
     def _lines(self) -> list[str]:
         return read_status("/proc/self/maps").split("\n")[:-1]
 
-    def find(self, array: Array, lender: object) -> _Mapping | None:
+    def find(self, array: Array, owner: object) -> _Mapping | None:
         address = _address(array)
-        mapping = _known.get(lender) if isinstance(lender, mmap) else None
-        if mapping is None or address not in mapping.addresses:  # Resizing may move a map.
+        mapping = _known.get(owner) if isinstance(owner, mmap) else None
+        if mapping is None or address not in mapping.addresses:  # Resizing may move it.
             mapping = self._listed(address) if self._lines else _named(array)
-            if mapping is not None and isinstance(lender, mmap):
-                _known[lender] = mapping
+            if mapping is not None and isinstance(owner, mmap):
+                _known[owner] = mapping
         return mapping
 
     def _listed(self, address: int) -> _Mapping | None:
@@ -86,7 +86,7 @@ class _Table:
 
 
 def _named(array: Any) -> _Mapping | None:
-    """Where the system lists no mappings, only a numpy.memmap knows its file."""
+    """The fallback without /proc, where only a numpy.memmap reveals its file."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     if not isinstance(array, np.memmap) or array.filename is None:
@@ -101,35 +101,35 @@ def _named(array: Any) -> _Mapping | None:
 
 
 def _moved(array: Array, distance: int) -> Array:
-    """The array's elements at other addresses, which must never be read."""
+    """A view shifted by `distance` bytes, for overlap tests only. It must never be read."""
     interface = array.__array_interface__ | {"data": ((_address(array) + distance) % 2**64, True)}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def _verdicts(suspects: Suspects, max_work: Any) -> Iterator[bool | None]:
-    """Whether each array shares bytes of a file with the first; None if that cannot be told."""
-    (out, lender), *others = suspects
+def _overlaps(candidates: Candidates, max_work: Any) -> Iterator[bool | None]:
+    """For each other array, whether it shares file bytes with the first, or None if unknown."""
+    (out, owner), *others = candidates
     if not out.size:
         return
     table = _Table()
-    ours = table.find(out, lender)
-    for array, lender in others:
+    ours = table.find(out, owner)
+    for array, owner in others:
         if not array.size:
             continue
-        theirs = table.find(array, lender)
+        theirs = table.find(array, owner)
         if ours is None or theirs is None:
             yield None
         elif ours.file is not None and ours.file == theirs.file:
             yield np.may_share_memory(out, _moved(array, ours.origin - theirs.origin), max_work)
 
 
-def share_file_bytes(suspects: Suspects, max_work: int) -> bool:
+def share_file_bytes(candidates: Candidates, max_work: int) -> bool:
     """Whether the first array is known to overlap another. `max_work` is NumPy's."""
-    return any(_verdicts(suspects, max_work))
+    return any(_overlaps(candidates, max_work))
 
 
-def may_share_file_bytes(suspects: Suspects) -> bool:
-    """Whether to write the first array by way of a copy."""
-    if suspects[0][0].nbytes < _COPY_BELOW:
+def may_share_file_bytes(candidates: Candidates) -> bool:
+    """Whether the first array may overlap another, and so should be written through a temporary."""
+    if candidates[0][0].nbytes < _COPY_BELOW:
         return True
-    return any(verdict is not False for verdict in _verdicts(suspects, None))
+    return any(overlaps is not False for overlaps in _overlaps(candidates, None))

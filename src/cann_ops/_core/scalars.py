@@ -5,7 +5,7 @@ from typing import Any
 
 
 def integer(name: str, value: Any) -> int:
-    """Any integer, NumPy's too, as a Python int. A bool is taken for a mistake."""
+    """Convert any integer, including NumPy's, to int. A bool is rejected as a likely mistake."""
     try:
         if not isinstance(value, bool):
             return operator.index(value)

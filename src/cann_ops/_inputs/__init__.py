@@ -1,1 +1,1 @@
-"""From a caller's arguments to what the kernels take: checks, and rewrites of awkward input."""
+"""Checks of the caller's arguments, and rewrites of input that the kernels cannot take as it is."""

@@ -1,4 +1,4 @@
-"""From what callers pass to NumPy arrays and plain values, and back."""
+"""Converting the caller's arguments to NumPy arrays and plain values, and results back."""
 
 import math
 import sys
@@ -7,16 +7,7 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from .._core import (
-    FLOAT32,
-    Array,
-    DType,
-    Shape,
-    check_writable,
-    copy_into,
-    is_float,
-    native_type,
-)
+from .._core import FLOAT32, Array, DType, Shape, check_writable, copy_into, is_float, native_type
 from .._core import integer as integer
 from .._foreign.arrays import read_array
 from .._foreign.messages import wrapping, wrong_type
@@ -25,10 +16,10 @@ from ..tensor._formats import BLOCKED
 
 Pair: TypeAlias = tuple[int, int]
 PairLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | Array
-Padding: TypeAlias = tuple[int | Pair, int | Pair]  # each axis's, for both sides or for each
+Padding: TypeAlias = tuple[int | Pair, int | Pair]  # for each axis: one pad, or (before, after)
 PaddingLike: TypeAlias = PairLike | Sequence[PairLike]
 Input: TypeAlias = Any  # whatever NumPy or DLPack takes, or a Tensor
-Result: TypeAlias = Any  # a Tensor or a NumPy array, as the arguments are
+Result: TypeAlias = Any  # a Tensor or a NumPy array, matching the arguments
 Output: TypeAlias = Array | Tensor
 
 _CHANNELS_LAST = {
@@ -64,7 +55,7 @@ def as_real_array(name: str, value: Input, kinds: str = "biuf") -> Array:
 
 
 def check_real(name: str, dtype: DType, kinds: str) -> None:
-    """The kinds are NumPy's letters. Of the types that NumPy itself lacks, only bfloat16 passes."""
+    """`kinds` holds NumPy's kind codes. Of the extension types, only bfloat16 is accepted."""
     if not (is_float(dtype) or (dtype.kind in kinds and dtype.type.__module__ == "numpy")):
         raise TypeError(f"{name} must hold floats or integers, got {dtype}")
 
@@ -82,7 +73,7 @@ def number_type(name: str, dtype: DType) -> DType:
 
 
 def optional_type(dtype: Any) -> DType | None:
-    """A `dtype` argument."""
+    """Parse a `dtype` argument."""
     try:
         return None if dtype is None else np.dtype(dtype)
     except (TypeError, ValueError) as error:
@@ -136,7 +127,7 @@ def is_channels_last(channels_last: Any, **arguments: Input) -> bool:
 
 
 def stated_layout(channels_last: Any, **arguments: Input) -> bool | None:
-    """Whether channels are last, as the argument and the formats of any Tensors agree."""
+    """Whether channels are last, from the argument and any Tensor formats, which must agree."""
     last = None if channels_last is None else flag("channels_last", channels_last)
     for name, value in arguments.items():
         if not isinstance(value, Tensor) or value.view_format == Format.ND:
@@ -187,9 +178,9 @@ def check_size(shape: Shape, dtype: DType) -> None:
 
 
 def output(name: str, out: Output | None, shape: Shape, dtype: DType) -> Array:
-    """A new array, or the caller's once it is found fit.
+    """Allocate a result, or check the caller's.
 
-    One in the other byte order gets a stand-in, which `result` delivers.
+    A byte-swapped `out` is replaced by a temporary, which `result` copies back.
     """
     if out is None:
         return np.empty(shape, dtype)
@@ -205,7 +196,7 @@ def output(name: str, out: Output | None, shape: Shape, dtype: DType) -> Array:
 
 
 def gradient_like(array: Array, fallback: DType) -> Array:
-    """Room for an array's gradient. Integers cannot hold one, so theirs has the fallback type."""
+    """Allocate an array's gradient. That of an integer array has the fallback type."""
     dtype = array.dtype
     if dtype is not fallback:
         dtype = native_type(dtype) if is_float(dtype) else fallback
@@ -213,7 +204,7 @@ def gradient_like(array: Array, fallback: DType) -> Array:
 
 
 def result(array: Array, out: Output | None, first: Input, like: Input = None) -> Result:
-    """What a function returns: `out`, or a Tensor if its first input is one, labelled as `like`."""
+    """Return `out`, or the array: as a Tensor in the format of `like` if `first` is a Tensor."""
     if out is not None:
         if isinstance(out, np.ndarray) and not out.dtype.isnative:
             copy_into(np.asarray(out), array)

@@ -6,7 +6,7 @@ from .._core.plan import Resampler
 from .resampling import Call
 
 class Checked:
-    """A call of warp or resize whose arguments have passed."""
+    """A call of warp or resize whose arguments have been checked."""
 
     call: Call
     field: Any  # the displacement or the coordinates as they were read, or None
@@ -14,11 +14,11 @@ class Checked:
     def resampler(self) -> Resampler: ...
 
 def plain_warp(*arguments: Any) -> Array | None:
-    """The whole of a call on NumPy arrays with nothing missing. For any other, None at once."""
+    """Run a whole call on plain NumPy arrays without missing values. Return None for any other."""
 
 def plain_resize(*arguments: Any) -> Array | None: ...
 def check_warp(x: Any, is_fortran: bool, *arguments: Any) -> Checked:
-    """x needs only a shape and a type. The last argument reads the field; None is as_real_array."""
+    """x needs only a shape and a dtype. The last argument reads the field (None: as_real_array)."""
 
 def check_resize(x: Any, is_fortran: bool, *arguments: Any) -> Checked: ...
 def check_warp_shapes(
@@ -29,12 +29,12 @@ def check_warp_shapes(
     output_shape: Sequence[int] | None,
     padding_mode: str,
 ) -> Call:
-    """For a linear warp with channels first."""
+    """Check the shapes of a linear warp with channels first."""
 
 def first_perspective(matrices: Array, call: Call) -> int:
-    """Of one square matrix or a stack, the first that is not affine but for rounding; or -1."""
+    """The index of the first square matrix that is not affine to within rounding, or -1."""
 
-def fill_elements(fill: Any, kind: DType, channels: Shape) -> Array:
+def fill_elements(fill: Any, dt: DType, channels: Shape) -> Array:
     """The fill in the result's type, to broadcast over the channel axes."""
 
 def is_in_fortran_order(array: Array) -> bool:

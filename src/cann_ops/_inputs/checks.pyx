@@ -1,7 +1,7 @@
-"""The checks that every call of warp or resize makes. Of x and a field, no element is read.
+"""The argument checks of warp and resize. They read no element of x or of a field.
 
-They are compiled because a small call would otherwise spend most of its time here. Usual values are
-accepted at once; any other goes to the general function in Python, which converts it or raises.
+They are compiled because a small call would otherwise spend most of its time here. Common values
+take a fast path, and any other goes to the general Python function, which converts it or raises.
 """
 
 cimport cython
@@ -12,12 +12,12 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
 from numpy cimport dtype, ndarray, npy_intp
 
-from cann_ops._core.arrays cimport holds, is_float
+from cann_ops._core.arrays cimport can_hold, is_float
 from cann_ops._core.plan.planner cimport Method, Resampler, by_lengths, by_transform
 from plan.layout cimport Shape, new_array
 from sampling.coords.geometry cimport BLENDED
 from sampling.weights.filters cimport BOX, HALF_UP, SPLINE
-from separable.extents cimport MAX_LOOPS
+from separable.loops cimport MAX_LOOPS
 
 import math
 import numbers
@@ -35,16 +35,16 @@ from cann_ops._inputs.resampling import (
 )
 
 cdef enum:
-    MOST_BANDS = 4  # of a colour image
+    MAX_BANDS = 4  # channels of a colour image
     ABSENT = -1  # the rank of an argument that is not given
 
 cdef object NOTHING_MISSING = Missing()
 cdef dict RESIZE_METHODS = RESIZE_MODES
 cdef dict WARP_METHODS = {
-    mode: {edge: method.replace(edge="extent-mirror" if method.is_spline and edge == "extent"
-                                else edge) for edge in PADDINGS}
+    mode: {name: method.replace(boundary="extent-mirror" if method.is_spline and name == "extent"
+                                else name) for name in PADDINGS}
     for mode, method in WARP_MODES.items()}
-cdef object SPLINE_WITH_CORNERS = RESIZE_MODES["spline"].replace(edge="mirror")
+cdef object SPLINE_WITH_CORNERS = RESIZE_MODES["spline"].replace(boundary="mirror")
 cdef object VOTE_BY_AREA = RESIZE_MODES["vote"].replace(filter="area")
 
 
@@ -60,7 +60,7 @@ cdef object choice(str name, value, dict choices):
 
 
 cdef int read_shape(Shape* shape, lengths) except -1:
-    """From an array, a sequence of integers or None. Lengths that no array could have saturate."""
+    """Read an array's shape, a sequence of integers, or None. Lengths beyond int64 saturate."""
     cdef int a, overflow = 0
     if type(lengths) is ndarray:
         shape.rank = (<ndarray>lengths).ndim
@@ -93,25 +93,25 @@ cdef tuple as_tuple(const Shape* shape, int start=0, int stop=MAX_LOOPS):
     return tuple([shape.length[a] for a in range(start, min(stop, shape.rank))])
 
 
-cdef bint is_served(dtype kind) except -1:
-    return is_float(kind) or kind.kind in b"biu" or kind.type_num in (cnp.NPY_COMPLEX64,
-                                                                      cnp.NPY_COMPLEX128)
+cdef bint is_served(dtype dt) except -1:
+    return (is_float(dt) or dt.kind in b"biu"
+            or dt.type_num in (cnp.NPY_COMPLEX64, cnp.NPY_COMPLEX128))
 
 
 cdef dtype result_type(dtype given, wanted, Method method, mode):
-    cdef dtype kind = given if wanted is None else args.optional_type(wanted)
+    cdef dtype dt = given if wanted is None else args.optional_type(wanted)
     kinds = "floats of up to 64 bits, integers or bools, or complex numbers"
     if not is_served(given):
         raise TypeError(f"x must hold {kinds}, got {given}")
-    if kind is not given and not is_served(kind):
-        raise TypeError(f"dtype must be a type of {kinds}, got {kind}")
-    if (kind.kind == b"c") != (given.kind == b"c"):
-        raise TypeError(f"dtype must be complex exactly if x is, got {kind} for {given}")
-    if kind.kind == b"c" and method.rules.ties != BLENDED:
+    if dt is not given and not is_served(dt):
+        raise TypeError(f"dtype must be a type of {kinds}, got {dt}")
+    if (dt.kind == b"c") != (given.kind == b"c"):
+        raise TypeError(f"dtype must be complex exactly if x is, got {dt} for {given}")
+    if dt.kind == b"c" and method.params.ties != BLENDED:
         raise TypeError(f"x must hold real labels for mode {mode!r}, got {given}")
-    if kind.byteorder not in b"=|":
-        kind = native_type(kind)
-    return kind
+    if dt.byteorder not in b"=|":
+        dt = native_type(dt)
+    return dt
 
 
 cpdef bint is_in_fortran_order(ndarray array) except -1:
@@ -128,7 +128,7 @@ cpdef bint is_in_fortran_order(ndarray array) except -1:
 cdef int count_dims(
     int spatial_axes, const Shape* matrix, const Shape* field, str name, int output_axes
 ) except -1:
-    """k, the number of spatial axes."""
+    """Infer the number of spatial axes from the field or the matrix."""
     cdef bint is_matrix = matrix.rank in (2, 3)
     cdef int64_t rows = matrix.length[matrix.rank - 2] if is_matrix else 0
     cdef int64_t dims = matrix.length[matrix.rank - 1] - 1 if is_matrix else 0
@@ -159,16 +159,16 @@ cdef class Checked:
     cdef int first, dims  # as in Call
     cdef bint is_resize, is_fortran, infers_type, displaces, align_corners, antialias
     cdef Method method
-    cdef dtype kind
+    cdef dtype out_type
     cdef ndarray matrices, fill
     cdef readonly object field
     cdef object missing
 
     cdef int find_spatial_axes(self, channels_last, output_shape) except -1:
-        """Refuse a last axis that is as likely to hold channels as the one before the k last."""
+        """Locate the spatial axes. Raise if it is ambiguous which axis holds the channels."""
         cdef int rank = self.x.rank, dims = self.dims
         cdef int64_t before = self.x.length[rank - dims - 1] if rank > dims else 0
-        cdef bint is_image = MOST_BANDS < before and self.x.length[rank - 1] <= MOST_BANDS
+        cdef bint is_image = MAX_BANDS < before and self.x.length[rank - 1] <= MAX_BANDS
         if channels_last is None and (is_image or (self.is_fortran and before > 1)):
             likeness = ("as in a colour image" if is_image
                         else "as in a NIfTI series, which is in Fortran order too")
@@ -187,7 +187,7 @@ cdef class Checked:
 
     cdef int shape_result(self, const npy_intp* points, int count) except -1:
         cdef int a, stop = self.first + self.dims
-        cdef double nbytes = self.kind.itemsize
+        cdef double nbytes = self.out_type.itemsize
         cdef Shape* result = &self.result
         for a in range(self.first, stop):
             if not 1 <= self.x.length[a] < 1 << 30:
@@ -205,7 +205,7 @@ cdef class Checked:
                 raise ValueError("output_shape must not be negative, got "
                                  f"{as_tuple(result, self.first, self.first + count)}")
         if nbytes >= 2.0 ** 62:
-            args.check_size(as_tuple(result), self.kind)
+            args.check_size(as_tuple(result), self.out_type)
         return 0
 
     cdef int check_warp(
@@ -220,7 +220,7 @@ cdef class Checked:
         if output_shape is not None:
             read_sizes(&output, output_shape)
         self.method = choice("padding_mode", padding_mode, choice("mode", mode, WARP_METHODS))
-        self.kind = result_type(x_type, wanted_type, self.method, mode)
+        self.out_type = result_type(x_type, wanted_type, self.method, mode)
         cdef int dims = count_dims(self.x.rank - (channels_last is True), &matrix, &field, name,
                                    output.rank)
         self.dims, self.infers_type = dims, wanted_type is None
@@ -249,9 +249,8 @@ cdef class Checked:
     def call(self):
         cdef int stop = self.first + self.dims
         return Call(
-            as_tuple(&self.result), self.kind, self.method, self.dims, self.first,
-            as_tuple(&self.x),
-            as_tuple(&self.x, 0, self.first) + as_tuple(&self.x, stop),
+            as_tuple(&self.result), self.out_type, self.method, self.dims, self.first,
+            as_tuple(&self.x), as_tuple(&self.x, 0, self.first) + as_tuple(&self.x, stop),
             as_tuple(&self.x, self.first, stop),
             as_tuple(&self.result, self.first, stop + self.result.rank - self.x.rank),
             self.infers_type, self.missing, self.fill, self.matrices, self.displaces,
@@ -267,17 +266,17 @@ cdef class Checked:
     cdef object run_plain(self, ndarray x, out):
         cdef ndarray result
         if out is None:
-            result = new_array(&self.result, self.kind, self.is_fortran and not self.is_resize
+            result = new_array(&self.result, self.out_type, self.is_fortran and not self.is_resize
                                and cnp.PyArray_IS_F_CONTIGUOUS(x))
         else:
-            result = args.output("out", out, as_tuple(&self.result), self.kind)
-        cdef Resampler job = self.resampler()
+            result = args.output("out", out, as_tuple(&self.result), self.out_type)
+        cdef Resampler resampler = self.resampler()
         try:
-            job.run(x, self.fill, result)
+            resampler.run(x, self.fill, result)
         except UnfitForPrefilter:
-            job = None
-        if job is None:
-            holes.tame_spline(self.resampler(), self.method, x, self.fill, result)
+            resampler = None
+        if resampler is None:
+            holes.nan_safe_spline(self.resampler(), self.method, x, self.fill, result)
         return result if out is None or result is out else args.result(result, out, x)
 
 
@@ -318,7 +317,7 @@ cdef bint are_plain_numbers(values) except -1:
 
 
 cdef ndarray as_doubles(matrix):
-    """A dense float64 array, which may be the caller's own."""
+    """Convert to a C-order float64 array, which may be the caller's own."""
     cdef bint is_plain = type(matrix) is list or type(matrix) is tuple
     if type(matrix) is ndarray:
         if cnp.PyArray_TYPE(matrix) == cnp.NPY_FLOAT64 and cnp.PyArray_ISCARRAY_RO(matrix):
@@ -335,7 +334,7 @@ cdef ndarray as_doubles(matrix):
 
 
 cdef int64_t find_perspective(ndarray squares, Checked checked) noexcept:
-    """The first of these matrices that is not affine, or -1."""
+    """The index of the first of these matrices that is not affine, or -1."""
     cdef int j, dims = checked.dims, size = (dims + 1) * (dims + 1)
     cdef const npy_intp* points = checked.result.length + checked.first
     cdef double error, pixels, longest = 0
@@ -345,7 +344,7 @@ cdef int64_t find_perspective(ndarray squares, Checked checked) noexcept:
     for n in range(squares.size // size):
         pixels = 0
         for j in range(dims + 1):
-            # An inverse or a product of affine matrices may be a rounding away from exact.
+            # An inverse or a product of affine matrices may be affine only to within rounding.
             error = fabs((<double*>squares.data)[(n + 1) * size - dims - 1 + j] - (j == dims))
             pixels += error * (points[j] if j < dims else 1) * longest
             if not (error <= 1e-6 and pixels <= 1e-3):
@@ -362,10 +361,10 @@ def first_perspective(matrices, call):
 
 
 cdef ndarray copy_as_stack(ndarray matrices, Checked checked):
-    """[1 or n, k, k + 1]; with perspective, another row for a divisor, positive at the centre."""
+    """Copy to [1 or n, k, k + 1], plus a divisor row, positive at the centre, if projective."""
     cdef int j, exponent = 0, dims = checked.dims, rows = matrices.shape[matrices.ndim - 2]
-    cdef bint divides = rows > dims and find_perspective(matrices, checked) >= 0
-    cdef npy_intp[3] shape = [matrices.shape[0] if matrices.ndim == 3 else 1, dims + divides,
+    cdef bint is_projective = rows > dims and find_perspective(matrices, checked) >= 0
+    cdef npy_intp[3] shape = [matrices.shape[0] if matrices.ndim == 3 else 1, dims + is_projective,
                               dims + 1]
     cdef ndarray stack = cnp.PyArray_EMPTY(3, shape, cnp.NPY_FLOAT64, 0)
     cdef int64_t n, size = shape[1] * shape[2]
@@ -375,38 +374,38 @@ cdef ndarray copy_as_stack(ndarray matrices, Checked checked):
     for n in range(shape[0]):
         matrix = <double*>stack.data + n * size
         memcpy(matrix, <double*>matrices.data + n * rows * (dims + 1), size * sizeof(double))
-        if not divides:
+        if not is_projective:
             continue
         centre = matrix[size - 1]
         for j in range(dims):
             centre += matrix[dims * (dims + 1) + j] * (points[j] - 1) / 2
         frexp(centre if isfinite(centre) else 0, &exponent)
-        scale = ldexp(-1 if centre < 0 else 1, 1 - exponent)  # A power of two rounds nothing.
+        scale = ldexp(-1 if centre < 0 else 1, 1 - exponent)  # Scaling by a power of two is exact.
         for j in range(size):
             matrix[j] *= scale
     return stack
 
 
-cdef object fill_element(value, dtype kind):
+cdef object fill_element(value, dtype dt):
     if type(value) is not float and type(value) is not int:
         if isinstance(value, np.generic):
             value = value.item()
-        if not isinstance(value, numbers.Complex if kind.kind == b"c" else numbers.Real):
+        if not isinstance(value, numbers.Complex if dt.kind == b"c" else numbers.Real):
             raise TypeError(f"fill must be a real number, or one for each channel, got {value!r}")
-    if kind.kind == b"c":
-        part = np.dtype(f"f{kind.itemsize // 2}")
+    if dt.kind == b"c":
+        part = np.dtype(f"f{dt.itemsize // 2}")
         return complex(fill_element(value.real, part), fill_element(value.imag, part))
-    if not holds(kind, value):
+    if not can_hold(dt, value):
         raise ValueError(
-            f"fill must be a value that the result's type, {kind}, can hold, got {value!r}")
-    return float(value) if is_float(kind) else int(value)
+            f"fill must be a value that the result's type, {dt}, can hold, got {value!r}")
+    return float(value) if is_float(dt) else int(value)
 
 
-cpdef ndarray fill_elements(fill, dtype kind, tuple channels):
+cpdef ndarray fill_elements(fill, dtype dt, tuple channels):
     cdef bint is_list = isinstance(fill, (list, tuple))
     if isinstance(fill, (int, float, str, bytes)) or not (is_list or type(fill) is ndarray) and (
             fill is None or isinstance(fill, numbers.Number)):
-        return np.array(fill_element(fill, kind), kind)
+        return np.array(fill_element(fill, dt), dt)
     if not are_plain_numbers(fill):
         refuse_masked("fill", fill, len(channels))
     # As objects, integers of any size stay exact.
@@ -416,13 +415,12 @@ cpdef ndarray fill_elements(fill, dtype kind, tuple channels):
         raise ValueError(
             "fill must be one number, or one for each channel with a shape that broadcasts to "
             f"{channels}, got shape {given.shape}")
-    return np.array([fill_element(value, kind) for value in given.flat], kind).reshape(given.shape)
+    return np.array([fill_element(value, dt) for value in given.flat], dt).reshape(given.shape)
 
 
 cpdef Checked check_warp(
     x, is_fortran, matrix, displacement, coordinates, output_shape, mode, padding_mode, fill,
-    skipna,
-    channels_last, wanted_type, read_field
+    skipna, channels_last, wanted_type, read_field
 ):
     cdef Checked checked = start_checking(x, is_fortran)
     if (coordinates is not None) == (displacement is not None or matrix is not None):
@@ -445,13 +443,13 @@ cpdef Checked check_warp(
     if type(fill) is int and fill == 0:
         return checked
     if isinstance(fill, ndarray) and mask_of(fill) is not None and fill is np.ma.masked:
-        checked.fill = np.zeros((), checked.kind)
+        checked.fill = np.zeros((), checked.out_type)
         checked.missing = Missing(bool(skipna), np.ones((), bool), masks=True)
         return checked
-    checked.fill = fill_elements(fill, checked.kind, as_tuple(&checked.x, 0, checked.first)
+    checked.fill = fill_elements(fill, checked.out_type, as_tuple(&checked.x, 0, checked.first)
                                  + as_tuple(&checked.x, checked.first + checked.dims))
     if skipna and (outside := np.asarray(np.isnan(checked.fill))).any():
-        checked.fill = np.where(outside, np.zeros((), checked.kind), checked.fill)
+        checked.fill = np.where(outside, np.zeros((), checked.out_type), checked.fill)
         checked.missing = Missing(True, outside)
     return checked
 
@@ -465,16 +463,16 @@ cpdef Checked check_resize(
     read_sizes(&points, output_shape)
     cdef Method method = choice("mode", mode, RESIZE_METHODS)
     cdef bint aligns = flag("align_corners", align_corners), widens = flag("antialias", antialias)
-    checked.kind = result_type(type_of(x), wanted_type, method, mode)
-    if widens and method.rules.filter.curve in (HALF_UP, SPLINE):
+    checked.out_type = result_type(type_of(x), wanted_type, method, mode)
+    if widens and method.params.filter.curve in (HALF_UP, SPLINE):
         raise ValueError(
             f"antialias needs a linear mode, 'bicubic', 'area' or 'vote', got mode {mode!r}")
-    if widens and method.rules.ties != BLENDED:
+    if widens and method.params.ties != BLENDED:
         method = VOTE_BY_AREA
-    if aligns and method.rules.filter.curve == BOX:
+    if aligns and method.params.filter.curve == BOX:
         raise ValueError(f"align_corners must be False for mode {mode!r}"
                          f"{' with antialias' * widens}, which has no positions")
-    if aligns and method.rules.filter.curve == SPLINE:
+    if aligns and method.params.filter.curve == SPLINE:
         method = SPLINE_WITH_CORNERS
     if not 1 <= points.rank <= 3:
         raise ValueError(f"output_shape must have one, two or three sizes, got {as_tuple(&points)}")

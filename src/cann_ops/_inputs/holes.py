@@ -1,52 +1,39 @@
-"""Missing values, as rewrites round the ordinary call of warp or resize.
+"""Missing values, handled by extra passes before and after an ordinary warp or resize.
 
 A hole is a masked pixel, a NaN under `skipna`, or a value that a spline's prefilter would spread.
 
-- Positive weights: blend the data with 0 for each hole, blend the holes to find the weight that is
-  lost, and divide by what is left.
-- Cubics, whose weights can cancel: fill the holes instead. Those within RIM pixels of a valid one
-  take a mean of their neighbours. Deeper ones take, for each result, that result's own linear mean.
-  So a flat image stays flat at any depth, and nothing depends on a pixel that is far away.
+- Positive weights use normalised convolution: blend the data with 0 for each hole, blend the
+  holes to find the weight that is lost, and divide by the weight that remains.
+- Cubic weights can cancel, so the holes are inpainted instead. Those within RIM pixels of a valid
+  one take a mean of their neighbours. Deeper ones take each result's own linear mean. A flat
+  image thus stays flat at any depth, and no result depends on a distant pixel.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import (
-    FLOAT32,
-    FLOAT64,
-    Array,
-    DType,
-    computed_type,
-    copy_into,
-    deliver,
-    is_below,
-    is_float,
-    kernels,
-    native,
-    overlap,
-    threads_for,
-)
+from .._core import FLOAT32, FLOAT64, Array, DType, kernels, threads_for
+from .._core.arrays import computed_type, copy_into, is_below, is_float, native, overlap, write_back
 from .._core.plan import Method, Resampler, UnfitForPrefilter, by_lines
 from .._core.plan.planner import convert
 from .masked import Masked, MaskNeeded, Missing, Pixels, blank_of, data_of
 
 RIM = 2
-# A result is masked if it has lost more than half its weight, and more than the sum's rounding.
-_MOST_LOST = {FLOAT32: 0.5 + 2e-6, FLOAT64: 0.5 + 1e-9}
+# A result is masked if it has lost more than half its weight, with a margin for rounding.
+_MAX_LOST = {FLOAT32: 0.5 + 2e-6, FLOAT64: 0.5 + 1e-9}
 # Between these magnitudes a float32 prefilter neither overflows nor loses bits to subnormals.
 _SMALLEST_SINGLE, _LARGEST_SINGLE = 2.0**-80, 2.0**100
 _LARGEST_DOUBLE, _HEADROOM = 2.0**1000, 2.0**24
 
 
 class Sums(NamedTuple):
-    """Of the pixels that each result reads. Those of parts of an input add up; None is 0."""
+    """Weighted sums for each result. They are additive over parts of the input. None means 0."""
 
     values: Array  # by positive weights, with 0 for each hole
-    lost: Array | None = None  # those weights of the holes
-    cubic: Array | None = None  # by a cubic's weights, with the rims of the holes filled
-    deep: Array | None = None  # those weights of the pixels that were too deep to fill
+    lost: Array | None = None  # the holes' share of those weights
+    cubic: Array | None = None  # by a cubic's weights, with the rims of the holes inpainted
+    deep: Array | None = None  # the cubic weights of the pixels that were too deep to inpaint
 
 
 def _inexact(real: DType, like: DType) -> DType:
@@ -62,7 +49,7 @@ def _replace(
     skipna: bool = False,
     divides: bool = False,
 ) -> None:
-    """The kernel of this name, for arrays of any layout. Complex values skip no NaN."""
+    """Call kernels.holes.replace on arrays of any layout. Complex values ignore `skipna`."""
     if values.dtype.kind == "c":
         _replace(values.real, weights, out.real, None, blank.real, False, divides)
         _replace(values.imag, weights, out.imag, mask, blank.imag, False, divides)
@@ -72,11 +59,11 @@ def _replace(
     views = [a if a is None else a.transpose(order) for a in (out, mask)]
     dense = [a if a is None or a.flags.c_contiguous else np.empty(a.shape, a.dtype) for a in views]
     flat = [a if a is None else a.reshape(-1) for a in dense]
-    options = float(blank), _MOST_LOST[computed_type(values.dtype)], skipna, divides
+    options = float(blank), _MAX_LOST[computed_type(values.dtype)], skipna, divides
     kernels.holes.replace(*sources, *flat, *options, threads_for(values.size / 2))  # type: ignore[arg-type, call-arg]
     for view, array in zip(views, dense, strict=True):
         if view is not None and array is not None:
-            deliver(view, array)
+            write_back(view, array)
 
 
 def _holes_of(x: Pixels, skipna: bool) -> Array:
@@ -85,7 +72,7 @@ def _holes_of(x: Pixels, skipna: bool) -> Array:
 
 
 def _cleared(x: Pixels, skipna: bool) -> tuple[Array, Array]:
-    """A copy with 0 for each hole, and the holes."""
+    """Return a copy with 0 in each hole, and the mask of the holes."""
     data, mask = native(data_of(x)), x.mask if isinstance(x, Masked) else None
     cleared = np.empty_like(data)
     if data.dtype.kind == "c":
@@ -95,11 +82,12 @@ def _cleared(x: Pixels, skipna: bool) -> tuple[Array, Array]:
     return cleared, holes
 
 
-def _fill_rims(job: Resampler, x: Array, holes: Array) -> Array:
-    """Give holes, which hold 0, a mean of the finite pixels beside them. Return those left."""
+def _fill_rims(op: Resampler, x: Array, holes: Array) -> Array:
+    """Inpaint zeroed holes from their finite neighbours, RIM pixels deep. Return the holes left."""
     # At whole pixels, this has the weights (1, 4, 1) / 6 along each axis.
-    smooth = Method("spline3", "wrap" if job.method.edge == "wrap" else "zeros", prefilters=False)
-    blur = by_lines(smooth, [(1, 0, 0) if a in job.axes else None for a in range(x.ndim)])
+    boundary = "wrap" if op.method.boundary == "wrap" else "zeros"
+    smooth = Method("spline3", boundary, prefilters=False)
+    blur = by_lines(smooth, [(1, 0, 0) if a in op.axes else None for a in range(x.ndim)])
     finite = np.isfinite(x)
     known, others = finite & ~holes, None if finite.all() else x[~finite]
     if others is not None:
@@ -119,7 +107,7 @@ def _fill_rims(job: Resampler, x: Array, holes: Array) -> Array:
 
 
 def _largest_is_below(limit: float, x: Array, fill: Array | None = None) -> bool:
-    """NaN and infinity in the fill do not count."""
+    """Whether all magnitudes in x and the fill are below the limit, ignoring a non-finite fill."""
     parts = (x.real, x.imag) if x.dtype.kind == "c" else (x,)
     fills = [] if fill is None else [complex(value) for value in fill.flat]
     outside = [abs(part) for value in fills for part in (value.real, value.imag)]
@@ -129,7 +117,7 @@ def _largest_is_below(limit: float, x: Array, fill: Array | None = None) -> bool
 
 
 def _working_copy(x: Array, fill: Array | None, real: DType) -> Array:
-    """In this precision, or in float64 if the values are too near the limits of float32."""
+    """Copy x in this precision, or in float64 if its values are too near the limits of float32."""
     copy = np.empty_like(x, _inexact(real, x.dtype))
     copy_into(copy, x)
     if real is FLOAT64 or (
@@ -140,17 +128,17 @@ def _working_copy(x: Array, fill: Array | None, real: DType) -> Array:
     return _working_copy(x, fill, FLOAT64)
 
 
-def _blend(job: Resampler, method: Method, x: Array, fill: Array | None, like: Array) -> Array:
-    """Into a new array, in the precision that both need."""
+def _blend(op: Resampler, method: Method, x: Array, fill: Array | None, like: Array) -> Array:
+    """Resample into a new array shaped like `like`, in the precision that both it and x need."""
     result = np.empty_like(like, _inexact(computed_type(x.dtype, like.dtype), x.dtype))
-    _apply(job, x, fill, result, method)
+    _apply(op, x, fill, result, method)
     return result
 
 
 def _linear(method: Method) -> Method:
     """The method whose weights decide the mask."""
     if method.is_cubic:
-        return Method("linear", "zeros" if method.edge == "interior" else method.edge)
+        return Method("linear", "zeros" if method.boundary == "interior" else method.boundary)
     return method.replace(ties=None)
 
 
@@ -161,63 +149,65 @@ def _with_deep_holes(cubic: Array, deep: Array | None, mean: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def tame_spline(job: Resampler, method: Method, x: Array, fill: Array | None, out: Array) -> None:
-    """A spline through values that are not finite, or are near the limits of their type."""
+def nan_safe_spline(
+    op: Resampler, method: Method, x: Array, fill: Array | None, out: Array
+) -> None:
+    """Spline interpolation of values that are not finite, or are near the limits of their type."""
     x = native(x)
     holes, real = ~np.isfinite(x), computed_type(x.dtype, out.dtype)
     method = method.with_fill(fill)
-    tame = _working_copy(_cleared(Masked(x, holes, None), False)[0], fill, real)
+    safe = _working_copy(_cleared(Masked(x, holes, None), False)[0], fill, real)
     scale = 1.0
-    if computed_type(tame.dtype) is FLOAT64 and not _largest_is_below(_LARGEST_DOUBLE, tame, fill):
-        scale, tame, fill = _HEADROOM, tame / _HEADROOM, None if fill is None else fill / _HEADROOM
-    left = _fill_rims(job, tame, holes)
-    result = np.empty_like(out, tame.dtype)
-    job.run(tame, fill, result, method)
+    if computed_type(safe.dtype) is FLOAT64 and not _largest_is_below(_LARGEST_DOUBLE, safe, fill):
+        scale, safe, fill = _HEADROOM, safe / _HEADROOM, None if fill is None else fill / _HEADROOM
+    left = _fill_rims(op, safe, holes)
+    result = np.empty_like(out, safe.dtype)
+    op.run(safe, fill, result, method)
     if left.any():
-        deep = _blend(job, method, left, None, result)
-        _with_deep_holes(result, deep, _blend(job, _linear(method), tame, fill, result))
+        deep = _blend(op, method, left, None, result)
+        _with_deep_holes(result, deep, _blend(op, _linear(method), safe, fill, result))
     if scale != 1:
         result *= scale
     if holes.any():
-        # Keys' cubic has the same taps, and the signs of the spline through one large value.
-        spoilers = np.where(holes, x, 0).astype(_inexact(real, x.dtype), copy=False)
-        spoiled = np.empty_like(out, spoilers.dtype)
-        job.run(spoilers, None, spoiled, method.replace(filter="keys"))
-        result += spoiled
+        # Spread the non-finite values by Keys' cubic, which has the spline's taps and signs.
+        non_finite = np.where(holes, x, 0).astype(_inexact(real, x.dtype), copy=False)
+        spread = np.empty_like(out, non_finite.dtype)
+        op.run(non_finite, None, spread, method.replace(filter="keys"))
+        result += spread
     convert(result, out)
 
 
 def _apply(
-    job: Resampler, x: Array, fill: Array | None, out: Array, method: Method | None = None
+    op: Resampler, x: Array, fill: Array | None, out: Array, method: Method | None = None
 ) -> None:
-    """The ordinary call. A prefilter finds unfit values in passing, before out is written."""
+    """Resample without holes. A prefilter detects unfit values before out is written."""
     try:
-        job.run(x, fill, out, method)
+        op.run(x, fill, out, method)
         return
     except UnfitForPrefilter:
         pass
-    tame_spline(job, method or job.method, x, fill, out)
+    nan_safe_spline(op, method or op.method, x, fill, out)
 
 
 @np.errstate(all="ignore")
-def weigh(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, like: Array) -> Sums:
-    """The sums of a blend. The array that they are like may become one of them."""
+def weigh(op: Resampler, x: Pixels, fill: Array | None, missing: Missing, like: Array) -> Sums:
+    """Compute the sums of a blend. `like` gives their shape, and may be reused as one of them."""
     cleared, holes = _cleared(x, missing.skipna)
-    real, method = computed_type(x.dtype, like.dtype), job.method.with_fill(fill)
+    real, method = computed_type(x.dtype, like.dtype), op.method.with_fill(fill)
     linear, dtype = _linear(method), _inexact(real, x.dtype)
-    reuses = like.dtype == dtype and not job.method.is_cubic and not overlap(like, holes)
+    reuses = like.dtype == dtype and not op.method.is_cubic and not overlap(like, holes)
     values = like if reuses else np.empty_like(like, dtype)
-    job.run(cleared, fill, values, linear)
-    filled = _working_copy(cleared, fill, real) if job.method.is_cubic else None
-    del cleared  # The next array gets its pages, which are in the cache.
+    op.run(cleared, fill, values, linear)
+    filled = _working_copy(cleared, fill, real) if op.method.is_cubic else None
+    del cleared  # The next array then reuses its pages, which are in the cache.
     lost = np.empty_like(like, real)
-    job.run(holes, missing.outside, lost, linear)
+    op.run(holes, missing.outside, lost, linear)
     if filled is None:
         return Sums(values, lost)
-    left, deep = _fill_rims(job, filled, holes), None
+    left, deep = _fill_rims(op, filled, holes), None
     if missing.outside is not None or left.any():
-        deep = _blend(job, method, left, missing.outside, lost)
-    return Sums(values, lost, _blend(job, method, filled, fill, values), deep)
+        deep = _blend(op, method, left, missing.outside, lost)
+    return Sums(values, lost, _blend(op, method, filled, fill, values), deep)
 
 
 def add(a: Sums, b: Sums) -> Sums:
@@ -227,7 +217,7 @@ def add(a: Sums, b: Sums) -> Sums:
 
 
 def blank_for(out: Pixels, skipna: bool) -> Array:
-    """What a result holds where it is missing."""
+    """The value that a result holds where it is missing."""
     blank = blank_of(out.fill_value, out.dtype) if isinstance(out, Masked) else None
     if skipna and (is_float(out.dtype) or out.dtype.kind == "c"):
         blank = np.nan
@@ -246,7 +236,7 @@ def finish(sums: Sums, out: Pixels, skipna: bool) -> None:
 
 
 def _spare_label(labels: Array, fill: Array | None) -> int:
-    """The bits of a label that neither array has. Their type has at least four bytes."""
+    """The bits of a label that neither array contains. Their type must have at least four bytes."""
     used = [array.view(f"u{array.itemsize}") for array in (labels, fill) if array is not None]
     spare = (1 << 8 * labels.itemsize - 1) - 1
     while any((bits == spare).any() for bits in used):
@@ -255,9 +245,9 @@ def _spare_label(labels: Array, fill: Array | None) -> int:
 
 
 def _vote(
-    job: Resampler, x: Array, holes: Array, fill: Array | None, outside: Array | None, out: Array
+    op: Resampler, x: Array, holes: Array, fill: Array | None, outside: Array | None, out: Array
 ) -> None:
-    """Holes get a label that has no votes."""
+    """Vote with the holes relabelled to a label that is ignored."""
     fits = x.itemsize >= 4 and (fill is None or np.can_cast(fill.dtype, x.dtype))
     labels = np.empty_like(x, native(x[:0]).dtype if fits else computed_type(x.dtype, out.dtype))
     copy_into(labels, x)
@@ -267,22 +257,22 @@ def _vote(
     if fill is not None and outside is not None:
         np.copyto(fill.view(bits), spare, where=outside)
     winners = np.empty_like(out, labels.dtype)
-    job.run(labels, fill, winners, job.method.replace(abstainer=spare))
+    op.run(labels, fill, winners, op.method.replace(ignore_label=spare))
     convert(winners, out)
 
 
-def _pick(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, out: Pixels) -> None:
-    """The modes whose results are the input's own values."""
+def _pick(op: Resampler, x: Pixels, fill: Array | None, missing: Missing, out: Pixels) -> None:
+    """Resample in a mode whose results are the input's own values: nearest, or a vote."""
     data, holes = data_of(out), _holes_of(x, missing.skipna)
-    if job.method.ties:
+    if op.method.ties:
         lost = np.empty_like(data, computed_type(x.dtype, out.dtype))
-        job.run(holes, missing.outside, lost, _linear(job.method))
-        mask = lost > _MOST_LOST[computed_type(lost.dtype)]
-        _vote(job, data_of(x), holes, fill, missing.outside, data)
+        op.run(holes, missing.outside, lost, _linear(op.method))
+        mask = lost > _MAX_LOST[computed_type(lost.dtype)]
+        _vote(op, data_of(x), holes, fill, missing.outside, data)
     else:
         mask = np.empty_like(data, bool)
-        job.run(holes, missing.outside, mask)
-        job.run(data_of(x), fill, data)
+        op.run(holes, missing.outside, mask)
+        op.run(data_of(x), fill, data)
     np.copyto(data, blank_for(out, missing.skipna), where=mask)
     if isinstance(out, Masked):
         out.mask[...] = mask
@@ -300,17 +290,17 @@ def _has_holes(x: Pixels, skipna: bool) -> bool:
     return skipna and data.dtype.kind not in "biu" and not _largest_is_below(np.inf, native(data))
 
 
-def run(job: Resampler, x: Pixels, fill: Array | None, missing: Missing, out: Pixels) -> None:
-    """Fill out. Raises MaskNeeded, before it writes, if only x is masked."""
+def run(op: Resampler, x: Pixels, fill: Array | None, missing: Missing, out: Pixels) -> None:
+    """Resample into out. Raises MaskNeeded, before any write, if out needs a mask and has none."""
     check_mask(x, out)
     missing.check_mask(out)
     if not out.size:
         return
     if missing.outside is None and not _has_holes(x, missing.skipna):
-        _apply(job, data_of(x), fill, data_of(out))
+        _apply(op, data_of(x), fill, data_of(out))
         if isinstance(out, Masked):
             out.mask[...] = False
-    elif job.method.picks:
-        _pick(job, x, fill, missing, out)
+    elif op.method.picks:
+        _pick(op, x, fill, missing, out)
     else:
-        finish(weigh(job, x, fill, missing, data_of(out)), out, missing.skipna)
+        finish(weigh(op, x, fill, missing, data_of(out)), out, missing.skipna)

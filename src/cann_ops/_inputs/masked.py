@@ -1,18 +1,18 @@
-"""Masked arrays on their way through warp and resize."""
+"""Support for masked arrays in warp and resize."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core import Array, DType, Shape, check_writable, copy_into, holds
+from .._core import Array, DType, Shape, can_hold, check_writable, copy_into
 from .._foreign.masks import mask_of
 from . import arguments as args
 from .arguments import Input, Output, Result
 
 
 class Masked:
-    """Data and its mask. Unlike those of numpy.ma, all its views share both."""
+    """Data and its mask. Unlike in numpy.ma, every view shares both."""
 
     def __init__(self, data: Array, mask: Array, fill_value: Any) -> None:
         self.data, self.mask, self.fill_value = data, mask, fill_value
@@ -39,7 +39,7 @@ Pixels: TypeAlias = Array | Masked
 
 
 class MaskNeeded(Exception):
-    """Masked input has met a result without a mask. Only a read can tell that of a store."""
+    """The input is masked but the output has no mask. For a store, only a read reveals this."""
 
     def __init__(self, fill_value: Any) -> None:
         self.fill_value = fill_value
@@ -49,7 +49,7 @@ class Missing(NamedTuple):
     """What counts as missing, besides masked pixels."""
 
     skipna: bool = False
-    outside: Array | None = None  # bools in place of the fill, which is 0 where they are true
+    outside: Array | None = None  # true for channels whose fill is missing; the fill is then 0
     masks: bool = False  # whether the result is a masked array even if the input is not
 
     def check_mask(self, out: Pixels) -> None:
@@ -83,7 +83,7 @@ def with_mask(data: Array, fill_value: Any) -> Masked:
 
 
 def written(write: Callable[[Pixels], None], out: Pixels, may_mask: bool = True) -> Pixels:
-    """Have out filled, and give it a mask if the input turns out to have one."""
+    """Call write(out), and retry with a mask if the input turns out to have one."""
     try:
         write(out)
         return out
@@ -109,7 +109,7 @@ def blank_of(fill_value: Any, dtype: DType) -> Any:
         return None
     value = complex(fill_value) if dtype.kind == "c" else np.asarray(fill_value).item().real
     part = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
-    return value if holds(part, value.real) and holds(part, value.imag) else None
+    return value if can_hold(part, value.real) and can_hold(part, value.imag) else None
 
 
 def as_numpy(pixels: Pixels) -> Array:
@@ -127,7 +127,7 @@ def produce(
     out: Output | None,
     fortran: bool = False,
 ) -> Result:
-    """What warp and resize return, once `write` has filled it."""
+    """Allocate or check the output, fill it with `write`, and return it in the caller's form."""
     if out is None:
         pixels = written(write, np.empty(shape, dtype, "F" if fortran else "C"))
         if isinstance(pixels, Masked):
@@ -145,5 +145,5 @@ def produce(
     args.result(data, out.data, x)
     if not isinstance(out.mask, np.ndarray):
         out.mask = False
-    np.copyto(np.asarray(out.mask), masked.mask)  # which a hard mask does not resist
+    np.copyto(np.asarray(out.mask), masked.mask)  # Unlike assignment, this overrides a hard mask.
     return out

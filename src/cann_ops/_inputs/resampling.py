@@ -1,4 +1,4 @@
-"""The modes of warp and resize, and what their arguments say once checks.pyx has passed them."""
+"""The modes of warp and resize, and the description of a call that checks.pyx produces."""
 
 import sys
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ RESIZE_MODES = dict.fromkeys(_LINEAR, Method("linear", "border")) | {
     "spline": Method("spline3", "reflection"),
     "vote": Method("linear", "border", ties="nearest"),
 }
-_IN_XY_ORDER = "skimage.", "matplotlib.", "affine."  # packages whose transforms read as arrays
+_IN_XY_ORDER = "skimage.", "matplotlib.", "affine."  # packages whose transforms convert to arrays
 
 
 class Call(NamedTuple):
@@ -36,13 +36,13 @@ class Call(NamedTuple):
     shape: Shape  # of the result
     dtype: DType
     method: Method
-    dims: int  # spatial axes
-    leading: int  # channel axes before those
+    dims: int  # the number of spatial axes
+    leading: int  # the number of channel axes before them
     x_shape: Shape
     channels: Shape  # the lengths of all channel axes
     spatial: Shape
     points: Shape
-    infers_type: bool  # from that of x
+    infers_type: bool  # whether the result's type was taken from x
     missing: Missing
     fill: Array | None
     matrices: Array | None  # as `by_transform` takes them
@@ -54,7 +54,7 @@ class Call(NamedTuple):
 def stated_layout(x: Input, out: Input, channels_last: Any, mode: str) -> bool | None:
     """Whether channels are last, if the argument, a Tensor's format or a Pillow image says so."""
     last = args.stated_layout(channels_last, x=x, out=out)
-    # Nothing is an image until someone has imported Pillow.
+    # x cannot be a Pillow image unless Pillow has been imported.
     image: Any = getattr(sys.modules.get("PIL.Image"), "Image", ())
     if not issubclass(type(x), image):
         return last
@@ -67,7 +67,7 @@ def stated_layout(x: Input, out: Input, channels_last: Any, mode: str) -> bool |
 
 
 def refuse_transforms(matrix: Input) -> None:
-    """Refuse an object that would be read with its axes exchanged."""
+    """Reject transform objects in (x, y) order, which would be read with their axes swapped."""
     for each in matrix if isinstance(matrix, list | tuple) else [matrix]:
         if type(each) is not list and comes_from(each, _IN_XY_ORDER):
             raise TypeError(

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from cann_ops._core import Array, check_writable, copy_into, meets_any, overlap
+from cann_ops._core import Array, check_writable, copy_into, may_alias_any, overlap
 from cann_ops.ops._memory import Scratch, scratch_bytes
 from cann_ops.tensor import DataType, Tensor
 from cann_ops.tensor._cast import cast_into
@@ -83,7 +83,7 @@ def with_copies(job: Job) -> Job:
             sources.pop(name, None)
     for name, tensor in job.outputs.items():
         array = targets.get(name)
-        overlaps = array is not None and meets_any(array, tuple(sources.values()))
+        overlaps = array is not None and may_alias_any(array, tuple(sources.values()))
         if overlaps or not _is_dense(tensor, array):
             staged[name] = tensor
     if not copied and not staged:

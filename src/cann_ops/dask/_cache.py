@@ -1,4 +1,4 @@
-"""The blocks that a process has lately read from stores, since neighbouring tiles share most."""
+"""A per-process LRU cache of blocks read from stores. Neighbouring tiles share most blocks."""
 
 import itertools
 import math
@@ -10,19 +10,19 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from cann_ops._chunked.reader import Edges
+from cann_ops._chunked.reader import BlockBounds
 from cann_ops._core import Array, Shape
 from cann_ops._foreign.stores import Store
 
 CACHED_BYTES = 128 << 20
 _BYTES_A_REQUEST = 16 << 20
-_LEAST_BYTES = 4096  # that a block counts for, to cover its bookkeeping
+_LEAST_BYTES = 4096  # the minimum charged for a block, to cover its bookkeeping
 
 
-class _Ledger:
+class _LruBudget:
     """Keeps the blocks of all the computations in a process within one budget.
 
-    It does not own them, so that they are freed when their computation ends.
+    It holds only weak references, so blocks are freed when their computation ends.
     """
 
     def __init__(self) -> None:
@@ -45,13 +45,13 @@ class _Ledger:
                 blocks.kept.pop(index, None)
 
 
-_ledger = _Ledger()
+_budget = _LruBudget()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_ledger.reset)
+    os.register_at_fork(after_in_child=_budget.reset)
 
 
 def _covering_boxes(indices: Sequence[Shape]) -> Iterator[list[range]]:
-    """A few boxes that hold just these indices."""
+    """Yield a few boxes that together cover exactly these indices."""
     left = set(indices)
     for first in sorted(left):
         if first in left:
@@ -65,14 +65,14 @@ def _covering_boxes(indices: Sequence[Shape]) -> Iterator[list[range]]:
 
 
 class Blocks:
-    """A store's blocks. A task makes this, so what it keeps lasts for one computation."""
+    """The cached blocks of one store. A task creates this, so they last for one computation."""
 
-    def __init__(self, store: Store, edges: Edges, bytes_each: int) -> None:
-        self.store, self.edges, self.bytes_each = store, edges, max(bytes_each, _LEAST_BYTES)
+    def __init__(self, store: Store, bounds: BlockBounds, bytes_each: int) -> None:
+        self.store, self.bounds, self.bytes_each = store, bounds, max(bytes_each, _LEAST_BYTES)
         self.kept: dict[Shape, Future[Array]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Blocks, (self.store, self.edges, self.bytes_each)
+        return Blocks, (self.store, self.bounds, self.bytes_each)
 
     def __call__(self, indices: Sequence[Shape]) -> Iterator[Array]:
         count = math.ceil(_BYTES_A_REQUEST / self.bytes_each)
@@ -81,29 +81,29 @@ class Blocks:
                 yield future.result()
 
     def _fetch(self, indices: Sequence[Shape]) -> list[Future[Array]]:
-        """Read those that no other thread has begun, and only then wait, so none waits for us."""
-        with _ledger.lock:
+        """Read the blocks that no other thread has started. Callers wait only after that."""
+        with _budget.lock:
             ours: dict[Shape, Future[Array]] = {i: Future() for i in indices if i not in self.kept}
             self.kept.update(ours)
             futures = [self.kept[index] for index in indices]
             for index in indices:
-                _ledger.use(self, index)
-            _ledger.trim()
+                _budget.use(self, index)
+            _budget.trim()
         try:
-            # A store fetches the chunks of one slice at once, which hides slow requests.
+            # A store fetches the chunks of one slice concurrently, which hides request latency.
             for box in _covering_boxes(list(ours)):
                 for index, block in self._read(box):
                     ours.pop(index).set_result(block)
         except BaseException as error:
             for index, future in ours.items():
-                with _ledger.lock:
+                with _budget.lock:
                     self.kept.pop(index, None)  # so that a task that is retried reads again
                 future.set_exception(error)
             raise
         return futures
 
     def _read(self, box: list[range]) -> Iterator[tuple[Shape, Array]]:
-        cuts = [edges[r.start : r.stop + 1] for edges, r in zip(self.edges, box, strict=True)]
+        cuts = [bounds[r.start : r.stop + 1] for bounds, r in zip(self.bounds, box, strict=True)]
         array = self.store[tuple([slice(each[0], each[-1]) for each in cuts])]
         spans = [[slice(a - c[0], b - c[0]) for a, b in itertools.pairwise(c)] for c in cuts]
         for index, part in zip(itertools.product(*box), itertools.product(*spans), strict=True):

@@ -9,8 +9,8 @@ import dask
 import dask.array as da
 from dask.array.core import normalize_chunks
 
-from cann_ops._chunked.resize_tiles import Resizing
-from cann_ops._chunked.warp_tiles import Warping
+from cann_ops._chunked.resize_tiles import TiledResize
+from cann_ops._chunked.warp_tiles import TiledWarp
 from cann_ops._core import DType, Shape
 from cann_ops._inputs import arguments as args
 from cann_ops._inputs.arguments import Input
@@ -19,7 +19,7 @@ from cann_ops._inputs.resampling import stated_layout
 from cann_ops.dask._graph import check_tasks, lazy_result
 from cann_ops.dask._inputs import Chunks, Operand
 
-# Default chunks grow while there are more than so many, until they have so many bytes.
+# Default chunks grow while there are more than _MANY_CHUNKS, up to _LARGE_CHUNK bytes.
 _MANY_CHUNKS, _LARGE_CHUNK = 1 << 17, 32 << 20
 
 
@@ -32,12 +32,12 @@ def _check_settings() -> None:
 
 
 def _sizes_like(chunks: Chunks) -> list[Any]:
-    """Regular chunks of this size, which Zarr can store. Dask chooses where there is just one."""
+    """Regular chunks of the same size, which Zarr can store. Dask chooses for unchunked axes."""
     return [max(lengths) if len(lengths) > 1 else "auto" for lengths in chunks]
 
 
 def _count(sizes: Sequence[Any], shape: Shape) -> int:
-    """How many chunks these make at least, without listing them."""
+    """A lower bound on the number of chunks, found without listing them."""
     return math.prod(
         len(size) if isinstance(size, tuple | list) else -(-length // size)
         for size, length in zip(sizes, shape, strict=False)
@@ -46,7 +46,7 @@ def _count(sizes: Sequence[Any], shape: Shape) -> int:
 
 
 def _grown(sizes: list[Any], shape: Shape, dtype: DType) -> list[Any]:
-    """Only the sizes that are integers grow, the smallest first."""
+    """Double the integer sizes, smallest first, while there are too many chunks."""
     sizes = sizes.copy()
     while _count(sizes, shape) > _MANY_CHUNKS:
         chunk = [max(size) if isinstance(size, tuple) else size for size in sizes]
@@ -60,7 +60,7 @@ def _grown(sizes: list[Any], shape: Shape, dtype: DType) -> list[Any]:
 def _result_chunks(
     given: Any, shape: Shape, dtype: DType, x: Operand, axes: range, of_points: list[Any]
 ) -> Chunks:
-    """The axes are those of x that are spatial. The last argument is the default for the points."""
+    """`axes` are x's spatial axes, and `of_points` is the default for the result's."""
     before, after = x.chunks[: axes.start], x.chunks[axes.stop :]
     usual = _grown([*before, *of_points, *after], shape, dtype)
     if given is None:
@@ -140,7 +140,7 @@ def warp(
         padding_mode, fill, skipna, last, dtype, partial(_lazy_field, source),
     )  # fmt: skip
     call, field = checked.call, checked.field
-    job = Warping(call, source.dtype, source.chunk)
+    job = TiledWarp(call, source.dtype, source.chunk)
     of_points = _sizes_like(source.chunks[job.axes.start : job.axes.stop])
     if field is not None and (field.chunk[1:] != call.points or len(call.points) != call.dims):
         of_points = _sizes_like(field.chunks[1:])
@@ -187,7 +187,7 @@ def resize(
     last = stated_layout(x, None, channels_last, mode)
     options = mode, align_corners, antialias, skipna, last, dtype
     call = check_resize(source, source.is_fortran, output_shape, *options).call
-    job = Resizing(call, source.dtype, source.chunk)
+    job = TiledResize(call, source.dtype, source.chunk)
     of_points = _sizes_like(source.chunks[job.point_axes])
     chunks = _result_chunks(chunks, call.shape, call.dtype, source, job.axes, of_points)
     return lazy_result("resize", job, call.dtype, chunks, source)

@@ -1,4 +1,4 @@
-"""What a caller passes as an array, held as it was at the call."""
+"""The caller's arrays, captured as they were at the time of the call."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from dask.array.core import normalize_chunks
 from dask.base import tokenize
 
-from cann_ops._chunked.reader import Edges, Reader
+from cann_ops._chunked.reader import BlockBounds, Reader
 from cann_ops._core import Array, Shape
 from cann_ops._foreign.stores import (
     Slices,
@@ -30,12 +30,12 @@ from cann_ops.dask._cache import CACHED_BYTES, Blocks
 Chunks = tuple[Shape, ...]
 
 
-def edges_of(chunks: Chunks) -> list[list[int]]:
+def bounds_of(chunks: Chunks) -> list[list[int]]:
     return [[0, *itertools.accumulate(lengths)] for lengths in chunks]
 
 
 def _snapshot(array: Array) -> Array:
-    """A copy that repeats no element. A large mapped file may not fit, so it counts as a store."""
+    """Copy an array without expanding broadcasts. A large memory map is not copied."""
     owner: Any = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
@@ -45,8 +45,8 @@ def _snapshot(array: Array) -> Array:
     return np.broadcast_to(distinct.copy("K"), array.shape)
 
 
-def _cached(store: Store, edges: Edges, bytes_each: int) -> Reader:
-    return Reader(edges, Blocks(store, edges, bytes_each))
+def _cached(store: Store, bounds: BlockBounds, bytes_each: int) -> Reader:
+    return Reader(bounds, Blocks(store, bounds, bytes_each))
 
 
 class Operand:
@@ -66,13 +66,13 @@ class Operand:
         else:
             self.source, self.sample, self.is_fortran = store, store.sample, store.is_fortran
         self.shape, self.dtype = self.source.shape, args.number_type(name, self.sample.dtype)
-        # Hashing an array that Dask has not named would read all of it.
+        # Hashing an array that Dask has not named would read all of it, so use a random name.
         self.name = uuid.uuid4().hex if lazy is None else lazy.name
         self.stored = None if store is None else store.chunks
         self.has_chunks = lazy is not None
         usual = self.stored or ("auto" if math.prod(self.shape) else -1)
         self.chunks: Chunks = self._normal(usual) if lazy is None else lazy.chunks
-        # The array whose blocks come through the graph, unless tasks read the source themselves.
+        # The Dask array whose blocks arrive through the graph, or None if tasks read the source.
         self.blocks: da.Array | None = None
         if store is not None and is_dask_array(store.array):
             self.blocks = store.array
@@ -95,7 +95,7 @@ class Operand:
         if self.blocks is not None:
             return self.blocks.rechunk(chunks)  # type: ignore[no-any-return]
         read = chunks
-        if self.stored and 0 not in self.shape:  # so that no stored chunk is decoded twice
+        if self.stored and 0 not in self.shape:  # Align reads, so that no chunk is decoded twice.
             sizes = zip(map(max, chunks), self.stored, strict=True)
             read = self._normal([-(-wanted // size) * size for wanted, size in sizes])
         name, meta = f"read-{tokenize(self.name, read)}", np.empty((0,) * len(read), self.dtype)
@@ -103,7 +103,7 @@ class Operand:
         return array.rechunk(chunks)  # type: ignore[no-any-return]
 
     def respect_locks(self, other: "Operand") -> None:
-        """Hold the locks under which Dask reads the same library for the other."""
+        """Also take the locks under which Dask reads the other operand from the same library."""
         if isinstance(self.source, Store) and self.source.library and other.blocks is not None:
             for store in stores_under(other.blocks):
                 self.source.locks += store.locks * (store.library == self.source.library)
@@ -111,10 +111,10 @@ class Operand:
     def reader(self) -> tuple[Any, ...]:
         """A function that makes a Reader of the source, and its arguments."""
         if self.stored and 0 not in self.shape:
-            edges = edges_of(self._normal(self.stored))
-            return _cached, self.source, edges, self._bytes(self.stored)
+            bounds = bounds_of(self._normal(self.stored))
+            return _cached, self.source, bounds, self._bytes(self.stored)
         if self.has_chunks and 0 < self._bytes(self.chunk) <= CACHED_BYTES // 8:
-            return _cached, self.source, edges_of(self.chunks), self._bytes(self.chunk)
+            return _cached, self.source, bounds_of(self.chunks), self._bytes(self.chunk)
         return Reader.of, self.source
 
 

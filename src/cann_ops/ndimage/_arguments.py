@@ -1,4 +1,4 @@
-"""SciPy's arguments, checked with its types of exception, in the planner's terms."""
+"""Checking SciPy's arguments, with its exception types, and converting them for the planner."""
 
 import math
 import operator
@@ -14,7 +14,7 @@ from .._core.plan import Method
 from .._foreign.arrays import not_numbers
 
 _FILTERS = ("nearest", "linear", "spline2", "spline3", "spline4", "spline5")
-EDGES = {
+BOUNDARIES = {
     "constant": "hard",
     "grid-constant": "zeros",
     "nearest": "border",
@@ -29,11 +29,11 @@ REALS, _COMPLEX, _LONG = "?bBhHiIlLqQfd", "FD", "gG"
 
 
 class NotServed(Exception):
-    """The call is SciPy's to answer. The message is the reason, as a noun phrase."""
+    """SciPy must handle this call. The message is the reason, as a noun phrase."""
 
 
 def warn(message: str) -> None:
-    """Warn at the first caller outside this library, however deep the way here was."""
+    """Issue a warning, attributed to the first caller outside this library."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("cann_ops."):
         frame, level = frame.f_back, level + 1
@@ -101,19 +101,19 @@ def spline_order(order: Any, lowest: int = 0) -> int:
     return operator.index(order)
 
 
-def edge_rule(mode: Any) -> str:
-    if not isinstance(mode, str) or mode not in EDGES:
-        raise RuntimeError(f"mode must be one of {', '.join(map(repr, EDGES))}, got {mode!r}")
-    return EDGES[mode]
+def boundary_mode(mode: Any) -> str:
+    if not isinstance(mode, str) or mode not in BOUNDARIES:
+        raise RuntimeError(f"mode must be one of {', '.join(map(repr, BOUNDARIES))}, got {mode!r}")
+    return BOUNDARIES[mode]
 
 
 def method_of(order: Any, mode: Any, prefilter: Any) -> Method:
-    order = spline_order(order)
-    return Method(_FILTERS[order], edge_rule(mode), None, order < 2 or bool(prefilter), "ndimage")
+    order, boundary = spline_order(order), boundary_mode(mode)
+    return Method(_FILTERS[order], boundary, None, order < 2 or bool(prefilter), "ndimage")
 
 
 def real_number(name: str, value: Any) -> float:
-    """As float(), which would also parse a string."""
+    """As float(), but rejects strings."""
     try:
         return math.ldexp(value, 0)
     except TypeError:
@@ -127,7 +127,7 @@ def fill_value(cval: Any, x: Array) -> complex:
 
 
 def for_each_axis(name: str, value: Any, rank: int) -> list[Any]:
-    """One value for all axes, or one for each."""
+    """Expand one value for all axes, or check that there is one for each."""
     if isinstance(value, float | int | str) or not np.iterable(value):
         return [value] * rank
     values = list(value)
@@ -140,7 +140,7 @@ def for_each_axis(name: str, value: Any, rank: int) -> list[Any]:
 
 
 def matrix_rows(matrix: Array, offset: Any, rank: int, out_rank: int) -> list[list[float]]:
-    """Any of affine_transform's forms as a row for each input axis, with its offset last."""
+    """Convert any of affine_transform's forms to one row for each input axis, offset last."""
     rows: list[Any] = matrix.tolist()
     if matrix.ndim == 2 and matrix.shape in ((rank, rank + 1), (rank + 1, rank + 1)):
         if len(rows) > rank and (last := rows.pop()) != [0] * rank + [1]:
@@ -183,5 +183,5 @@ def working_type(x: Array) -> DType:
 
 
 def as_numbers(x: Array) -> Array:
-    """SciPy reads a boolean's byte, which is 255 in the masks of some libraries."""
+    """View booleans as bytes, as SciPy does. Some libraries' masks hold 255 for true."""
     return x.view(np.uint8) if x.dtype.kind == "b" else x

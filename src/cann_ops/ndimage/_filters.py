@@ -1,4 +1,4 @@
-"""The prefilter, on its own."""
+"""The spline prefilter as public functions."""
 
 import operator
 from collections.abc import Sequence
@@ -7,32 +7,32 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._core import Array, copy_into, deliver
+from .._core import Array, copy_into, write_back
 from .._core.plan import Method, planner
 from . import _arguments as args
 
 
-def prefilter_edge(edge: str) -> str:
-    """An array of coefficients cannot hold what lies beyond it, so SciPy has only three modes."""
-    return (
-        "reflection" if edge in ("border", "reflection") else "wrap" if edge == "wrap" else "mirror"
-    )
+def prefilter_boundary(boundary: str) -> str:
+    """The boundary mode of the prefilter alone, for which SciPy has only three."""
+    if boundary in ("border", "reflection"):
+        return "reflection"
+    return "wrap" if boundary == "wrap" else "mirror"
 
 
 def _filtered(x: Array, output: Any, axes: Sequence[int], order: int, mode: Any) -> Array:
-    edge = args.edge_rule(mode)
-    return filter_into(x, args.output_array(output, x, x.shape), axes, order, edge)
+    boundary = args.boundary_mode(mode)
+    return filter_into(x, args.output_array(output, x, x.shape), axes, order, boundary)
 
 
-def filter_into(x: Array, out: Array, axes: Sequence[int], order: int, edge: str) -> Array:
+def filter_into(x: Array, out: Array, axes: Sequence[int], order: int, boundary: str) -> Array:
     args.check_types(x, out)
     x, working = args.as_numbers(x), args.working_type(x)
-    method = Method(f"spline{order}", prefilter_edge(edge), dialect="ndimage")
+    method = Method(f"spline{order}", prefilter_boundary(boundary), dialect="ndimage")
     if out.dtype.kind in "fc":
         target = out if out.dtype == working else np.empty_like(out, working)
         planner.spline_filter(method, x, axes, target)
         with np.errstate(over="ignore", under="ignore"):
-            deliver(out, target)
+            write_back(out, target)
         return out
     # As SciPy documents, each axis's result is stored in the output's type.
     exact = np.empty(x.shape)

@@ -1,4 +1,4 @@
-"""Where the results of each of SciPy's functions read, as requests to the planner."""
+"""The geometry of each of SciPy's functions, as requests to the planner."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from .._core.plan import Method, by_lines, by_transform
 from .._core.plan.planner import count_mixed_axes
 from ._arguments import NotServed
 
-_REACH = 3  # of the widest filter, in pixels
+_REACH = 3  # the radius of the widest filter, in pixels
 # The minimax polynomials of the Cephes library, in the square of an angle of up to 45 degrees.
 _SINE = (
     *(1.58962301572218447952e-10, -2.50507477628503540135e-8, 2.75573136213856773549e-6),
@@ -25,15 +25,15 @@ _COSINE = (
 )
 
 
-class Line(NamedTuple):
-    """Along one axis, result i reads at (i + before) * step + after, rounded in that order.
+class Affine1D(NamedTuple):
+    """Along one axis, result i reads at (i + pre_offset) * step + offset, rounded in that order.
 
-    That order is SciPy's, so that at order 0 a near tie falls as it does there.
+    SciPy uses the same order, so near-ties round alike at order 0.
     """
 
     step: float = 1.0
-    after: float = 0.0
-    before: float = 0.0
+    offset: float = 0.0
+    pre_offset: float = 0.0
 
 
 def zoomed(shape: Shape, factors: Sequence[Any]) -> Shape:
@@ -44,22 +44,24 @@ def zoomed(shape: Shape, factors: Sequence[Any]) -> Shape:
     )
 
 
-def stretch(old: int, new: int, between_edges: bool) -> Line:
-    """From one length to another, keeping the outer edges in place, or else the outer centres."""
+def stretch(old: int, new: int, between_edges: bool) -> Affine1D:
+    """Scale one length to another, aligning the outer edges or else the outermost centres."""
     if between_edges:
-        return Line(old / max(new, 1), -0.5, 0.5)
-    return Line((old - 1) / (new - 1)) if new > 1 else Line()
+        return Affine1D(old / max(new, 1), -0.5, 0.5)
+    return Affine1D((old - 1) / (new - 1)) if new > 1 else Affine1D()
 
 
-def diagonal(matrix: Array) -> list[Line]:
+def diagonal(matrix: Array) -> list[Affine1D]:
     return [
-        Line(row[i], before=row[-1] / row[i]) if abs(row[i]) > 1e-9 else Line(row[i], row[-1])
+        Affine1D(row[i], pre_offset=row[-1] / row[i])
+        if abs(row[i]) > 1e-9
+        else Affine1D(row[i], row[-1])
         for i, row in enumerate(matrix.tolist())
     ]
 
 
 def cosine_and_sine(degrees: float) -> tuple[float, float]:
-    """Exact at every quarter turn, and elsewhere with SciPy's last bits, which decide ties."""
+    """Exact at multiples of 90 degrees. Elsewhere the last bits match SciPy's, for ties."""
     if not math.isfinite(degrees):
         return math.nan, math.nan
     size = math.fmod(abs(degrees), 360)
@@ -74,14 +76,14 @@ def cosine_and_sine(degrees: float) -> tuple[float, float]:
     return cosine, -sine if degrees < 0 else sine
 
 
-def turned(
+def rotated(
     shape: Shape, plane: Shape, cosine: float, sine: float, reshape: bool
 ) -> tuple[Shape, list[list[float]]]:
-    """The shape after a turn about the centre of a plane, and the rows of that turn."""
+    """The shape after a rotation about the centre of a plane, and the rows of its matrix."""
     down, across = plane
     result, height, width = list(shape), shape[down], shape[across]
     matrix = np.array([[cosine, sine], [-sine, cosine]])
-    # The products are NumPy's, since SciPy's are: whether they fuse depends on the machine.
+    # Use NumPy's matrix product as SciPy does, since its use of FMA depends on the machine.
     if reshape:
         corners = (matrix @ [[0, 0, height, height], [0, width, 0, width]]).tolist()
         result[down], result[across] = (int(max(row) - min(row) + 0.5) for row in corners)
@@ -90,15 +92,17 @@ def turned(
     return tuple(result), [[cosine, sine, offsets[0]], [-sine, cosine, offsets[1]]]
 
 
-def along_axes(x: Array, out: Array, method: Method, fill: Array | None, lines: list[Line]) -> None:
+def along_axes(
+    x: Array, out: Array, method: Method, fill: Array | None, lines: list[Affine1D]
+) -> None:
     by_lines(method, lines).run(x, fill, out)
 
 
 def _with_more_axes(x: Array, count: int, method: Method) -> tuple[Array, int]:
-    """x with leading axes that change no result, and the position to read along them."""
-    if method.prefilters or method.edge != "zeros":
+    """Add leading axes that change no result. Also return the position to read along them."""
+    if method.prefilters or method.boundary != "zeros":
         return x[(None,) * count], 0
-    # Raw coefficients are blurred even at a whole pixel, so keep the fill out of reach.
+    # Unfiltered coefficients are blurred even at a whole pixel, so keep the fill out of reach.
     return np.broadcast_to(x, (2 * _REACH + 1,) * count + x.shape), _REACH
 
 
@@ -112,14 +116,14 @@ def at_coordinates(x: Array, out: Array, method: Method, fill: Array | None, fie
 def in_planes(
     x: Array, out: Array, method: Method, fill: Array | None, plane: Shape, rows: list[list[float]]
 ) -> None:
-    """One 2-D transform for every plane along two axes."""
+    """Apply one 2-D transform to every plane along two axes."""
     order = [axis for axis in range(x.ndim) if axis not in plane] + [*plane]
-    job = by_transform(method, x.ndim - 2, 2, np.array([rows]), None, False)
-    job.run(x.transpose(order), fill, out.transpose(order))
+    op = by_transform(method, x.ndim - 2, 2, np.array([rows]), None, False)
+    op.run(x.transpose(order), fill, out.transpose(order))
 
 
 def squared(rows: list[list[float]]) -> Array:
-    """The matrix with leading rows or columns of zeros, for axes that either array lacks."""
+    """Pad the matrix with leading zero rows or columns, for axes that either array lacks."""
     size = max(len(rows), len(rows[0]) - 1)
     matrix = np.zeros((size, size + 1))
     matrix[size - len(rows) :, size + 1 - len(rows[0]) :] = rows
@@ -132,5 +136,5 @@ def through_matrix(x: Array, out: Array, method: Method, fill: Array | None, mat
     rank, added = len(matrix), len(matrix) - x.ndim
     if added:
         x, matrix[:added, -1] = _with_more_axes(x, added, method)
-    job = by_transform(method, 0, rank, matrix[None], None, False)
-    job.run(x, fill, out[(None,) * (rank - out.ndim)])
+    op = by_transform(method, 0, rank, matrix[None], None, False)
+    op.run(x, fill, out[(None,) * (rank - out.ndim)])

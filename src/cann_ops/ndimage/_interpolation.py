@@ -9,7 +9,7 @@ import numpy as np
 from .._core import Array, copy_into
 from . import _arguments as args
 from . import _geometry as geometry
-from ._geometry import Line
+from ._geometry import Affine1D
 from ._results import produce
 
 
@@ -156,7 +156,7 @@ def shift(
     method, x = args.method_of(order, mode, prefilter), args.input_array(input)
     args.check_rank(x, x.shape)
     lines = [
-        Line(after=-args.real_number("shift", distance))
+        Affine1D(offset=-args.real_number("shift", distance))
         for distance in args.for_each_axis("shift", shift, x.ndim)
     ]
     fill, out = args.fill_value(cval, x), args.output_array(output, x, x.shape)
@@ -227,7 +227,7 @@ def rotate(
     cval: complex = 0.0,
     prefilter: bool = True,
 ) -> Array:
-    """Turn an array about its centre.
+    """Rotate an array about its centre.
 
     Parameters
     ----------
@@ -236,7 +236,7 @@ def rotate(
     angle : float
         In degrees; anticlockwise when the lower of `axes` points down and the higher to the right.
     axes : two ints
-        The plane of the turn, in either order.
+        The plane of the rotation, in either order.
     reshape : bool
         Whether the result is sized to hold all of the input, or else keeps its shape.
     output, order, mode, cval, prefilter
@@ -262,6 +262,6 @@ def rotate(
     cosine, sine = geometry.cosine_and_sine(args.real_number("angle", angle))
     if reshape and math.isnan(cosine):
         raise ValueError(f"angle must be finite, got {angle}")
-    shape, rows = geometry.turned(x.shape, plane, cosine, sine, bool(reshape))
+    shape, rows = geometry.rotated(x.shape, plane, cosine, sine, bool(reshape))
     fill, out = args.fill_value(cval, x), args.output_array(output, x, shape)
     return produce(geometry.in_planes, x, out, method, fill, plane, rows)

@@ -1,21 +1,21 @@
-"""What stands between SciPy's `output` and `cval` and the arrays that the kernels take."""
+"""Adapting SciPy's `output` and `cval` to the arrays that the kernels take."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._core import FLOAT64, Array, DType, deliver, native_type
+from .._core import FLOAT64, Array, DType, native_type, write_back
 from .._core.plan import Method
 from .._core.plan.planner import convert
 from ._arguments import as_numbers, check_types, working_type
 
-# SciPy stores a boolean by truncating, but a 1 less its rounding error is still true.
+# SciPy truncates to store a boolean. Here a 1 that rounding has lowered is still true.
 _TRUE_FROM = 1 - 1e-12
 
 
 def stored(cval: complex, dtype: DType) -> Array:
-    """The fill as a result of this type holds it."""
+    """Convert the fill to a result's type."""
     if dtype.kind == "b":
         return np.array(abs(cval) >= 1)
     value = np.empty((), native_type(dtype))
@@ -24,9 +24,9 @@ def stored(cval: complex, dtype: DType) -> Array:
 
 
 def _fill(cval: complex, x: Array, out: Array, method: Method) -> Array | None:
-    if cval == 0 or method.edge not in ("zeros", "hard"):
+    if cval == 0 or method.boundary not in ("zeros", "hard"):
         return None
-    if method.edge == "hard" or method.filter == "nearest":
+    if method.boundary == "hard" or method.filter == "nearest":
         return stored(cval, out.dtype)
     return stored(cval, working_type(x))
 
@@ -34,12 +34,12 @@ def _fill(cval: complex, x: Array, out: Array, method: Method) -> Array | None:
 def produce(
     serve: Callable[..., None], x: Array, out: Array, method: Method, cval: complex, *where: Any
 ) -> Array:
-    """Fill out through `serve(x, target, method, fill, *where)`, whose target is native."""
+    """Fill out by calling `serve(x, target, method, fill, *where)` with a native-endian target."""
     check_types(x, out)
     if not out.size:
         return out
     if not x.size:
-        if method.edge not in ("zeros", "hard"):
+        if method.boundary not in ("zeros", "hard"):
             raise ValueError(f"only a constant mode can extend an empty input, of shape {x.shape}")
         out[...] = stored(cval, out.dtype)
         return out
@@ -56,5 +56,5 @@ def produce(
     if truncates:
         np.greater_equal(np.abs(target, out=target), _TRUE_FROM, out=out)
     elif not out.dtype.isnative:
-        deliver(out, target)
+        write_back(out, target)
     return out

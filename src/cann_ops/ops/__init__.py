@@ -1,5 +1,5 @@
-"""The operators, all private: `cann_ops` has their public names.
+"""The operators. They are private here, and exported by `cann_ops`.
 
-Each has a `plan`, a pure function of shapes, types and attributes that does the checking, and a
-`run`, which takes NumPy arrays that agree with a plan. The array function is one after the other.
+Most have a `plan`, a pure function of shapes, types and attributes that does the checking, and a
+`run`, which takes NumPy arrays that match the plan. warp and resize use _core/plan instead.
 """

@@ -7,17 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import (
-    Array,
-    DType,
-    Shape,
-    computed_type,
-    copy_into,
-    deliver,
-    kernels,
-    stand_in,
-    threads_for,
-)
+from .._core import computed_type, copy_into, kernels, safe_output, threads_for, write_back
+from .._core.contracts import Array, DType, Shape
 from .._inputs import arguments as args
 from ._memory import Scratch
 
@@ -71,11 +62,11 @@ def run(
     batch, dims, _ = theta.shape
     matrices = np.zeros((batch, dims, 4), computed_type(plan.dtype))
     matrices[..., :dims], matrices[..., 3] = theta[..., :dims], theta[..., dims]
-    target = stand_in(out, usable=out.flags.c_contiguous)
+    target = safe_output(out, usable=out.flags.c_contiguous)
     threads = threads_for(plan.nanoseconds)
     axes = _axes(plan, centres)
     kernels.affine_grid.fill(matrices, axes, target.reshape(plan.volume), fused, threads)
-    deliver(out, target)
+    write_back(out, target)
 
 
 def run_backward(plan: Plan, grad_output: Array, grad_theta: Array) -> None:

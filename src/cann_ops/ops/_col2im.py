@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._core import Array, DType, Shape, deliver, kernels, stand_in, threads_for
+from .._core import Array, DType, Shape, kernels, safe_output, threads_for, write_back
 from .._inputs import arguments as args
 from .._inputs.arguments import Input, Output, Padding, PaddingLike, Pair, PairLike, Result
 from ._im2col import Plan, split_columns
@@ -52,7 +52,7 @@ def run(plan: Plan, columns: Array, out: Array) -> None:
         return
     if columns.strides[-1] != columns.itemsize or columns.dtype != plan.dtype:
         columns = Scratch().copy(columns, plan.dtype)
-    target = stand_in(out, columns)
+    target = safe_output(out, columns)
     kernels.col2im.fold(
         split_columns(columns, plan.down, plan.across),
         target if target.ndim == 4 else target[np.newaxis],
@@ -60,7 +60,7 @@ def run(plan: Plan, columns: Array, out: Array) -> None:
         plan.across,
         threads_for((columns.nbytes + out.nbytes) / 8),
     )
-    deliver(out, target)
+    write_back(out, target)
 
 
 def col2im(

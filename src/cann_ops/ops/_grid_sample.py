@@ -4,19 +4,8 @@ import math
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from .._core import (
-    Array,
-    DType,
-    Shape,
-    deliver,
-    kernels,
-    native,
-    needs_doubles,
-    readable,
-    stand_in,
-    threads_for,
-)
-from .._core.contracts import Rules, Source
+from .._core import kernels, native, needs_doubles, readable, safe_output, threads_for, write_back
+from .._core.contracts import Array, Coords, DType, SampleParams, Shape
 from .._inputs import arguments as args
 from .._inputs import sampling
 from .._inputs.arguments import Input, Output, Result
@@ -24,13 +13,13 @@ from . import _repacking
 from ._memory import channels_first, scratch_bytes
 
 _FILTERS = {"bilinear": "linear", "nearest": "nearest-even", "bicubic": "keys"}
-_IMAGE_NANOSECONDS = 200  # what starting on an image costs, however small it is
+_IMAGE_NANOSECONDS = 200  # the fixed cost of each image, however small
 
 
 class Plan(NamedTuple):
     shape: Shape
     dtype: DType
-    rules: Rules
+    params: SampleParams
     units: Literal["centres", "edges", "fused edges"]
     channels_last: bool
     x_shape: Shape  # channels first
@@ -71,8 +60,8 @@ def plan(
     shape = (batch, *points, channels) if channels_last else (batch, channels, *points)
     args.check_size(shape, dtype)
 
-    edge = "mirror" if padding_mode == "reflection" and align_corners else padding_mode
-    rules = Rules(_FILTERS[mode], edge, needs_doubles(grid_dtype, max(spatial)))
+    boundary = "mirror" if padding_mode == "reflection" and align_corners else padding_mode
+    params = SampleParams(_FILTERS[mode], boundary, needs_doubles(grid_dtype, max(spatial)))
     x_shape, count = (batch, channels, *spatial), math.prod(points)
     repacking = _repacking.plan(x_shape, dtype, count, mode == "bilinear")
     workspace = 0
@@ -81,7 +70,7 @@ def plan(
     nanoseconds = batch * (count * (channels + 1) * dims / 2 + _IMAGE_NANOSECONDS)
     units: Literal["centres", "edges"] = "centres" if align_corners else "edges"
     return Plan(
-        shape, dtype, rules, units, channels_last, x_shape, nanoseconds, repacking, workspace
+        shape, dtype, params, units, channels_last, x_shape, nanoseconds, repacking, workspace
     )
 
 
@@ -93,22 +82,23 @@ def grid_components(grid: Array) -> Array:
 def run(plan: Plan, x: Array, grid: Array, out: Array, workspace: Array | None = None) -> None:
     if not out.size:
         return
-    written = target = stand_in(out, x, grid)
+    written = target = safe_output(out, x, grid)
     if plan.channels_last:
         x, target = channels_first(x), channels_first(target)
     field, threads = grid_components(readable(grid)), threads_for(plan.nanoseconds)
     if plan.repacking and _repacking.improves(plan.repacking, x):
         for items, copy, part in _repacking.repacked(plan.repacking, x, target, workspace):
-            kernels.sample.sample(copy, Source(field[items], plan.units), part, plan.rules, threads)
+            coords = Coords(field[items], plan.units)
+            kernels.sample.sample(copy, coords, part, plan.params, threads)
     else:
-        kernels.sample.sample(native(x), Source(field, plan.units), target, plan.rules, threads)
-    deliver(out, written)
+        kernels.sample.sample(native(x), Coords(field, plan.units), target, plan.params, threads)
+    write_back(out, written)
 
 
 def plan_call(
     x: Array, grid: Array, mode: str, padding_mode: str, align_corners: bool, channels_last: bool
 ) -> Plan:
-    """The plan for a caller's arguments, which may be of any type."""
+    """Plan from the caller's arguments, whose types are not yet checked."""
     return plan(
         x.shape,
         x.dtype,

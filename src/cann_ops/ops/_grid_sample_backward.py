@@ -4,20 +4,17 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._core import (
-    Array,
-    Shape,
+from .._core import Array, Shape, kernels, threads_for
+from .._core.arrays import (
     clear,
     computed_type,
     copy_into,
-    deliver,
-    kernels,
     native,
     readable,
-    stand_in,
-    threads_for,
+    safe_output,
+    write_back,
 )
-from .._core.contracts import Source
+from .._core.contracts import Coords
 from .._inputs import arguments as args
 from .._inputs.arguments import Input, Result
 from . import _grid_sample
@@ -51,7 +48,7 @@ def plan(
 
 
 def _sum_input_gradient(
-    plan: Plan, grad_output: Array, source: Source, grad_x: Array, workspace: Array | None
+    plan: Plan, grad_output: Array, coords: Coords, grad_x: Array, workspace: Array | None
 ) -> None:
     forward = plan.forward
     computed = computed_type(forward.dtype)
@@ -61,8 +58,8 @@ def _sum_input_gradient(
     kernels.sample_backward.input_gradient(
         grad_output,
         channels_first(sums) if plan.sums_channels_last else sums,
-        source,
-        forward.rules,
+        coords,
+        forward.params,
         threads_for(3 * forward.nanoseconds + sums.nbytes / 16),
     )
     if sums is not result:
@@ -86,29 +83,29 @@ def run(
         return
     inputs = grad_output, x, grid
     grad_output = readable(grad_output)
-    source = Source(grid_components(readable(grid)), forward.units)
+    coords = Coords(grid_components(readable(grid)), forward.units)
     if forward.channels_last:
         grad_output, x = channels_first(grad_output), channels_first(x)
 
-    # Neither result is delivered until both are made, since either may overlap an input.
+    # Write neither result back until both are computed, since either may overlap an input.
     written = []
     if grad_x is not None:
-        target = stand_in(grad_x, *inputs)
+        target = safe_output(grad_x, *inputs)
         view = channels_first(target) if forward.channels_last else target
-        _sum_input_gradient(plan, grad_output, source, view, workspace)
+        _sum_input_gradient(plan, grad_output, coords, view, workspace)
         written.append((grad_x, target))
     if grad_grid is not None:
-        target = stand_in(grad_grid, *inputs)
-        if forward.rules.filter == "nearest-even":
+        target = safe_output(grad_grid, *inputs)
+        if forward.params.filter == "nearest-even":
             clear(target)
         else:
             threads = threads_for(2 * forward.nanoseconds)
             kernels.sample_backward.grid_gradient(
-                grad_output, native(x), source, grid_components(target), forward.rules, threads
+                grad_output, native(x), coords, grid_components(target), forward.params, threads
             )
         written.append((grad_grid, target))
     for out, target in written:
-        deliver(out, target)
+        write_back(out, target)
 
 
 def grid_sample_backward(

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from .._core import Array, DType, Shape, deliver, kernels, native, stand_in, threads_for
+from .._core import Array, DType, Shape, kernels, native, safe_output, threads_for, write_back
 from .._core.contracts import Window
 from .._inputs import arguments as args
 from .._inputs.arguments import Input, Output, Padding, PaddingLike, Pair, PairLike, Result
@@ -45,7 +45,7 @@ def run(plan: Plan, x: Array, out: Array, is_new: bool = False) -> None:
     if strided_rows and x.strides[-3] != x.itemsize and out.size >= 2 * x.size:
         x = Scratch().copy(x, plan.dtype)
     x = native(x)
-    target = stand_in(out, x, usable=out.strides[-1] == out.itemsize)
+    target = safe_output(out, x, usable=out.strides[-1] == out.itemsize)
     kernels.im2col.unfold(
         x if x.ndim == 4 else x[None],
         split_columns(target, plan.down, plan.across),
@@ -54,7 +54,7 @@ def run(plan: Plan, x: Array, out: Array, is_new: bool = False) -> None:
         streams(x.nbytes, out, is_new),
         threads_for(out.nbytes / 8),
     )
-    deliver(out, target)
+    write_back(out, target)
 
 
 def im2col(

@@ -5,22 +5,22 @@ import math
 import numpy as np
 
 from .._core import Array, DType, Shape, copy_into
-from .._core.arrays import bytes_to_line
+from .._core.arrays import bytes_to_cache_line
 
-_LINE = 64
-# From this many bytes read and written, the last-level cache keeps too little to matter.
+_CACHE_LINE = 64
+# From this many bytes read and written, too little stays in the last-level cache to matter.
 _STREAM_FROM = 24 << 20
-# The allocator maps an array this large afresh, and each page is then cleared in the cache.
+# The allocator maps fresh pages for an array this large, and the system zeroes them in the cache.
 _MAPPED_FROM = 32 << 20
 
 
 def scratch_bytes(shape: Shape, dtype: DType) -> int:
-    """What `Scratch.take` needs for this array."""
-    return math.prod(shape) * dtype.itemsize + _LINE
+    """The workspace bytes that `Scratch.take` needs for this array."""
+    return math.prod(shape) * dtype.itemsize + _CACHE_LINE
 
 
 class Scratch:
-    """Hands out arrays that start on a cache line, from a caller's workspace while that lasts."""
+    """Allocates cache-line-aligned arrays, from the caller's workspace until that runs out."""
 
     def __init__(self, workspace: Array | None = None) -> None:
         self._left = workspace
@@ -33,7 +33,7 @@ class Scratch:
             return np.empty(shape, dtype)
         else:
             memory = np.empty(size, np.uint8)
-        return np.ndarray(shape, dtype, memory, bytes_to_line(memory))
+        return np.ndarray(shape, dtype, memory, bytes_to_cache_line(memory))
 
     def copy(self, source: Array, dtype: DType) -> Array:
         copy = self.take(source.shape, dtype)
@@ -42,7 +42,7 @@ class Scratch:
 
 
 def streams(bytes_read: int, out: Array, is_new: bool) -> bool:
-    """Whether to write a result past the caches."""
+    """Whether to write a result with non-temporal stores."""
     size = out.nbytes
     return bytes_read + size >= _STREAM_FROM and not (is_new and size >= _MAPPED_FROM)
 

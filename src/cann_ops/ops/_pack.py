@@ -8,17 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core import (
-    Array,
-    DType,
-    Shape,
-    copy_into,
-    deliver,
-    duplicate,
-    kernels,
-    meets_any,
-    threads_for,
-)
+from .._core import copy_into, duplicate, kernels, may_alias_any, threads_for, write_back
+from .._core.contracts import Array, DType, Shape
 from .._foreign.messages import wrong_type
 from .._inputs import arguments as args
 from .._inputs.arguments import Input, Output, Result
@@ -68,9 +59,9 @@ def run(plan: Plan, arrays: Sequence[Array], out: Array, is_new: bool = False) -
         transposed = plan._replace(shape=plan.shape[::-1], axis=out.ndim - 1 - plan.axis)
         return run(transposed, [array.T for array in arrays], out.T, is_new)
     target = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
-    members, overlaps = tuple(arrays), meets_any
-    if not is_new and overlaps(target, members):
-        members = tuple(duplicate(a) if overlaps(target, (a,)) else a for a in members)
+    members = tuple(arrays)
+    if not is_new and may_alias_any(target, members):
+        members = tuple(duplicate(a) if may_alias_any(target, (a,)) else a for a in members)
     size = out.nbytes
     deferred = kernels.pack.pack(
         members, target, plan.axis, streams(size, out, is_new), threads_for(size / 8)
@@ -79,7 +70,7 @@ def run(plan: Plan, arrays: Sequence[Array], out: Array, is_new: bool = False) -
         matrix = target.reshape(*plan.shape[: plan.axis], -1)
         strip = matrix[..., start : start + math.prod(array.shape[plan.axis :])]
         copy_into(strip.reshape(array.shape), array)
-    deliver(out, target)
+    write_back(out, target)
 
 
 def _common_type(arrays: tuple[Array, ...]) -> DType:
@@ -92,7 +83,7 @@ def _common_type(arrays: tuple[Array, ...]) -> DType:
 
 
 def _read(given: tuple[Input, ...]) -> tuple[Array, ...]:
-    """Convert the members that are not ndarrays. Names are costly, so only those get one."""
+    """Convert the members that are not ndarrays. Only they get a name, which is slow to make."""
     others = {i: value for i, value in enumerate(given) if type(value) is not np.ndarray}
     members, tensors = list(given), {}
     for index, value in others.items():

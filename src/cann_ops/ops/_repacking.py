@@ -1,4 +1,4 @@
-"""Sampling from a copy of the input in a better layout, where that repays the copy."""
+"""Sampling from a copy of the input in a better layout, where that is worth the copy."""
 
 import math
 from collections.abc import Iterator
@@ -7,27 +7,27 @@ from typing import NamedTuple
 from .._core import Array, DType, Shape, copy_into
 from ._memory import Scratch, channels_first
 
-# From this many channels, it pays to have them consecutive and to take them as the lanes.
+# From this many channels, it pays to interleave them and to use them as the lanes.
 MANY_CHANNELS = 16
-# A pass over the whole input pays from this many points for each of its pixels.
+# Repacking the whole input pays from this many output points for each input pixel.
 _REPACK_FROM = 0.5
 _REPACK_MANY_CHANNELS_FROM = 0.125
-# About this much is repacked at a time, so that it is sampled from the cache.
+# About this many bytes are repacked at a time, so that they are sampled from the cache.
 _REPACK_BYTES = 4 << 20
-# Fewer channels gain less from being consecutive. They need this many values to repay the extra
-# steps, and an image, whose points have half a volume's corners, must stay in the cache.
+# Fewer channels gain less from interleaving. It pays only from this many output values, and for an
+# image, whose points have half as many corners as a volume's, only if it fits the cache.
 _FEW_CHANNELS_FROM = 1 << 17
 _FEW_CHANNELS_IMAGE_BYTES = 16 << 20
 
 
 class Repacking(NamedTuple):
     shape: Shape  # of the batch items that are repacked at a time, channels first
-    interleaves: bool  # whether the copy has consecutive channels, rather than C order
+    interleaves: bool  # whether the copy has interleaved channels, rather than C order
     in_blocks: bool  # whether one item is repacked as blocks of MANY_CHANNELS
 
 
 def plan(x_shape: Shape, dtype: DType, points: int, linear: bool) -> Repacking | None:
-    """None if each item has too few points to pay for it."""
+    """Return None if each item has too few points to make repacking pay."""
     batch, channels, *spatial = x_shape
     density = _REPACK_MANY_CHANNELS_FROM if channels >= MANY_CHANNELS else _REPACK_FROM
     if not batch * channels or points < density * math.prod(spatial):
@@ -54,7 +54,7 @@ def improves(plan: Repacking, x: Array) -> bool:
 
 
 def _parts(plan: Repacking, x: Array, out: Array) -> Iterator[tuple[slice, Array, Array]]:
-    """Blocks of channels count as items that share a grid.
+    """Yield the parts to repack. Blocks of channels are treated as items that share a grid.
 
     Each thread then tends to sample the blocks that it repacked itself, from its own cache.
     """
@@ -75,12 +75,12 @@ def _parts(plan: Repacking, x: Array, out: Array) -> Iterator[tuple[slice, Array
 def repacked(
     plan: Repacking, x: Array, out: Array, workspace: Array | None
 ) -> Iterator[tuple[slice, Array, Array]]:
-    """Yield some batch items, a copy of their part of x until the next, and their part of out."""
-    room = Scratch(workspace).take((math.prod(plan.shape),), out.dtype)
+    """Yield batch items, a temporary copy of their part of x, and their part of out."""
+    buffer = Scratch(workspace).take((math.prod(plan.shape),), out.dtype)
     for items, source, target in _parts(plan, x, out):
         if plan.interleaves:
-            copy = channels_first(room[: source.size].reshape(len(source), *x.shape[2:], -1))
+            copy = channels_first(buffer[: source.size].reshape(len(source), *x.shape[2:], -1))
         else:
-            copy = room[: source.size].reshape(source.shape)
+            copy = buffer[: source.size].reshape(source.shape)
         copy_into(copy, source)
         yield items, copy, target

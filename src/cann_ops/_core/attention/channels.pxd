@@ -12,8 +12,8 @@ from attention.points cimport Points
 from base.numbers cimport Range
 from base.types cimport inexact
 from simd.vectors cimport (
-    LINE, Real, Vec, add_lanes_of_four, broadcast, fma, lanes, load, load_real, load_some, prefetch,
-    store_real, store_some
+    CACHE_LINE, Real, Vec, add_lanes_of_four, broadcast, fma, lanes, load, load_n, load_real,
+    prefetch, store_n, store_real
 )
 
 cdef enum Op:
@@ -65,9 +65,9 @@ cdef inline void apply_to_points(
             pixel = corner_address(points, corner, point, precision) + first
             coefficient = broadcast(<const Real[inexact]*>&points.coefficient[corner] + point)
             for v in range(vectors):
-                value = load_some(pixel, count) if partial else load(pixel + v * width)
+                value = load_n(pixel, count) if partial else load(pixel + v * width)
                 if op == SCATTER:
-                    store_some(pixel + v * width, fma(coefficient, current[v], value), count)
+                    store_n(pixel + v * width, fma(coefficient, current[v], value), count)
                 elif op == DOT:
                     dot[corner] = fma(current[v], value, dot[corner]) if v else current[v] * value
                 elif corner < 2:
@@ -85,7 +85,7 @@ cdef inline void prefetch_row(const PrefetchRows* rows, int64_t query) noexcept 
     cdef int64_t at = query * rows.pitch, last = at + rows.nbytes - 1
     while at < last:
         prefetch(rows.data, at)
-        at += LINE
+        at += CACHE_LINE
     prefetch(rows.data, last)
 
 

@@ -13,12 +13,12 @@ from base.numbers cimport ceil_div
 from base.types cimport real
 from simd.tuning cimport ATTENTION_TILE
 from simd.vectors cimport (
-    BYTES, Line, Mask, Vec, clamp, deinterleave, floor, fma, interleave, keep, lanes, load, select,
-    store, store_addresses, store_reals
+    BYTES, CacheLine, Mask, Vec, clamp, deinterleave, floor, fma, interleave, keep, lanes, load,
+    select, store, store_addresses, store_reals
 )
 
 cdef struct PointArray:
-    Line lines[(ATTENTION_TILE >> 3) + 1]  # a double a point, padded against cache aliasing
+    CacheLine lines[(ATTENTION_TILE >> 3) + 1]  # a double a point, padded against cache aliasing
 
 cdef struct Levels:
     # The feature level of each point of a tile, in the position type.

@@ -1,10 +1,10 @@
-# Reading a strided matrix of any element type into floats or doubles, and writing one back.
+# Conversions between strided 2-D blocks of any element type and float32 or float64.
 
 from libc.math cimport fabs
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
-from base.copies cimport Plane, copy_plane, flipped, moved, plane
+from base.copies cimport View2D, copy_2d, subview, transposed, view2d
 from base.numbers cimport ceil_div
 from base.types cimport (
     BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, INT8, UINT16, UINT32, UINT64,
@@ -13,8 +13,8 @@ from base.types cimport (
 from base.views cimport View
 from simd.tuning cimport CAST_LINES
 from simd.vectors cimport (
-    LINE, Line, Real, Vec, absolute, bfloat, boolean, can_be_nan, floor, half, keep, lanes, load,
-    load_real, load_some, noinline, select, store, store_reals, store_some
+    CACHE_LINE, CacheLine, Real, Vec, absolute, bfloat, boolean, can_be_nan, floor, half, keep,
+    lanes, load, load_n, load_real, load_up_to, noinline, select, store, store_n, store_reals
 )
 
 
@@ -23,12 +23,12 @@ cdef inline void widen_row(
 ) noexcept nogil:
     """Convert consecutive elements to floats or doubles."""
     cdef int64_t at = 0, width = lanes(source), itemsize = 8 if doubles else 4
-    cdef Line last[2]
+    cdef CacheLine last[2]
     while at + width <= count:
         store_reals(target + at * itemsize, doubles, load(source + at))
         at += width
     if at < count:
-        store_reals(last, doubles, load_some(source + at, count - at))
+        store_reals(last, doubles, load_n(source + at, count - at))
         memcpy(target + at * itemsize, last, (count - at) * itemsize)
 
 
@@ -64,11 +64,12 @@ cdef inline void widen(
 
 
 cdef inline Vec[stored] storable(const stored* target, Vec[stored] a) noexcept nogil:
+    """Replace NaN with 0 if the target is an integer type."""
     return a if can_be_nan(target) else keep(a == a, a)
 
 
 cdef inline void narrow_row(stored* target, const char* source, int64_t count) noexcept nogil:
-    """Round consecutive values of the type in which the target is computed. No integer is NaN."""
+    """Round and store consecutive values, which are in the target's compute type."""
     cdef const Real[stored]* values = <const Real[stored]*>source
     cdef Vec[stored] last = Vec[stored](0)
     cdef int64_t at = 0
@@ -77,11 +78,11 @@ cdef inline void narrow_row(stored* target, const char* source, int64_t count) n
         at += lanes(target)
     if at < count:
         memcpy(&last, values + at, (count - at) * sizeof(Real[stored]))
-        store_some(target + at, storable(target, last), count - at)
+        store_n(target + at, storable(target, last), count - at)
 
 
 cdef inline void round_to_odd(float* target, const double* source, int64_t count) noexcept nogil:
-    """An inexact result has its last bit set, so it never looks like a tie between two halves."""
+    """Round to odd, so that a later rounding to 16 bits never sees a false tie."""
     cdef uint32_t* bits = <uint32_t*>target
     cdef int64_t i
     widen_row(<char*>target, False, source, count)
@@ -93,12 +94,11 @@ cdef inline void round_to_odd(float* target, const double* source, int64_t count
 
 
 cdef inline void round_to_whole(float* target, const double* source, int64_t count) noexcept nogil:
-    """Halves go away from 0. The target takes whole vectors."""
+    """Round halves away from zero. The target must be padded to whole vectors."""
     cdef Vec[double] value, whole
     cdef int64_t at = 0
     while at < count:
-        value = load(source + at) if at + lanes(source) <= count else load_some(source + at,
-                                                                                count - at)
+        value = load_up_to(source + at, count - at)
         whole = floor(absolute(value))
         whole = whole + keep(~(absolute(value) - whole < Vec[double](0.5)), Vec[double](1))
         store_reals(target + at, False, select(value < Vec[double](0), -whole, whole))
@@ -108,8 +108,8 @@ cdef inline void round_to_whole(float* target, const double* source, int64_t cou
 cdef inline void narrow(
     char* target, Kind kind, const char* source, bint doubles, int64_t count
 ) noexcept nogil:
-    """Convert doubles or floats, as many as CAST_LINES hold of doubles, with one rounding."""
-    cdef Line between[CAST_LINES]
+    """Convert floats or doubles with one rounding. `count` doubles must fit in CAST_LINES."""
+    cdef CacheLine between[CAST_LINES]
     cdef bint wide = kind in (INT32, INT64, UINT32, UINT64)
     if kind == FLOAT32 or kind == FLOAT64:
         noinline(widen)(target, kind == FLOAT64, source, FLOAT64 if doubles else FLOAT32, count)
@@ -148,34 +148,34 @@ cdef inline void narrow(
 
 
 cdef inline void cast_block(
-    Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols,
+    View2D reals, bint doubles, View2D array, const View* view, int64_t rows, int64_t cols,
     bint reading
 ) noexcept nogil:
-    """Convert between reals, consecutive one way, and a block of the view's elements."""
-    cdef Line scratch[CAST_LINES]
-    cdef int64_t itemsize = 8 if doubles else 4, room = CAST_LINES * LINE // 8
+    """Convert between a block of the view and `reals`, which is contiguous along one axis."""
+    cdef CacheLine scratch[CAST_LINES]
+    cdef int64_t itemsize = 8 if doubles else 4, capacity = CAST_LINES * CACHE_LINE // 8
     cdef int64_t i, j, row, high, wide, part_rows, part_cols
-    cdef Plane part, staged, values
+    cdef View2D part, staged, values
     if view.kind == (FLOAT64 if doubles else FLOAT32):
         if reading:
-            copy_plane(reals, array, rows, cols, itemsize)
+            copy_2d(reals, array, rows, cols, itemsize)
         else:
-            copy_plane(array, reals, rows, cols, itemsize)
+            copy_2d(array, reals, rows, cols, itemsize)
         return
     if reals.col != itemsize:
-        reals, array, rows, cols = flipped(reals), flipped(array), cols, rows
-    wide = min(cols, room // min(rows, 16))
-    high = room // wide
+        reals, array, rows, cols = transposed(reals), transposed(array), cols, rows
+    wide = min(cols, capacity // min(rows, 16))
+    high = capacity // wide
     for i in range(ceil_div(rows, high)):
         for j in range(ceil_div(cols, wide)):
             part_rows, part_cols = min(high, rows - i * high), min(wide, cols - j * wide)
-            values = moved(reals, i * high, j * wide)
-            part = staged = moved(array, i * high, j * wide)
+            values = subview(reals, i * high, j * wide)
+            part = staged = subview(array, i * high, j * wide)
             if array.col != view.itemsize:
-                staged = plane(scratch, wide * view.itemsize, view.itemsize)
+                staged = view2d(scratch, wide * view.itemsize, view.itemsize)
             if reading:
                 if staged.data != part.data:
-                    copy_plane(staged, part, part_rows, part_cols, view.itemsize)
+                    copy_2d(staged, part, part_rows, part_cols, view.itemsize)
                 for row in range(part_rows):
                     noinline(widen)(values.data + row * values.row, doubles,
                                     staged.data + row * staged.row, view.kind, part_cols)
@@ -184,17 +184,17 @@ cdef inline void cast_block(
                     noinline(narrow)(staged.data + row * staged.row, view.kind,
                                      values.data + row * values.row, doubles, part_cols)
                 if staged.data != part.data:
-                    copy_plane(part, staged, part_rows, part_cols, view.itemsize)
+                    copy_2d(part, staged, part_rows, part_cols, view.itemsize)
 
 
 cdef inline void read_block(
-    Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols
+    View2D reals, bint doubles, View2D array, const View* view, int64_t rows, int64_t cols
 ) noexcept nogil:
     noinline(cast_block)(reals, doubles, array, view, rows, cols, True)
 
 
 cdef inline void write_block(
-    Plane reals, bint doubles, Plane array, const View* view, int64_t rows, int64_t cols
+    View2D reals, bint doubles, View2D array, const View* view, int64_t rows, int64_t cols
 ) noexcept nogil:
     """Integers are rounded half away from zero, and saturate."""
     noinline(cast_block)(reals, doubles, array, view, rows, cols, False)

@@ -1,45 +1,43 @@
-# Copying a strided matrix. Every kernel that changes a layout does so through copy_plane.
+# Copies of strided 2-D blocks. Every kernel that changes a layout goes through copy_2d.
 
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from base.numbers cimport ceil_div, magnitude
 from base.types cimport word
-from simd.tuning cimport FETCH_AHEAD, LONG_ROW
+from simd.tuning cimport LONG_ROW, PREFETCH_BYTES
 from simd.vectors cimport (
-    BYTES, LINE, copy_reversed, deinterleave, interleave, move, noinline, prefetch, transpose
+    BYTES, CACHE_LINE, SHUFFLE_BYTES, copy_reversed, deinterleave, interleave, move, noinline,
+    prefetch, transpose
 )
 
-cdef enum:
-    PART = 16  # bytes within which shuffles work
-
-cdef struct Plane:
+cdef struct View2D:
     char* data
     int64_t row  # byte strides
     int64_t col
 
 
-cdef inline Plane plane(const void* data, int64_t row, int64_t col) noexcept nogil:
-    return Plane(<char*>data, row, col)
+cdef inline View2D view2d(const void* data, int64_t row, int64_t col) noexcept nogil:
+    return View2D(<char*>data, row, col)
 
 
-cdef inline Plane flipped(Plane p) noexcept nogil:
-    return plane(p.data, p.col, p.row)
+cdef inline View2D transposed(View2D p) noexcept nogil:
+    return view2d(p.data, p.col, p.row)
 
 
-cdef inline Plane moved(Plane p, int64_t rows, int64_t cols) noexcept nogil:
-    return plane(p.data + rows * p.row + cols * p.col, p.row, p.col)
+cdef inline View2D subview(View2D p, int64_t rows, int64_t cols) noexcept nogil:
+    return view2d(p.data + rows * p.row + cols * p.col, p.row, p.col)
 
 
-cdef inline Plane upside_down(Plane p, int64_t rows) noexcept nogil:
-    return plane(p.data + (rows - 1) * p.row, -p.row, p.col)
+cdef inline View2D flip_rows(View2D p, int64_t rows) noexcept nogil:
+    return view2d(p.data + (rows - 1) * p.row, -p.row, p.col)
 
 
 cdef inline void move_rows(
     char* target, int64_t target_step, const char* source, int64_t source_step, int64_t rows,
     int64_t nbytes, const int unit
 ) noexcept nogil:
-    """Copy rows of unit bytes or more. A row's last move overlaps the one before."""
+    """Copy rows of at least `unit` bytes. A row's last move overlaps the previous one."""
     cdef int64_t at, last = nbytes - unit
     cdef int64_t _
     if last == 0:
@@ -60,14 +58,14 @@ cdef inline void move_rows(
 
 
 cdef inline void copy_long(char* target, const char* source, int64_t nbytes) noexcept nogil:
-    """Copy at least a cache line, in whole lines of the target."""
-    cdef int64_t at = -<size_t>target % LINE, part
+    """Copy at least one cache line, with stores aligned to the target's cache lines."""
+    cdef int64_t at = -<size_t>target % CACHE_LINE, part
     memcpy(target, source, at)
-    while at + LINE <= nbytes:
-        prefetch(target, at + FETCH_AHEAD)
-        for part in range(LINE // BYTES):
+    while at + CACHE_LINE <= nbytes:
+        prefetch(target, at + PREFETCH_BYTES)
+        for part in range(CACHE_LINE // BYTES):
             move(target + at + part * BYTES, source + at + part * BYTES, BYTES)
-        at += LINE
+        at += CACHE_LINE
     memcpy(target + at, source + at, nbytes - at)
 
 
@@ -119,7 +117,9 @@ cdef inline void clear_rows(
             memset(target + row * step, 0, nbytes)
 
 
-cdef inline void weave(word* target, char** sources, int64_t count, const int ways) noexcept nogil:
+cdef inline void interleave_fixed(
+    word* target, char** sources, int64_t count, const int ways
+) noexcept nogil:
     cdef int64_t block, at, width = BYTES // sizeof(word)
     cdef char* rows[4]
     cdef int way
@@ -128,89 +128,89 @@ cdef inline void weave(word* target, char** sources, int64_t count, const int wa
     for block in range(ceil_div(count, width)):
         at = min(block * width, count - width)
         for way in range(ways):
-            prefetch(rows[way] + at * sizeof(word), FETCH_AHEAD)
+            prefetch(rows[way] + at * sizeof(word), PREFETCH_BYTES)
         interleave(target + at * ways, rows, at * sizeof(word), ways)
 
 
 cdef inline void interleave_rows(
     word* target, char** sources, int64_t count, int ways
 ) noexcept nogil:
-    """Alternate the words of 2, 3 or 4 rows, each at least a vector long."""
+    """Interleave the words of 2, 3 or 4 rows, each at least one vector long."""
     if ways == 2:
-        weave(target, sources, count, 2)
+        interleave_fixed(target, sources, count, 2)
     elif ways == 3:
-        weave(target, sources, count, 3)
+        interleave_fixed(target, sources, count, 3)
     else:
-        weave(target, sources, count, 4)
+        interleave_fixed(target, sources, count, 4)
 
 
-cdef inline void unweave(
+cdef inline void deinterleave_row(
     word* target, int64_t pitch, const char* source, int64_t ahead, int64_t count, const int ways,
     const int rows
 ) noexcept nogil:
-    """Separate alternating words, and meanwhile fetch the source that lies `ahead` bytes on."""
+    """Split interleaved words into rows, and prefetch the source `ahead` bytes further on."""
     cdef int64_t at = 0, width = BYTES // sizeof(word), last = count - width
     while at < last:
         if rows == 1:
-            prefetch(target + at, FETCH_AHEAD)
+            prefetch(target + at, PREFETCH_BYTES)
         prefetch(source + at * ways * sizeof(word), ahead)
         deinterleave(target + at, pitch, source + at * ways * sizeof(word), ways, rows)
         at += width
     deinterleave(target + last, pitch, source + last * ways * sizeof(word), ways, rows)
 
 
-cdef inline void pick_rows(
-    word* data, Plane target, Plane source, int64_t rows, int64_t cols, const int ways
+cdef inline void copy_every_nth(
+    word* data, View2D target, View2D source, int64_t rows, int64_t cols, const int ways
 ) noexcept nogil:
     """Copy every second, third or fourth word of each row."""
     cdef int64_t row
-    cdef Plane last
+    cdef View2D last
     for row in range(rows):
-        # The gap after a row's last word may lie past the array, so that word goes alone.
-        unweave(<word*>(<char*>data + row * target.row), 0, source.data + row * source.row,
-                2 * source.row, cols - 1, ways, 1)
-        last = moved(source, row, cols - 1)
-        move(moved(target, row, cols - 1).data, last.data, sizeof(word))
+        # The gap after a row's last word may lie past the array, so copy that word separately.
+        deinterleave_row(<word*>(<char*>data + row * target.row), 0, source.data + row * source.row,
+                         2 * source.row, cols - 1, ways, 1)
+        last = subview(source, row, cols - 1)
+        move(subview(target, row, cols - 1).data, last.data, sizeof(word))
 
 
 cdef inline void reverse_rows(
-    word* data, int64_t pitch, Plane source, int64_t rows, int64_t cols
+    word* data, int64_t pitch, View2D source, int64_t rows, int64_t cols
 ) noexcept nogil:
-    """Rows are at least a vector long. The last vector overlaps the one before."""
+    """Reverse rows of at least one vector. The last vector overlaps the previous one."""
     cdef int64_t row, block, at, width = BYTES // sizeof(word)
     for row in range(rows):
         for block in range(ceil_div(cols, width)):
             at = min(block * width, cols - width)
-            copy_reversed(<word*>(<char*>data + row * pitch) + at, moved(source, row, at).data)
+            copy_reversed(<word*>(<char*>data + row * pitch) + at, subview(source, row, at).data)
 
 
 cdef inline void transpose_blocks(
-    word* data, int64_t pitch, Plane source, int64_t rows, int64_t cols, const int width
+    word* data, int64_t pitch, View2D source, int64_t rows, int64_t cols, const int width
 ) noexcept nogil:
-    """Transpose in blocks of PART by `width` bytes. The last block each way overlaps."""
-    cdef int64_t high = PART // sizeof(word), wide = width // sizeof(word)
+    """Transpose in blocks of SHUFFLE_BYTES by `width` bytes. The last blocks overlap."""
+    cdef int64_t high = SHUFFLE_BYTES // sizeof(word), wide = width // sizeof(word)
     cdef int64_t i, j, row, col
-    # Few distant rows are in use at a time: many would fall into one set of the cache.
+    # Keep few rows of the larger stride in use at once, or they would conflict in the cache.
     if magnitude(source.col) > magnitude(pitch):
         for j in range(ceil_div(cols, wide)):
             col = min(j * wide, cols - wide)
             for i in range(ceil_div(rows, high)):
                 row = min(i * high, rows - high)
                 transpose(<word*>(<char*>data + row * pitch) + col, pitch,
-                          moved(source, row, col).data, source.col, width)
+                          subview(source, row, col).data, source.col, width)
     else:
         for i in range(ceil_div(rows, high)):
             row = min(i * high, rows - high)
             for j in range(ceil_div(cols, wide)):
                 col = min(j * wide, cols - wide)
                 transpose(<word*>(<char*>data + row * pitch) + col, pitch,
-                          moved(source, row, col).data, source.col, width)
+                          subview(source, row, col).data, source.col, width)
 
 
-cdef inline bint shuffle_plane(
-    word* data, Plane target, Plane source, int64_t rows, int64_t cols
+cdef inline bint shuffle_2d(
+    word* data, View2D target, View2D source, int64_t rows, int64_t cols
 ) noexcept nogil:
-    """Copy to rows of consecutive words with shuffles, and say whether one applied."""
+    """Copy to contiguous rows with shuffles. Return False if no shuffle fits the strides."""
     cdef int64_t itemsize = sizeof(word), way
     cdef char* sources[4]
     if source.row == itemsize:
@@ -221,42 +221,42 @@ cdef inline bint shuffle_plane(
             return True
         if 2 <= rows <= 4 and source.col == rows * itemsize and cols * itemsize >= BYTES:
             if rows == 2:
-                unweave(data, target.row, source.data, FETCH_AHEAD, cols, 2, 2)
+                deinterleave_row(data, target.row, source.data, PREFETCH_BYTES, cols, 2, 2)
             elif rows == 3:
-                unweave(data, target.row, source.data, FETCH_AHEAD, cols, 3, 3)
+                deinterleave_row(data, target.row, source.data, PREFETCH_BYTES, cols, 3, 3)
             else:
-                unweave(data, target.row, source.data, FETCH_AHEAD, cols, 4, 4)
+                deinterleave_row(data, target.row, source.data, PREFETCH_BYTES, cols, 4, 4)
             return True
-        if rows * itemsize >= PART and cols * itemsize >= PART:
+        if rows * itemsize >= SHUFFLE_BYTES and cols * itemsize >= SHUFFLE_BYTES:
             if cols * itemsize >= BYTES:
                 transpose_blocks(data, target.row, source, rows, cols, BYTES)
             else:
-                transpose_blocks(data, target.row, source, rows, cols, PART)
+                transpose_blocks(data, target.row, source, rows, cols, SHUFFLE_BYTES)
             return True
     if cols * itemsize <= BYTES:
         return False
     if source.col == -itemsize:
         reverse_rows(data, target.row, source, rows, cols)
     elif source.col == 2 * itemsize:
-        pick_rows(data, target, source, rows, cols, 2)
+        copy_every_nth(data, target, source, rows, cols, 2)
     elif source.col == 3 * itemsize:
-        pick_rows(data, target, source, rows, cols, 3)
+        copy_every_nth(data, target, source, rows, cols, 3)
     elif source.col == 4 * itemsize:
-        pick_rows(data, target, source, rows, cols, 4)
+        copy_every_nth(data, target, source, rows, cols, 4)
     else:
         return False
     return True
 
 
-cdef inline void copy_any_plane(
-    Plane target, Plane source, int64_t rows, int64_t cols, int64_t itemsize
+cdef inline void copy_any_2d(
+    View2D target, View2D source, int64_t rows, int64_t cols, int64_t itemsize
 ) noexcept nogil:
     cdef int64_t row
     cdef bint done = False
     if cols == 1 or (rows > 1 and magnitude(target.row) < magnitude(target.col)):
-        target, source, rows, cols = flipped(target), flipped(source), cols, rows
+        target, source, rows, cols = transposed(target), transposed(source), cols, rows
     if source.row < 0:
-        target, source = upside_down(target, rows), upside_down(source, rows)
+        target, source = flip_rows(target, rows), flip_rows(source, rows)
 
     if target.col == itemsize and source.col == itemsize:
         if target.row == source.row == cols * itemsize:
@@ -265,24 +265,24 @@ cdef inline void copy_any_plane(
         return
     if target.col == itemsize and cols > 1:
         if itemsize == 4:
-            done = shuffle_plane(<uint32_t*>target.data, target, source, rows, cols)
+            done = shuffle_2d(<uint32_t*>target.data, target, source, rows, cols)
         elif itemsize == 8:
-            done = shuffle_plane(<uint64_t*>target.data, target, source, rows, cols)
+            done = shuffle_2d(<uint64_t*>target.data, target, source, rows, cols)
         elif itemsize == 2:
-            done = shuffle_plane(<uint16_t*>target.data, target, source, rows, cols)
+            done = shuffle_2d(<uint16_t*>target.data, target, source, rows, cols)
         elif itemsize == 1:
-            done = shuffle_plane(<uint8_t*>target.data, target, source, rows, cols)
+            done = shuffle_2d(<uint8_t*>target.data, target, source, rows, cols)
     if done:
         return
     if cols < 16 and rows > cols:
-        target, source, rows, cols = flipped(target), flipped(source), cols, rows
+        target, source, rows, cols = transposed(target), transposed(source), cols, rows
     for row in range(rows):
         copy_rows(target.data + row * target.row, target.col, source.data + row * source.row,
                   source.col, cols, itemsize)
 
 
-cdef inline void copy_plane(
-    Plane target, Plane source, int64_t rows, int64_t cols, int64_t itemsize
+cdef inline void copy_2d(
+    View2D target, View2D source, int64_t rows, int64_t cols, int64_t itemsize
 ) noexcept nogil:
-    """Copy rows x cols elements. The two must not overlap."""
-    noinline(copy_any_plane)(target, source, rows, cols, itemsize)
+    """Copy rows x cols elements. The target and the source must not overlap."""
+    noinline(copy_any_2d)(target, source, rows, cols, itemsize)

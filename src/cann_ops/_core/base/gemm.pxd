@@ -1,23 +1,25 @@
-# The matrix product C += A B, for operands that already lie in the cache.
+# The matrix product C += A B, for operands that are already in the cache.
 #
-# A register tile of MR rows by NR columns of C sums over the whole depth, starting
-# from 0, and is added to C once. A's elements are broadcast, so it may have any strides. The rows
-# of B and C are read in whole vectors, past their last column if need be.
+# A register tile of MR rows by NR columns sums over the whole depth, starting from 0, and is added
+# to C once. Elements of A are broadcast, so A may have any strides. Rows of B and C are accessed in
+# whole vectors, which may run past their last column.
 
 from libc.stdint cimport int64_t
 
-from base.copies cimport Plane
+from base.copies cimport View2D
 from base.numbers cimport ceil_div
 from base.types cimport real
 from simd.tuning cimport MR, NR_VECTORS
-from simd.vectors cimport BYTES, LINE, Real, Vec, broadcast, fma, load, noinline, prefetch, store
+from simd.vectors cimport (
+    BYTES, CACHE_LINE, Real, Vec, broadcast, fma, load, noinline, prefetch, store
+)
 
 cdef enum:
     NR_BYTES = NR_VECTORS * BYTES
 
 
 cdef inline void multiply_tile(
-    real* c, int64_t c_row, Plane a, const char* b, int64_t b_row, int64_t depth, bint adds,
+    real* c, int64_t c_row, View2D a, const char* b, int64_t b_row, int64_t depth, bint adds,
     const int rows, const int vectors
 ) noexcept nogil:
     cdef Vec[real] sums[NR_VECTORS * MR]
@@ -45,15 +47,15 @@ cdef inline void multiply_tile(
 
 
 cdef inline void multiply_rows(
-    real* c, int64_t c_row, Plane a, const char* b, int64_t b_row, int64_t rows, int64_t depth,
+    real* c, int64_t c_row, View2D a, const char* b, int64_t b_row, int64_t rows, int64_t depth,
     bint adds, const char* next_b, const int vectors
 ) noexcept nogil:
     cdef int64_t done, line
-    cdef int64_t share = ceil_div(depth * b_row // LINE, ceil_div(rows, MR)) if next_b else 0
+    cdef int64_t share = ceil_div(depth * b_row // CACHE_LINE, ceil_div(rows, MR)) if next_b else 0
     while rows:
         for line in range(share):
-            prefetch(next_b, line * LINE)
-        next_b += share * LINE
+            prefetch(next_b, line * CACHE_LINE)
+        next_b += share * CACHE_LINE
         done = MR if rows >= MR else 4 if rows >= 4 else 2 if rows >= 2 else 1
         if done == MR:
             multiply_tile(c, c_row, a, b, b_row, depth, adds, MR, vectors)
@@ -69,10 +71,10 @@ cdef inline void multiply_rows(
 
 
 cdef inline void multiply_panel(
-    real* c, int64_t c_row, Plane a, const char* b, int64_t b_row, int64_t rows, int64_t depth,
+    real* c, int64_t c_row, View2D a, const char* b, int64_t b_row, int64_t rows, int64_t depth,
     bint adds, const char* next_b, int64_t vectors
 ) noexcept nogil:
-    """The next panel of B, unless NULL, is fetched meanwhile: a share for each register tile."""
+    """Each register tile prefetches part of `next_b`, the next panel, unless that is NULL."""
     if vectors >= NR_VECTORS:
         multiply_rows(c, c_row, a, b, b_row, rows, depth, adds, next_b, NR_VECTORS)
     elif NR_VECTORS > 3 and vectors == 3:
@@ -84,9 +86,9 @@ cdef inline void multiply_panel(
 
 
 cdef inline void multiply(
-    Plane c, Plane a, Plane b, int64_t rows, int64_t cols, int64_t depth, bint adds
+    View2D c, View2D a, View2D b, int64_t rows, int64_t cols, int64_t depth, bint adds
 ) noexcept nogil:
-    """C += A B, or C = A B. Here b.col is the distance between B's panels of NR columns."""
+    """C += A B if `adds`, else C = A B. b.col is the stride between B's panels of NR columns."""
     cdef int64_t panel, vectors, nbytes = cols * c.col
     cdef char* target
     cdef const char* source
@@ -94,14 +96,13 @@ cdef inline void multiply(
     for panel in range(ceil_div(nbytes, NR_BYTES)):
         target, source = c.data + panel * NR_BYTES, b.data + panel * b.col
         vectors = ceil_div(nbytes - panel * NR_BYTES, BYTES)
-        # Packed weights may be too many for the cache. After the last panel comes more depth.
+        # Packed weights may exceed the cache, so prefetch the next panel, or the next depth block.
         following = NULL
         if b.row == NR_BYTES:
             following = source + b.col if vectors > NR_VECTORS else b.data + depth * b.row
         if c.col == 4:
             noinline(multiply_panel[float])(<float*>target, c.row, a, source, b.row, rows, depth,
-                                            adds,
-                                            following, vectors)
+                                            adds, following, vectors)
         else:
             noinline(multiply_panel[double])(<double*>target, c.row, a, source, b.row, rows, depth,
                                              adds, following, vectors)

@@ -28,26 +28,32 @@ cdef inline Kind kind_of(cnp.ndarray array) noexcept:
         return <Kind>(<int>UINT8 + doublings)
     if cnp.PyArray_ISFLOAT(array):
         return FLOAT16 if itemsize == 2 else FLOAT32 if itemsize == 4 else FLOAT64
-    return BFLOAT16  # the only other type that is computed with
+    return BFLOAT16  # the only other type that kernels compute with
+
+
+cdef inline View elements_of(cnp.ndarray array) noexcept:
+    """A view with only the address and the type of an array of any rank, or of None."""
+    cdef View view
+    cdef int axis
+    view.data, view.kind, view.rank, view.itemsize = <char*>NULL, FLOAT32, 0, 0
+    for axis in range(MAX_RANK):
+        view.shape[axis], view.stride[axis] = 1, 0
+    if array is not None:
+        view.data = cnp.PyArray_BYTES(array)
+        view.kind, view.itemsize = kind_of(array), cnp.PyArray_ITEMSIZE(array)
+    return view
 
 
 cdef inline View view_of(cnp.ndarray array) except *:
     """Describe an array, or None."""
-    cdef View view
+    cdef View view = elements_of(array)
     cdef int axis
-    view.data = NULL
-    view.kind, view.rank, view.itemsize = FLOAT32, 0, 0
-    for axis in range(MAX_RANK):
-        view.shape[axis], view.stride[axis] = 1, 0
     if array is not None:
         assert cnp.PyArray_NDIM(array) <= MAX_RANK and cnp.PyArray_ISNOTSWAPPED(array)
-        view.data = cnp.PyArray_BYTES(array)
-        view.kind = kind_of(array)
         view.rank = cnp.PyArray_NDIM(array)
-        view.itemsize = cnp.PyArray_ITEMSIZE(array)
         for axis in range(view.rank):
             view.shape[axis] = cnp.PyArray_DIM(array, axis)
-            # The stride of an axis of one element can be anything, so it is never kept.
+            # NumPy allows any stride on an axis of length 1, so normalise it to 0.
             if view.shape[axis] > 1:
                 view.stride[axis] = cnp.PyArray_STRIDE(array, axis)
     return view
@@ -73,7 +79,7 @@ cdef inline void find_bounds(cnp.ndarray array, size_t* low, size_t* high) noexc
 
 
 cdef inline bint may_overlap(cnp.ndarray a, cnp.ndarray b) noexcept:
-    """Whether the spans of two arrays meet: numpy.may_share_memory, without a call's cost."""
+    """Whether the address ranges intersect: numpy.may_share_memory without a Python call."""
     cdef size_t a_low, a_high, b_low, b_high
     find_bounds(a, &a_low, &a_high)
     find_bounds(b, &b_low, &b_high)

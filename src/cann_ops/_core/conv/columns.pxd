@@ -4,17 +4,16 @@
 
 from libc.stdint cimport int64_t
 
-from base.copies cimport Plane, moved
+from base.copies cimport View2D, subview
 from base.numbers cimport ceil_div
 from base.types cimport inexact
 from sampling.coords.geometry cimport Geometry
 from sampling.grad.products cimport Products, is_partial
-from sampling.interp.gather cimport Pairing, gather_corners, is_read, shifted
+from sampling.interp.gather cimport LoadPattern, gather_corners, is_read, shifted
 from sampling.weights.stencil cimport Stencil
 from simd.tuning cimport NARROW_BAND, PIXELS_AHEAD, UNROLLED
 from simd.vectors cimport (
-    BYTES, Real, Vec, broadcast, fma, keep, lanes, load, load_some, prefetch, store_real,
-    store_some_real
+    BYTES, Real, Vec, broadcast, fma, keep, lanes, load, load_n, prefetch, store_n_real, store_real
 )
 
 
@@ -51,8 +50,8 @@ cdef inline void gather_pixel(
     cdef int k
     if BYTES > NARROW_BAND and last < 0:
         for k in range(4):
-            values[k] = load_some(shifted(x, step[k]), channels)
-        store_some_real(target, sum_corners(values, weights, nan_safe), channels)
+            values[k] = load_n(shifted(x, step[k]), channels)
+        store_n_real(target, sum_corners(values, weights, nan_safe), channels)
         return
     while at + UNROLLED * lanes(x) <= channels:
         gather_vectors(x + at, step, weights, target + at, UNROLLED, nan_safe)
@@ -65,7 +64,7 @@ cdef inline void gather_pixel(
 
 cdef inline void gather_each_pixel(
     const Geometry* g, const Stencil* stencil, Products products, const inexact* x,
-    int64_t next_band, int64_t channels, Plane samples
+    int64_t next_band, int64_t channels, View2D samples
 ) noexcept nogil:
     cdef Vec[inexact] weights[4]
     cdef int64_t step[4]
@@ -91,7 +90,7 @@ cdef inline void gather_each_pixel(
 
 cdef inline void gather_pixels(
     const Geometry* g, const Stencil* stencil, Products products, const inexact* x,
-    int64_t next_band, int64_t channels, Plane samples
+    int64_t next_band, int64_t channels, View2D samples
 ) noexcept nogil:
     """Vectorised over channels, which must be contiguous."""
     # Bands of one vector or half a vector are common; a constant width removes their loop overhead.
@@ -105,7 +104,7 @@ cdef inline void gather_pixels(
 
 cdef inline void gather_planes(
     const Geometry* g, const Stencil* stencil, Products products, const inexact* x,
-    int64_t channel_stride, int64_t channels, Plane samples, const Pairing pairing
+    int64_t channel_stride, int64_t channels, View2D samples, const LoadPattern pattern
 ) noexcept nogil:
     """Vectorised over pixels, one channel at a time."""
     cdef Vec[inexact] values[8]
@@ -119,7 +118,7 @@ cdef inline void gather_planes(
         for i in range(vectors):
             for k in range(4):
                 weights[k] = (<const Vec[inexact]*>&products.corner[k])[i]
-            gather_corners(x, step, stencil.offset + i * lanes(x), values, 4, pairing)
+            gather_corners(x, step, stencil.offset + i * lanes(x), values, 4, pattern)
             store_real(<Real[inexact]*>samples.data + i * lanes(x),
                        sum_corners(values, weights, True))
-        x, samples = shifted(x, channel_stride), moved(samples, 0, 1)
+        x, samples = shifted(x, channel_stride), subview(samples, 0, 1)

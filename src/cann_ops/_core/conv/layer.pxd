@@ -11,23 +11,21 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from base.casts cimport cast_block
-from base.copies cimport Plane, moved, plane
+from base.copies cimport View2D, subview, view2d
 from base.numbers cimport Range, ceil_div
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact, real
 from base.views cimport View, view_of
 from conv.columns cimport gather_pixels, gather_planes
 from conv.windows cimport Window, input_at, window_of
-from sampling.coords.geometry cimport Geometry, set_geometry
-from sampling.coords.rows cimport Row, rows_plane, vectors_in
-from sampling.coords.sources cimport Positions, use_written
+from sampling.coords.geometry cimport Geometry, SampleParams, default_params, set_geometry
+from sampling.coords.positions cimport Positions, use_written
+from sampling.coords.rows cimport Row, rows_view, vectors_in
 from sampling.grad.products cimport Products, weigh
-from sampling.interp.gather cimport ALONE, LAST_AXIS, Pairing, pairing_of
-from sampling.weights.edges cimport edge_named
-from sampling.weights.filters cimport LINEAR, Filter
+from sampling.interp.gather cimport LAST_AXIS, SINGLE, LoadPattern, load_pattern
 from sampling.weights.locate cimport locate
 from sampling.weights.stencil cimport Derivatives, Stencil
 from simd.tuning cimport TILE
-from simd.vectors cimport LINE, Vec, bfloat, half, noinline, prefetch, store
+from simd.vectors cimport CACHE_LINE, Vec, bfloat, half, noinline, prefetch, store
 
 cdef struct Layer:
     Geometry geometry
@@ -45,7 +43,7 @@ cdef struct Layer:
     int64_t image_pixels
     int64_t pixels
     bint channel_lanes
-    Pairing pairing
+    LoadPattern pattern
 
 cdef struct PixelTile:
     # A tile of output pixels, held at the start of each worker's scratch memory.
@@ -73,8 +71,8 @@ cdef inline int set_layer(Layer* layer, cnp.ndarray x, bint channel_lanes, objec
     cdef int64_t groups = taps.groups, outputs = taps.outputs
     layer.down, layer.across = window_of(taps.down), window_of(taps.across)
     layer.x, layer.offset, layer.mask = view_of(x), view_of(taps.offset), view_of(taps.mask)
-    set_geometry(&layer.geometry, &layer.x, 2, Filter(LINEAR, 2), edge_named("zeros"),
-                 taps.double_positions)
+    cdef SampleParams sampling = default_params("linear", "zeros", taps.double_positions, False)
+    set_geometry(&layer.geometry, &layer.x, 2, &sampling)
     layer.itemsize = 8 if layer.x.kind == FLOAT64 else 4
     layer.taps = layer.down.taps * layer.across.taps
     layer.band = layer.x.shape[4]
@@ -84,7 +82,7 @@ cdef inline int set_layer(Layer* layer, cnp.ndarray x, bint channel_lanes, objec
     layer.image_pixels = layer.down.outputs * layer.across.outputs
     layer.pixels = layer.x.shape[0] * layer.image_pixels
     layer.channel_lanes = channel_lanes
-    layer.pairing = pairing_of(&layer.geometry, layer.x.itemsize)
+    layer.pattern = load_pattern(&layer.geometry, layer.x.itemsize)
     assert not channel_lanes or layer.x.stride[4] == layer.x.itemsize
     assert layer.x.rank == 5 and layer.offset.shape[2] == layer.image_pixels
     assert layer.mask.data == NULL or 2 * layer.mask.shape[1] == layer.offset.shape[1]
@@ -95,18 +93,19 @@ cdef inline Buffer buffer_at(
     const Layer* layer, int64_t start, int64_t rows, int64_t cols, bint row_major
 ) noexcept:
     """The pitch is an odd number of cache lines, which avoids cache set conflicts between rows."""
-    cdef int64_t pitch = (ceil_div((cols if row_major else rows) * layer.itemsize, LINE) | 1) * LINE
+    cdef int64_t nbytes = (cols if row_major else rows) * layer.itemsize
+    cdef int64_t pitch = (ceil_div(nbytes, CACHE_LINE) | 1) * CACHE_LINE
     if row_major:
         return Buffer(start, start + rows * pitch, pitch, layer.itemsize)
     return Buffer(start, start + cols * pitch, layer.itemsize, pitch)
 
 
-cdef inline Plane matrix_in(char* scratch, Buffer buffer) noexcept nogil:
-    return plane(scratch + buffer.start, buffer.row, buffer.col)
+cdef inline View2D matrix_in(char* scratch, Buffer buffer) noexcept nogil:
+    return view2d(scratch + buffer.start, buffer.row, buffer.col)
 
 
 cdef inline void transfer_pixels(
-    const Layer* layer, Range pixels, bint reading, Plane reals, bint doubles, const View* view,
+    const Layer* layer, Range pixels, bint reading, View2D reals, bint doubles, const View* view,
     int64_t first, int64_t channels
 ) noexcept nogil:
     """Copy and cast between a view [N, channel, pixel] and the matrix `reals` [channel, pixel]."""
@@ -116,9 +115,9 @@ cdef inline void transfer_pixels(
     while left:
         count = min(left, layer.image_pixels - pixel)
         start = view.data + n * view.stride[0] + first * view.stride[1] + pixel * view.stride[2]
-        noinline(cast_block)(reals, doubles, plane(start, view.stride[1], view.stride[2]), view,
+        noinline(cast_block)(reals, doubles, view2d(start, view.stride[1], view.stride[2]), view,
                              channels, count, reading)
-        reals = moved(reals, 0, count)
+        reals = subview(reals, 0, count)
         n, pixel, left = n + 1, 0, left - count
 
 
@@ -171,22 +170,22 @@ cdef inline void locate_tap(
     cdef int a
     shift[0] = tap // layer.across.taps * layer.down.dilation
     shift[1] = tap % layer.across.taps * layer.across.dilation
-    transfer_pixels(layer, tile.pixels, True, rows_plane(positions.written, g.double_positions),
+    transfer_pixels(layer, tile.pixels, True, rows_view(positions.written, g.double_positions),
                     g.double_positions, &layer.offset, 2 * channel, 2)
     for a in range(2):
         if g.double_positions:
             add_origins(<double*>&positions.written[a], &tile.origin[a], shift[a], tile.count)
         else:
             add_origins(<float*>&positions.written[a], &tile.origin[a], shift[a], tile.count)
-        positions.upcoming[a] = tile_address(layer, tile, &layer.offset, 2 * channel + 2 + a)
-    positions.count, positions.upcoming_itemsize = tile.count, layer.offset.itemsize
+        positions.next_field[a] = tile_address(layer, tile, &layer.offset, 2 * channel + 2 + a)
+    positions.count, positions.next_itemsize = tile.count, layer.offset.itemsize
     use_written(positions, 2)
     if layer.mask.data != NULL:
-        for a in range(tile.count * layer.mask.itemsize // LINE + 1):
-            prefetch(tile_address(layer, tile, &layer.mask, channel + 1), a * LINE)
+        for a in range(tile.count * layer.mask.itemsize // CACHE_LINE + 1):
+            prefetch(tile_address(layer, tile, &layer.mask, channel + 1), a * CACHE_LINE)
     locate(g, positions, &tile.stencil, derivatives)
     if layer.mask.data != NULL:
-        transfer_pixels(layer, tile.pixels, True, rows_plane(&tile.mask, g.double_weights),
+        transfer_pixels(layer, tile.pixels, True, rows_view(&tile.mask, g.double_weights),
                         g.double_weights, &layer.mask, channel, 1)
 
 
@@ -207,19 +206,19 @@ cdef inline const char* band_origin(const Layer* layer, PixelTile* tile,
 
 cdef inline void blend_band(
     const Layer* layer, const Stencil* stencil, Products products, const inexact* x,
-    int64_t channels, Plane samples
+    int64_t channels, View2D samples
 ) noexcept nogil:
     cdef const Geometry* g = &layer.geometry
     if layer.channel_lanes:
         gather_pixels(g, stencil, products, x, layer.x.stride[1], channels, samples)
-    elif layer.pairing == LAST_AXIS:
+    elif layer.pattern == LAST_AXIS:
         gather_planes(g, stencil, products, x, layer.x.stride[4], channels, samples, LAST_AXIS)
     else:
-        gather_planes(g, stencil, products, x, layer.x.stride[4], channels, samples, ALONE)
+        gather_planes(g, stencil, products, x, layer.x.stride[4], channels, samples, SINGLE)
 
 
 cdef inline void sample_tap(
-    const Layer* layer, PixelTile* tile, int64_t band, int64_t tap, Range channels, Plane samples
+    const Layer* layer, PixelTile* tile, int64_t band, int64_t tap, Range channels, View2D samples
 ) noexcept nogil:
     """Sample channels of a band into [pixel, channel], whose vectorised axis is contiguous."""
     cdef int64_t count = channels.stop - channels.start

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from base.numbers cimport Range, bounded, ceil_div
+from base.numbers cimport Range, ceil_div, clip
 from base.views cimport View
 
 cdef struct Window:
@@ -40,6 +40,6 @@ cdef inline Range outputs_reading(
 ) noexcept nogil:
     """The part of `outputs` at which the tap reads a position within `inputs`."""
     cdef Range part
-    part.start = bounded(first_output(w, tap, inputs.start), outputs.start, outputs.stop)
-    part.stop = bounded(first_output(w, tap, inputs.stop), part.start, outputs.stop)
+    part.start = clip(first_output(w, tap, inputs.start), outputs.start, outputs.stop)
+    part.stop = clip(first_output(w, tap, inputs.stop), part.start, outputs.stop)
     return part

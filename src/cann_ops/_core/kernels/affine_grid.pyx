@@ -9,21 +9,21 @@ Each batch item is split into pieces (whole rows, or part of one) regardless of 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.numbers cimport Range, bounded, ceil_div, range_of
+from base.numbers cimport Range, ceil_div, clip, range_of
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact
 from base.views cimport View, view_of
 from simd.tuning cimport GRID_PIECE, GRID_TASK_PIECES
 from simd.vectors cimport (
-    LINE, Line, Real, Vec, add_lanes, bfloat, broadcast, count_from, fma, half, keep, lanes, load,
-    load_real, load_some, noinline, select, store, store_some
+    CACHE_LINE, CacheLine, Real, Vec, add_lanes, bfloat, broadcast, fma, half, iota, keep, lanes,
+    load, load_n, load_real, noinline, select, store, store_n
 )
 
 cdef enum:
     MAX_ROWS = 128  # of a piece; this bounds the rounding error of its sums
 
 cdef struct Grid:
-    Line components[3]  # which component of a point each lane of three vectors holds
+    CacheLine components[3]  # which component of a point each lane of three vectors holds
     View grid  # [N, D, H, W, dims], dense
     const char* x  # for each element of a row, followed by a cache line of padding
     const char* y
@@ -68,7 +68,7 @@ cdef inline void fill_row(
             at += width
     for v in range(3):
         if at < count:
-            store_some(row + at, transform(load_real(x + at), y, z, columns + v, fused), limit - at)
+            store_n(row + at, transform(load_real(x + at), y, z, columns + v, fused), limit - at)
             at += width
 
 
@@ -77,7 +77,7 @@ cdef inline void sum_row(
     Vec[inexact]* sums
 ) noexcept nogil:
     """Add the row to one set of sums, and the row times x to another."""
-    cdef Vec[inexact] lane = count_from(Vec[inexact](0)), values
+    cdef Vec[inexact] lane = iota(Vec[inexact](0)), values
     cdef int64_t width = lanes(row), at = 0
     cdef int v
     while at + 3 * width <= count:
@@ -87,7 +87,7 @@ cdef inline void sum_row(
             at += width
     for v in range(3):
         if at < count:
-            values = load(row + at) if at + width <= limit else load_some(row + at, limit - at)
+            values = load(row + at) if at + width <= limit else load_n(row + at, limit - at)
             values = keep(lane < Vec[inexact](count - at), values)
             x_sums[v], sums[v] = fma(values, load_real(x + at), x_sums[v]), sums[v] + values
             at += width
@@ -200,15 +200,15 @@ cdef int set_job(Grid* job, cnp.ndarray grid, tuple axes) except -1:
     job.dims, job.rows = job.grid.shape[4], job.grid.shape[1] * job.grid.shape[2]
     job.elements = job.grid.shape[3] * job.dims
     assert job.dims in (2, 3) and cnp.PyArray_SIZE(grid) and cnp.PyArray_IS_C_CONTIGUOUS(grid)
-    job.x = reals_of(job, axes[0], job.elements + LINE // 4)
+    job.x = reals_of(job, axes[0], job.elements + CACHE_LINE // 4)
     job.y = reals_of(job, axes[1], job.grid.shape[2])
     job.z = reals_of(job, axes[2], job.grid.shape[1])
-    for lane in range(3 * LINE // max(job.grid.itemsize, 4)):
+    for lane in range(3 * CACHE_LINE // max(job.grid.itemsize, 4)):
         if job.grid.kind == FLOAT64:
             (<double*>job.components)[lane] = lane % job.dims
         else:
             (<float*>job.components)[lane] = lane % job.dims
-    job.piece_rows = bounded(GRID_PIECE // job.grid.shape[3], 1, MAX_ROWS)
+    job.piece_rows = clip(GRID_PIECE // job.grid.shape[3], 1, MAX_ROWS)
     job.row_pieces = ceil_div(job.grid.shape[3], GRID_PIECE)
     job.item_pieces = ceil_div(job.rows, job.piece_rows) * job.row_pieces
     return 0

@@ -14,15 +14,15 @@ from libc.string cimport memset
 from attention.channels cimport BLEND, DOT, SCATTER, Op, PrefetchRows, Queries, apply_op
 from attention.points cimport HeadPixels, PointArray, Points, differentiate, locate_corners
 from base.casts cimport cast_block, widen
-from base.copies cimport plane
-from base.numbers cimport Range, bounded, ceil_div, range_of, round_up
+from base.copies cimport view2d
+from base.numbers cimport Range, ceil_div, clip, range_of, round_up
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64
 from base.views cimport View, same_shape, view_of
 from simd.tuning cimport (
-    ATTENTION_FETCHED, ATTENTION_ROWS_BYTES, ATTENTION_TASK, ATTENTION_TILE, POINT_CHANNELS
+    ATTENTION_PREFETCH, ATTENTION_ROWS_BYTES, ATTENTION_TASK, ATTENTION_TILE, POINT_CHANNELS
 )
-from simd.vectors cimport LINE, bfloat, half, noinline
+from simd.vectors cimport CACHE_LINE, bfloat, half, noinline
 
 cdef struct Attention:
     Op op
@@ -66,10 +66,9 @@ cdef void transfer(
 ) noexcept nogil:
     """Copy and cast columns of the tile's queries between `reals` and a view, if it is present."""
     if view.data != NULL:
-        noinline(cast_block)(plane(reals, pitch, itemsize), itemsize == 8,
-                             plane(row_address(view, tile, columns.start), view.stride[1],
-                                   view.stride[3]),
-                             view, tile.queries.stop - tile.queries.start,
+        noinline(cast_block)(view2d(reals, pitch, itemsize), itemsize == 8,
+                             view2d(row_address(view, tile, columns.start), view.stride[1],
+                                    view.stride[3]), view, tile.queries.stop - tile.queries.start,
                              columns.stop - columns.start, reading)
 
 
@@ -86,8 +85,8 @@ cdef void transfer_points(
 cdef inline PrefetchRows next_rows(
     const Attention* job, const View* view, const Tile* tile, Range columns
 ) noexcept nogil:
-    cdef int64_t nbytes = bounded((columns.stop - columns.start) * view.stride[3], 1,
-                                  ATTENTION_FETCHED)
+    cdef int64_t nbytes = clip((columns.stop - columns.start) * view.stride[3], 1,
+                               ATTENTION_PREFETCH)
     cdef size_t row = <size_t>row_address(view, tile, columns.start)
     return PrefetchRows(<const char*>(row + job.tile_queries * view.stride[1]), view.stride[1],
                         nbytes)
@@ -230,8 +229,8 @@ cdef cnp.ndarray set_job(
     cdef cnp.ndarray table = level_table(params.levels, count, job.value.shape[1],
                                          job.itemsize == 8 or params.double_positions)
     job.levels = view_of(table)
-    job.pitch = round_up(channels * job.itemsize, LINE)
-    job.tile_queries = bounded(ATTENTION_TILE // count, 1, ATTENTION_ROWS_BYTES // job.pitch)
+    job.pitch = round_up(channels * job.itemsize, CACHE_LINE)
+    job.tile_queries = clip(ATTENTION_TILE // count, 1, ATTENTION_ROWS_BYTES // job.pitch)
     tiles = job.rows.shape[0] * job.rows.shape[2] * ceil_div(job.rows.shape[1], job.tile_queries)
     most = ATTENTION_TASK // (job.tile_queries * count) // (channels + POINT_CHANNELS)
     job.task_queries = job.tile_queries * per_task(tiles, most, threads)
@@ -266,6 +265,6 @@ def add_value_gradient(cnp.ndarray grad_output, cnp.ndarray sums, params, int th
     assert job.value.itemsize == job.itemsize
     # With fewer heads than threads, a head's channels are split among tasks in whole cache lines.
     cdef int64_t parts = ceil_div(threads, job.value.shape[0] * job.value.shape[2])
-    job.task_channels = round_up(ceil_div(job.value.shape[3], parts), LINE // job.itemsize)
+    job.task_channels = round_up(ceil_div(job.value.shape[3], parts), CACHE_LINE // job.itemsize)
     job.task_queries = job.rows.shape[1]
     run(&job, threads)

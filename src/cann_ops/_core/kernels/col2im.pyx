@@ -9,20 +9,20 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from base.casts cimport write_block
-from base.copies cimport Plane, copy_plane, copy_rows, moved, plane
+from base.copies cimport View2D, copy_2d, copy_rows, subview, view2d
 from base.numbers cimport Range, ceil_div, even_share, range_of
 from base.tasks cimport Worker, interrupted, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact
 from base.views cimport View, view_of
 from conv.windows cimport Window, are_columns, input_at, outputs_reading, window_of
-from simd.tuning cimport FETCH_AHEAD, FOLD_PIXELS
+from simd.tuning cimport FOLD_PIXELS, PREFETCH_BYTES
 from simd.vectors cimport (
-    BYTES, Line, Real, Vec, bfloat, half, lanes, load, load_real, load_some, prefetch, store_real
+    BYTES, CacheLine, Real, Vec, bfloat, half, lanes, load, load_n, load_real, prefetch, store_real
 )
 
 cdef struct Block:
-    Line sums[(FOLD_PIXELS >> 2) + 1]  # of doubles, plus the rows' padding
-    Line pixels[FOLD_PIXELS >> 3]
+    CacheLine sums[(FOLD_PIXELS >> 2) + 1]  # of doubles, plus the rows' padding
+    CacheLine pixels[FOLD_PIXELS >> 3]
 
 cdef struct Fold:
     View columns  # [N, C, kh, kw, Ho, Wo], the last axis contiguous
@@ -38,12 +38,12 @@ cdef inline void add_row(Real[inexact]* sums, const inexact* values, int64_t cou
     cdef int64_t width = lanes(values), at = 0
     cdef Vec[inexact] last
     if count < width:
-        store_real(sums, load_real(sums) + load_some(values, count))
+        store_real(sums, load_real(sums) + load_n(values, count))
         return
     # The last vector overlaps the one before, so it is computed first and stored last.
     last = load_real(sums + count - width) + load(values + count - width)
     while at + width < count:
-        prefetch(values + at, FETCH_AHEAD)
+        prefetch(values + at, PREFETCH_BYTES)
         store_real(sums + at, load_real(sums + at) + load(values + at))
         at += width
     store_real(sums + count - width, last)
@@ -67,7 +67,7 @@ cdef void fold_block(
     cdef int64_t i, j, channel, row, col
     cdef Range from_rows, from_cols
     cdef const char* source
-    cdef Plane pixels = plane(sums, pitch * itemsize, itemsize)
+    cdef View2D pixels = view2d(sums, pitch * itemsize, itemsize)
 
     memset(sums, 0, channels * height * pitch * itemsize + BYTES)
     for i in range(job.down.taps):
@@ -96,19 +96,18 @@ cdef void fold_block(
                         from_cols.stop - from_cols.start)
 
     if phases > 1:
-        pixels = plane(block.pixels, width * itemsize, itemsize)
+        pixels = view2d(block.pixels, width * itemsize, itemsize)
         for row in range(channels * height):
-            copy_plane(plane(moved(pixels, row, 0).data, phases * itemsize, itemsize),
-                       plane(sums + row * pitch, itemsize, length * itemsize), whole, phases,
-                       itemsize)
-            copy_rows(moved(pixels, row, whole * phases).data, itemsize,
+            copy_2d(view2d(subview(pixels, row, 0).data, phases * itemsize, itemsize),
+                    view2d(sums + row * pitch, itemsize, length * itemsize), whole, phases,
+                    itemsize)
+            copy_rows(subview(pixels, row, whole * phases).data, itemsize,
                       <char*>(sums + row * pitch + whole), length * itemsize, width % phases,
                       itemsize)
     for channel in range(channels):
-        write_block(moved(pixels, channel * height, 0), itemsize == 8,
-                    plane(image + channel * job.out.stride[1], job.out.stride[2],
-                          job.out.stride[3]),
-                    &job.out, height, width)
+        write_block(subview(pixels, channel * height, 0), itemsize == 8,
+                    view2d(image + channel * job.out.stride[1], job.out.stride[2],
+                           job.out.stride[3]), &job.out, height, width)
 
 
 cdef void fold_task(const void* context, int64_t task, Worker* worker) noexcept nogil:

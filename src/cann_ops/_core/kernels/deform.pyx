@@ -10,7 +10,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from base.copies cimport Plane, copy_plane, flipped, moved, plane
+from base.copies cimport View2D, copy_2d, subview, transposed, view2d
 from base.gemm cimport NR_BYTES, multiply
 from base.numbers cimport Range, ceil_div, even_share, range_of, round_up
 from base.tasks cimport Worker, interrupted, run_tasks
@@ -20,8 +20,8 @@ from conv.layer cimport (
     Buffer, Layer, PixelTile, buffer_at, matrix_in, sample_tap, set_layer, start_tile,
     transfer_pixels
 )
-from simd.tuning cimport FEWEST_PIXELS, KC, MC, MR, NARROW_BAND, NC
-from simd.vectors cimport BYTES, Vec, fma, lanes, load, load_some, noinline, store
+from simd.tuning cimport KC, MC, MIN_TASK_PIXELS, MR, NARROW_BAND, NC
+from simd.vectors cimport BYTES, Vec, fma, lanes, load, load_n, noinline, store
 
 cdef struct Deform:
     Layer layer
@@ -45,24 +45,24 @@ cdef inline Range channel_block(const Layer* layer, int64_t block) noexcept nogi
 
 
 cdef void sample_columns(
-    const Deform* job, PixelTile* tile, int64_t band, int64_t tap, Range channels, Plane samples,
+    const Deform* job, PixelTile* tile, int64_t band, int64_t tap, Range channels, View2D samples,
     bint writes_columns
 ) noexcept nogil:
     cdef const Layer* layer = &job.layer
     cdef int64_t first = (tap * layer.x.shape[1] + band) * layer.band
     noinline(sample_tap)(layer, tile, band, tap, channels, samples)
     if writes_columns and job.columns.data != NULL:
-        transfer_pixels(layer, tile.pixels, False, flipped(samples), layer.itemsize == 8,
+        transfer_pixels(layer, tile.pixels, False, transposed(samples), layer.itemsize == 8,
                         &job.columns, first + channels.start, channels.stop - channels.start)
 
 
 cdef bint convolve(
-    const Deform* job, Worker* worker, int64_t group, Range outputs, Plane panel, Plane sums
+    const Deform* job, Worker* worker, int64_t group, Range outputs, View2D panel, View2D sums
 ) noexcept nogil:
     """Accumulate one group's product into the sums. Return False if interrupted."""
     cdef PixelTile* tile = <PixelTile*>worker.scratch
     cdef const Layer* layer = &job.layer
-    cdef Plane weights = plane(
+    cdef View2D weights = view2d(
         job.weights.data + group * job.weights.stride[0]
         + outputs.start * layer.itemsize // NR_BYTES * job.weights.stride[1],
         job.weights.stride[2], job.weights.stride[1])
@@ -76,8 +76,8 @@ cdef bint convolve(
                     if interrupted(worker):
                         return False
                     noinline(multiply)(sums, panel, weights, tile.count, width, filled, True)
-                    weights, filled = moved(weights, filled, 0), 0
-                sample_columns(job, tile, band, tap, channels, moved(panel, 0, filled),
+                    weights, filled = subview(weights, filled, 0), 0
+                sample_columns(job, tile, band, tap, channels, subview(panel, 0, filled),
                                outputs.start == 0)
                 filled += channels.stop - channels.start
     noinline(multiply)(sums, panel, weights, tile.count, width, filled, True)
@@ -85,7 +85,7 @@ cdef bint convolve(
 
 
 cdef void scale_and_add(
-    Plane sums, Plane panel, const real* weights, int64_t rows, int64_t cols
+    View2D sums, View2D panel, const real* weights, int64_t rows, int64_t cols
 ) noexcept nogil:
     cdef int64_t i, j, width = lanes(weights)
     cdef Vec[real] weight
@@ -98,15 +98,15 @@ cdef void scale_and_add(
         elif (j + 1) * width <= cols:
             weight = load(weights + j * width)
         else:
-            weight = load_some(weights + j * width, cols % width)
+            weight = load_n(weights + j * width, cols % width)
         for i in range(ceil_div(rows, row_step)):
-            total = <real*>moved(sums, i * row_step, j * col_step).data
-            store(total, fma(load(<real*>moved(panel, i * row_step, j * col_step).data), weight,
+            total = <real*>subview(sums, i * row_step, j * col_step).data
+            store(total, fma(load(<real*>subview(panel, i * row_step, j * col_step).data), weight,
                              load(total)))
 
 
 cdef bint convolve_depthwise(
-    const Deform* job, Worker* worker, int64_t band, Range channels, Plane panel, Plane sums
+    const Deform* job, Worker* worker, int64_t band, Range channels, View2D panel, View2D sums
 ) noexcept nogil:
     """Each group has one input and one output channel, so the product is elementwise."""
     cdef PixelTile* tile = <PixelTile*>worker.scratch
@@ -130,8 +130,8 @@ cdef void deform_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef const Layer* layer = &job.layer
     cdef int64_t block = task % job.blocks, group = task // job.blocks % job.groups
     cdef PixelTile* tile = <PixelTile*>worker.scratch
-    cdef Plane panel = matrix_in(worker.scratch, job.panel)
-    cdef Plane sums = matrix_in(worker.scratch, job.sums)
+    cdef View2D panel = matrix_in(worker.scratch, job.panel)
+    cdef View2D sums = matrix_in(worker.scratch, job.sums)
     cdef Range outputs = (channel_block(layer, block) if job.depthwise
                           else range_of(block, job.block_outputs, layer.group_outputs))
     cdef int64_t first = group * layer.group_outputs + outputs.start
@@ -140,11 +140,11 @@ cdef void deform_task(const void* context, int64_t task, Worker* worker) noexcep
                range_of(task // job.blocks // job.groups, job.tile_pixels, layer.pixels))
     memset(sums.data, 0, job.sums.stop - job.sums.start)
     if job.bias.data != NULL:
-        copy_plane(sums, plane(job.bias.data + first * job.bias.stride[0], 0, job.bias.stride[0]),
-                   tile.count, width, layer.itemsize)
+        copy_2d(sums, view2d(job.bias.data + first * job.bias.stride[0], 0, job.bias.stride[0]),
+                tile.count, width, layer.itemsize)
     if (convolve_depthwise(job, worker, group, outputs, panel, sums) if job.depthwise
             else convolve(job, worker, group, outputs, panel, sums)):
-        transfer_pixels(layer, tile.pixels, False, flipped(sums), layer.itemsize == 8, &job.out,
+        transfer_pixels(layer, tile.pixels, False, transposed(sums), layer.itemsize == 8, &job.out,
                         first, width)
 
 
@@ -161,7 +161,7 @@ cdef void plan_tasks(Deform* job, int threads) noexcept:
     # Use equal tiles, and round their number up so that the tasks divide evenly among the threads.
     units = job.groups * job.blocks
     tiles = ceil_div(round_up(ceil_div(layer.pixels, MC) * units, threads), units)
-    job.tile_pixels = round_up(max(ceil_div(layer.pixels, tiles), FEWEST_PIXELS), MR)
+    job.tile_pixels = round_up(max(ceil_div(layer.pixels, tiles), MIN_TASK_PIXELS), MR)
     job.tile_pixels = min(job.tile_pixels, layer.pixels)
     tiles = ceil_div(layer.pixels, job.tile_pixels) * job.groups
     if tiles * job.blocks < threads and not job.depthwise:

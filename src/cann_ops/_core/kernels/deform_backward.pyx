@@ -10,11 +10,10 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from base.casts cimport narrow, write_block
-from base.clearing cimport clear_sums
-from base.copies cimport Plane, copy_plane, flipped, moved, plane
+from base.copies cimport View2D, copy_2d, subview, transposed, view2d
 from base.gemm cimport NR_BYTES, multiply
-from base.numbers cimport Range, bounded, ceil_div, even_share, range_of
-from base.tasks cimport Worker, interrupted, run_tasks
+from base.numbers cimport Range, ceil_div, clip, even_share, range_of
+from base.tasks cimport Worker, clear_sums, interrupted, run_tasks
 from base.types cimport real
 from base.views cimport View, view_of
 from conv.layer cimport (
@@ -22,10 +21,12 @@ from conv.layer cimport (
     sample_tap, set_layer, start_tile, transfer_pixels
 )
 from sampling.coords.geometry cimport Geometry
-from sampling.coords.rows cimport Row, rows_plane, vectors_in
-from sampling.grad.gradients cimport Dotting, add_dots, blend_dots, clear_dots
+from sampling.coords.rows cimport Row, rows_view, vectors_in
+from sampling.grad.gradients cimport DotProducts, add_dots, blend_dots, clear_dots
 from sampling.grad.products cimport Products
-from sampling.grad.scatter cimport Scatter, Touching, find_touching, scatter, slab_of, slabs_for
+from sampling.grad.scatter cimport (
+    Scatter, SlabPoints, find_slab_points, scatter, slab_of, slabs_for
+)
 from sampling.weights.stencil cimport Derivatives
 from simd.tuning cimport (
     BIAS_PIXELS, GRADIENT_PIXELS, GRADIENT_TILE_BYTES, MR, TASK_COLUMNS, TASK_OUTPUTS
@@ -53,31 +54,31 @@ cdef struct Scratch:
     # The job's buffers follow this in each worker's scratch memory.
     PixelTile tile
     Derivatives derivatives
-    Touching touching
+    SlabPoints hits
     Row dots[4]
     Row results[2]
 
 
 cdef void read_gradient(
-    const Backward* job, const PixelTile* tile, Plane gradient, int64_t first, int64_t outputs
+    const Backward* job, const PixelTile* tile, View2D gradient, int64_t first, int64_t outputs
 ) noexcept nogil:
     transfer_pixels(&job.layer, tile.pixels, True, gradient, job.layer.itemsize == 8,
                     &job.grad_output, first, outputs)
 
 
 cdef void backpropagate_tap(
-    const Backward* job, Plane gradient, int64_t band, int64_t tap, int64_t count, Plane samples
+    const Backward* job, View2D gradient, int64_t band, int64_t tap, int64_t count, View2D samples
 ) noexcept nogil:
     """Multiply a group's output gradient by the weights, for the gradient of one tap's samples."""
     cdef const Layer* layer = &job.layer
     cdef const View* w = &job.weights
     cdef const char* weights = w.data + band * w.stride[0] + tap * w.stride[1]
     if layer.channel_lanes:
-        noinline(multiply)(samples, flipped(gradient), plane(weights, w.stride[3], w.stride[2]),
+        noinline(multiply)(samples, transposed(gradient), view2d(weights, w.stride[3], w.stride[2]),
                            count, layer.band, layer.group_outputs, False)
     else:
-        noinline(multiply)(flipped(samples), plane(weights, w.stride[4], w.stride[3]),
-                           plane(gradient.data, gradient.row, NR_BYTES), layer.band, count,
+        noinline(multiply)(transposed(samples), view2d(weights, w.stride[4], w.stride[3]),
+                           view2d(gradient.data, gradient.row, NR_BYTES), layer.band, count,
                            layer.group_outputs, False)
 
 
@@ -89,20 +90,20 @@ cdef inline void apply_mask(const PixelTile* tile, real* row) noexcept nogil:
 
 
 cdef void write_tap_gradients(
-    const Backward* job, Scratch* scratch, const Dotting* dotting, int64_t channel
+    const Backward* job, Scratch* scratch, const DotProducts* dot, int64_t channel
 ) noexcept nogil:
     cdef const Layer* layer = &job.layer
     cdef bint doubles = layer.itemsize == 8
     cdef Range pixels = scratch.tile.pixels
-    cdef Plane rows = rows_plane(scratch.results, doubles)
+    cdef View2D rows = rows_view(scratch.results, doubles)
     cdef int a
     if job.grad_mask.data != NULL:
-        blend_dots(dotting, NULL, -1, scratch.results)
+        blend_dots(dot, NULL, -1, scratch.results)
         transfer_pixels(layer, pixels, False, rows, doubles, &job.grad_mask, channel, 1)
     if job.grad_offset.data == NULL:
         return
     for a in range(2):
-        blend_dots(dotting, &scratch.derivatives, a, &scratch.results[a])
+        blend_dots(dot, &scratch.derivatives, a, &scratch.results[a])
         if layer.mask.data != NULL and doubles:
             apply_mask(&scratch.tile, <double*>&scratch.results[a])
         elif layer.mask.data != NULL:
@@ -115,11 +116,11 @@ cdef void offset_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef const Layer* layer = &job.layer
     cdef Scratch* scratch = <Scratch*>worker.scratch
     cdef PixelTile* tile = &scratch.tile
-    cdef Dotting dotting = Dotting(&layer.geometry, &tile.stencil, layer.x.kind,
-                                   layer.x.stride[4], layer.channel_lanes, &scratch.dots[0])
+    cdef DotProducts dot = DotProducts(&layer.geometry, &tile.stencil, layer.x.kind,
+                                       layer.x.stride[4], layer.channel_lanes, &scratch.dots[0])
     cdef int64_t bands = layer.bands_per_offset_group, channel, first, tap, band
-    cdef Plane gradient = matrix_in(worker.scratch, job.gradient)
-    cdef Plane samples = matrix_in(worker.scratch, job.samples)
+    cdef View2D gradient = matrix_in(worker.scratch, job.gradient)
+    cdef View2D samples = matrix_in(worker.scratch, job.samples)
     cdef const char* x
     start_tile(layer, tile, range_of(task, job.tile_pixels, layer.pixels))
     read_gradient(job, tile, gradient, 0, job.grad_output.shape[1])
@@ -127,15 +128,15 @@ cdef void offset_task(const void* context, int64_t task, Worker* worker) noexcep
         first, tap = channel // layer.taps * bands, channel % layer.taps
         locate_tap(layer, tile, first, tap, &scratch.derivatives)
         x = band_origin(layer, tile, 0)
-        clear_dots(&dotting)
+        clear_dots(&dot)
         for band in range(first, first + bands):
             if interrupted(worker):
                 return
             backpropagate_tap(
-                job, moved(gradient, band // layer.bands_per_group * layer.group_outputs, 0),
+                job, subview(gradient, band // layer.bands_per_group * layer.group_outputs, 0),
                 band, tap, tile.count, samples)
-            add_dots(&dotting, x + band * layer.x.stride[1], samples, layer.band)
-        write_tap_gradients(job, scratch, &dotting, channel)
+            add_dots(&dot, x + band * layer.x.stride[1], samples, layer.band)
+        write_tap_gradients(job, scratch, &dot, channel)
 
 
 cdef void input_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
@@ -149,11 +150,11 @@ cdef void input_task(const void* context, int64_t task, Worker* worker) noexcept
     cdef int64_t n = task // job.slabs // layer.x.shape[1]
     cdef Range slab = slab_of(task % job.slabs, job.slabs, g.axis[0].length * g.axis[1].length,
                               layer.itemsize * (layer.band if layer.channel_lanes else 1))
-    cdef Scatter s = Scatter(g, &tile.stencil, &scratch.touching, Products(NULL, NULL), slab,
+    cdef Scatter s = Scatter(g, &tile.stencil, &scratch.hits, Products(NULL, NULL), slab,
                              layer.x.stride[4], layer.channel_lanes)
     cdef char* sums = layer.x.data + n * layer.x.stride[0] + band * layer.x.stride[1]
-    cdef Plane gradient = matrix_in(worker.scratch, job.gradient)
-    cdef Plane samples = matrix_in(worker.scratch, job.samples)
+    cdef View2D gradient = matrix_in(worker.scratch, job.gradient)
+    cdef View2D samples = matrix_in(worker.scratch, job.samples)
     cdef bint has_gradient
     cdef Range pixels
     clear_sums(worker, sums + slab.start, layer.x.stride[4],
@@ -167,7 +168,7 @@ cdef void input_task(const void* context, int64_t task, Worker* worker) noexcept
             if interrupted(worker):
                 return
             locate_tap(layer, tile, band, tap, NULL)
-            if not find_touching(g, &tile.stencil, slab, &scratch.touching):
+            if not find_slab_points(g, &tile.stencil, slab, &scratch.hits):
                 continue
             if not has_gradient:
                 read_gradient(job, tile, gradient,
@@ -191,10 +192,10 @@ cdef void weight_task(const void* context, int64_t task, Worker* worker) noexcep
     cdef int64_t rows = outputs.stop - outputs.start, cols = (taps.stop - taps.start) * layer.band
     cdef int64_t index, tap
     cdef PixelTile* tile = &(<Scratch*>worker.scratch).tile
-    cdef Plane gradient = matrix_in(worker.scratch, job.gradient)
-    cdef Plane samples = matrix_in(worker.scratch, job.samples)
-    cdef Plane columns = matrix_in(worker.scratch, job.columns)
-    cdef Plane sums = matrix_in(worker.scratch, job.sums)
+    cdef View2D gradient = matrix_in(worker.scratch, job.gradient)
+    cdef View2D samples = matrix_in(worker.scratch, job.samples)
+    cdef View2D columns = matrix_in(worker.scratch, job.columns)
+    cdef View2D sums = matrix_in(worker.scratch, job.sums)
     # The columns are cleared too, since the product reads their padding.
     memset(columns.data, 0, job.sums.stop - job.columns.start)
     for index in range(ceil_div(layer.pixels, job.tile_pixels)):
@@ -204,17 +205,16 @@ cdef void weight_task(const void* context, int64_t task, Worker* worker) noexcep
         read_gradient(job, tile, gradient, first, rows)
         for tap in range(taps.start, taps.stop):
             noinline(sample_tap)(layer, tile, band, tap, Range(0, layer.band),
-                                 moved(samples, 0, (tap - taps.start) * layer.band))
+                                 subview(samples, 0, (tap - taps.start) * layer.band))
         if not layer.channel_lanes:
-            copy_plane(columns, samples, tile.count, cols, layer.itemsize)
-        noinline(multiply)(sums, gradient, plane(columns.data, columns.row, NR_BYTES), rows, cols,
+            copy_2d(columns, samples, tile.count, cols, layer.itemsize)
+        noinline(multiply)(sums, gradient, view2d(columns.data, columns.row, NR_BYTES), rows, cols,
                            tile.count, True)
     for tap in range(taps.start, taps.stop):
-        write_block(moved(sums, 0, (tap - taps.start) * layer.band), layer.itemsize == 8,
-                    plane(result.data + first * result.stride[0]
-                          + band % layer.bands_per_group * layer.band * result.stride[1]
-                          + tap * result.stride[2], result.stride[0], result.stride[1]),
-                    result, rows, layer.band)
+        write_block(subview(sums, 0, (tap - taps.start) * layer.band), layer.itemsize == 8,
+                    view2d(result.data + first * result.stride[0] + tap * result.stride[2]
+                           + band % layer.bands_per_group * layer.band * result.stride[1],
+                           result.stride[0], result.stride[1]), result, rows, layer.band)
 
 
 cdef void bias_task(const void* context, int64_t channel, Worker* worker) noexcept nogil:
@@ -228,7 +228,7 @@ cdef void bias_task(const void* context, int64_t channel, Worker* worker) noexce
         if interrupted(worker):
             return
         pixels = range_of(index, BIAS_PIXELS, job.layer.pixels)
-        transfer_pixels(&job.layer, pixels, True, rows_plane(&row, True), True, &job.grad_output,
+        transfer_pixels(&job.layer, pixels, True, rows_view(&row, True), True, &job.grad_output,
                         channel, 1)
         store(<double*>&row + pixels.stop - pixels.start, Vec[double](0))
         for i in range(ceil_div(pixels.stop - pixels.start, BYTES // 8)):
@@ -245,7 +245,7 @@ cdef void set_job(
     set_layer(layer, x, channel_lanes, params)
     job.grad_output = view_of(grad_output)
     assert job.grad_output.shape[2] == layer.image_pixels
-    job.tile_pixels = bounded(
+    job.tile_pixels = clip(
         GRADIENT_TILE_BYTES // (layer.itemsize * max(job.grad_output.shape[1], layer.band)), 1,
         min(<int64_t>GRADIENT_PIXELS, layer.pixels))
 
@@ -294,13 +294,13 @@ def weight_gradient(
     set_job(&job, grad_output, x, channel_lanes, params)
     job.grad_weight = view_of(grad_weight)
     cdef int64_t bands = layer.x.shape[1], tasks, cols
-    job.task_taps = even_share(layer.taps, bounded(bands * layer.taps // (3 * threads), 1,
-                                                   TASK_COLUMNS // layer.band), 1)
+    job.task_taps = even_share(layer.taps, clip(bands * layer.taps // (3 * threads), 1,
+                                                TASK_COLUMNS // layer.band), 1)
     tasks = bands * ceil_div(layer.taps, job.task_taps)
     job.task_outputs = even_share(
         layer.group_outputs,
-        bounded(min(layer.group_outputs // ceil_div(threads, tasks),
-                    GRADIENT_TILE_BYTES // (layer.itemsize * layer.band)), MR, TASK_OUTPUTS), 1)
+        clip(min(layer.group_outputs // ceil_div(threads, tasks),
+                 GRADIENT_TILE_BYTES // (layer.itemsize * layer.band)), MR, TASK_OUTPUTS), 1)
     cols = job.task_taps * layer.band
     plan_buffers(&job, job.task_outputs, cols)
     job.columns = (job.samples if channel_lanes

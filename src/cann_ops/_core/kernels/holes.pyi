@@ -6,7 +6,7 @@ def replace(
     out: Array,
     mask: Array | None,
     blank: float,
-    most_lost: float,
+    max_lost: float,
     skips_nan: bool,
     divides: bool,
     threads: int,

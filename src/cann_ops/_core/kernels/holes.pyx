@@ -1,9 +1,9 @@
-"""The two elementwise passes round a blend of data with holes.
+"""The elementwise passes before and after blending data with holes (missing values).
 
     x --clear--> values with 0 for each hole --blend--> sums --normalise--> out
-                 1 for each hole             --blend--> lost
+                 1 for each hole             --blend--> lost weight
 
-All arrays of a call are flat, consecutive and of one length.
+All the arrays of a call are 1-D, contiguous and of the same length.
 """
 
 cimport numpy as cnp
@@ -13,9 +13,8 @@ from libc.string cimport memset
 from base.casts cimport narrow, widen
 from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, per_task, run_tasks
-from base.types cimport BOOL, FLOAT32, FLOAT64, real
+from base.types cimport BOOL, FLOAT32, FLOAT64, fits_float32, real
 from base.views cimport View, view_of
-from sampling.coords.geometry cimport is_narrow
 from simd.tuning cimport HOLES_BLOCK, HOLES_TASK
 from simd.vectors cimport BYTES, Mask, Vec, keep, lanes, load, noinline, select, store
 
@@ -27,13 +26,13 @@ cdef struct Job:
     bint doubles
     bint skips_nan
     bint divides
-    double most_lost
+    double max_lost
     double blank
     int64_t blocks_per_task
 
 
 cdef inline const real* read_reals(real* buffer, const View* array, Range run) noexcept nogil:
-    """A block in whole vectors: where it lies if that will do, or else in the buffer."""
+    """Return a block padded to whole vectors: in place if possible, otherwise in the buffer."""
     cdef int64_t count = run.stop - run.start
     cdef const char* source = array.data + run.start * array.itemsize
     cdef bint doubles = real is double
@@ -57,7 +56,7 @@ cdef inline void pass_block(const Job* job, Range run, real* results) noexcept n
     cdef real* flags = results + HOLES_BLOCK
     cdef const real* values = read_reals(results, &job.values, run)
     cdef const real* weights = read_reals(flags, &job.weights, run)
-    cdef Vec[real] one = Vec[real](1), most_lost = Vec[real](job.most_lost), value, weight
+    cdef Vec[real] one = Vec[real](1), max_lost = Vec[real](job.max_lost), value, weight
     cdef Vec[real] blank = Vec[real](job.blank)
     cdef bint skips_nan = job.skips_nan, divides = job.divides
     cdef Mask[real] is_hole
@@ -65,7 +64,7 @@ cdef inline void pass_block(const Job* job, Range run, real* results) noexcept n
     for i in range(ceil_div(run.stop - run.start, lanes(results))):
         at = i * lanes(results)
         value, weight = load(values + at), load(weights + at)
-        is_hole = weight > most_lost
+        is_hole = weight > max_lost
         if skips_nan:
             is_hole = is_hole | (value != value)
         if divides:
@@ -95,20 +94,20 @@ cdef View flat(cnp.ndarray array, cnp.ndarray like) except *:
 
 def replace(
     cnp.ndarray values not None, cnp.ndarray weights, cnp.ndarray out not None, cnp.ndarray mask,
-    double blank, double most_lost, bint skips_nan, bint divides, int threads
+    double blank, double max_lost, bint skips_nan, bint divides, int threads
 ):
-    """Write the values to out, which may be them, with `blank` for each hole, and mark those.
+    """Copy the values to out, which may be the same array. Holes get `blank`, and are set in mask.
 
-    A hole has a weight over `most_lost`, or with `skips_nan` is NaN. With `divides`, the other
-    values are divided by 1 less their weight.
+    A hole is an element whose weight exceeds `max_lost` or, with `skips_nan`, a NaN. With
+    `divides`, the other values are divided by 1 - weight.
     """
     cdef Job job
     cdef int64_t blocks = ceil_div(cnp.PyArray_SIZE(values), HOLES_BLOCK)
     job.values, job.weights = flat(values, values), flat(weights, values)
     job.out, job.mask = flat(out, values), flat(mask, values)
     assert blocks and (mask is None or job.mask.kind == BOOL)
-    job.doubles = not is_narrow(job.values.kind, job.values.itemsize)
-    job.blank, job.most_lost, job.skips_nan, job.divides = blank, most_lost, skips_nan, divides
+    job.doubles = not fits_float32(job.values.kind)
+    job.blank, job.max_lost, job.skips_nan, job.divides = blank, max_lost, skips_nan, divides
     job.blocks_per_task = per_task(blocks, HOLES_TASK // HOLES_BLOCK, threads)
     run_tasks(holes_task, &job, ceil_div(blocks, job.blocks_per_task), threads,
               2 * HOLES_BLOCK * sizeof(double))

@@ -7,14 +7,14 @@ it finds the rectangle that lies inside the image once, so the copy itself tests
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.copies cimport PART, Plane, clear_rows, copy_plane, copy_rows, plane
-from base.numbers cimport Range, bounded, ceil_div, even_share, range_of
+from base.copies cimport View2D, clear_rows, copy_2d, copy_rows, view2d
+from base.numbers cimport Range, ceil_div, clip, even_share, range_of
 from base.streams cimport PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.views cimport View, view_of
 from conv.windows cimport Window, are_columns, input_at, outputs_reading, window_of
 from simd.tuning cimport LONG_ROW, UNFOLD_BLOCK_BYTES, UNFOLD_TASK_BYTES
-from simd.vectors cimport LINE, prefetch
+from simd.vectors cimport CACHE_LINE, SHUFFLE_BYTES, prefetch
 
 cdef enum:
     # The result's axes after the batch.
@@ -73,12 +73,12 @@ cdef void copy_box(
                   (rows - 1) * pitch + cols * itemsize)
     elif job.channels_last or channels > rows:
         for i in range(rows):
-            copy_plane(plane(target + i * pitch, job.out.stride[1], itemsize),
-                       plane(source + i * down, job.x.stride[1], across), channels, cols, itemsize)
+            copy_2d(view2d(target + i * pitch, job.out.stride[1], itemsize),
+                    view2d(source + i * down, job.x.stride[1], across), channels, cols, itemsize)
     else:
         for i in range(channels):
-            copy_plane(plane(target + i * job.out.stride[1], pitch, itemsize),
-                       plane(source + i * job.x.stride[1], down, across), rows, cols, itemsize)
+            copy_2d(view2d(target + i * job.out.stride[1], pitch, itemsize),
+                    view2d(source + i * job.x.stride[1], down, across), rows, cols, itemsize)
 
 
 cdef void copy_patches(
@@ -88,20 +88,20 @@ cdef void copy_patches(
     """Write kernel row i at once, by transposing each input row. `taps` is the first target."""
     cdef int64_t itemsize = job.x.itemsize, channel, row, line
     cdef int64_t nbytes = (cols.stop - cols.start) * job.across.taps * itemsize
-    cdef Plane target = plane(NULL, job.out.stride[3], itemsize)
-    cdef Plane source = plane(NULL, itemsize, job.across.stride * itemsize)
+    cdef View2D target = view2d(NULL, job.out.stride[3], itemsize)
+    cdef View2D source = view2d(NULL, itemsize, job.across.stride * itemsize)
     for channel in range(channels):
         for row in range(rows.stop - rows.start):
             target.data = taps + channel * job.out.stride[1] + row * job.out.stride[4]
             source.data = (<char*>image + channel * job.x.stride[1] + cols.start * source.col
                            + input_at(&job.down, rows.start + row, i) * job.x.stride[2])
             # These runs are too short for the hardware prefetcher, so prefetch the next kernel row.
-            for line in range(nbytes // LINE + 1):
-                prefetch(source.data, job.x.stride[2] + line * LINE)
+            for line in range(nbytes // CACHE_LINE + 1):
+                prefetch(source.data, job.x.stride[2] + line * CACHE_LINE)
                 if not job.streams:
                     prefetch(taps + channel * job.out.stride[1], job.out.stride[2]
-                             + (row * job.out.stride[4] * job.across.taps) + line * LINE)
-            copy_plane(target, source, job.across.taps, cols.stop - cols.start, itemsize)
+                             + row * job.out.stride[4] * job.across.taps + line * CACHE_LINE)
+            copy_2d(target, source, job.across.taps, cols.stop - cols.start, itemsize)
 
 
 cdef void unfold_block(
@@ -136,9 +136,9 @@ cdef void unfold_block(
             xs = Range(valid_cols.start - cols.start, valid_cols.stop - cols.start)
             tap = taps + (j - block.span[TAPS_ACROSS].start) * job.out.stride[3]
             # Small planes are written out of order, so each tap prefetches part of the next block.
-            for line in range(ahead // LINE):
+            for line in range(ahead // CACHE_LINE):
                 prefetch(result, count * job.out.stride[1] + (i * job.across.taps + j) * ahead
-                         + line * LINE)
+                         + line * CACHE_LINE)
             clear_box(job, tap, count, Range(0, ys.start), Range(0, width))
             if not job.patches and ys.start < ys.stop and xs.start < xs.stop:
                 copy_box(
@@ -229,13 +229,13 @@ def unfold(cnp.ndarray x, cnp.ndarray out, down, across, bint streams, int threa
     job.channels_last = job.x.stride[1] == itemsize and job.x.stride[3] != itemsize
     job.patches = (
         job.x.stride[3] == itemsize and job.across.pad_before == 0 and job.across.dilation == 1
-        and job.across.stride > 2 and job.across.taps * itemsize >= PART
-        and job.across.outputs * itemsize >= PART
+        and job.across.stride > 2 and job.across.taps * itemsize >= SHUFFLE_BYTES
+        and job.across.outputs * itemsize >= SHUFFLE_BYTES
         and input_at(&job.across, job.across.outputs - 1, job.across.taps - 1) < job.across.length)
 
-    job.block[0] = bounded(UNFOLD_BLOCK_BYTES // (plane_bytes * min(taps, 9)), 1, channels)
+    job.block[0] = clip(UNFOLD_BLOCK_BYTES // (plane_bytes * min(taps, 9)), 1, channels)
     if job.channels_last:
-        job.block[0] = bounded(LINE // itemsize, job.block[0], channels)
+        job.block[0] = clip(CACHE_LINE // itemsize, job.block[0], channels)
     cdef int64_t capacity = max(1, UNFOLD_TASK_BYTES // (job.block[0] * itemsize))
     if job.patches:
         capacity = max(1, capacity // job.across.taps)

@@ -9,7 +9,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 
-from base.copies cimport PART, Plane, copy_plane, copy_rows, interleave_rows, moved, plane
+from base.copies cimport View2D, copy_2d, copy_rows, interleave_rows, subview, view2d
 from base.numbers cimport Range, ceil_div, even_share, range_of
 from base.streams cimport (
     PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece, stream_row
@@ -19,17 +19,17 @@ from simd.tuning cimport (
     COPY_TASK_BYTES, PACK_BLOCK_BYTES, PACK_BLOCK_ROWS, PIECE_LINES, SMALL_ARRAY, TRANSPOSED_STRIPS,
     WIDE_STRIP
 )
-from simd.vectors cimport BYTES, Line
+from simd.vectors cimport BYTES, SHUFFLE_BYTES, CacheLine
 
 cdef struct Strip:
-    Plane source  # its data is NULL if the input needs a cast or is not a strided matrix
+    View2D source  # its data is NULL if the input needs a cast or is not a strided matrix
     int64_t start
     int64_t stop
 
 cdef struct Pack:
     Strip* strips
     int64_t count
-    Plane out
+    View2D out
     int64_t rows
     int64_t cols
     int64_t itemsize
@@ -41,17 +41,17 @@ cdef struct Pack:
     int64_t blocks_per_task
 
 
-cdef void transpose_block(const Pack* job, Plane target, Range rows, Range cols) noexcept nogil:
+cdef void transpose_block(const Pack* job, View2D target, Range rows, Range cols) noexcept nogil:
     """Interleave many strips: copy each into a row of a buffer, then transpose the buffer."""
-    cdef Line buffer[PIECE_LINES]
+    cdef CacheLine buffer[PIECE_LINES]
     cdef int64_t height = rows.stop - rows.start, each = job.word_size // job.itemsize, i
     cdef int64_t first = cols.start // each, count = (cols.stop - cols.start) // each
     cdef int64_t nbytes = height * job.word_size
     for i in range(count):
         copy_rows(<char*>buffer + i * nbytes, 0,
                   job.strips[first + i].source.data + rows.start * job.word_size, 0, 1, nbytes)
-    copy_plane(plane(target.data, target.row, job.word_size), plane(buffer, job.word_size, nbytes),
-               height, count, job.word_size)
+    copy_2d(view2d(target.data, target.row, job.word_size), view2d(buffer, job.word_size, nbytes),
+            height, count, job.word_size)
 
 
 cdef void interleave_block(const Pack* job, char* target, Range rows) noexcept nogil:
@@ -70,17 +70,17 @@ cdef void interleave_block(const Pack* job, char* target, Range rows) noexcept n
 
 
 cdef inline void copy_strip(
-    const Pack* job, Plane target, Plane source, int64_t rows, int64_t cols
+    const Pack* job, View2D target, View2D source, int64_t rows, int64_t cols
 ) noexcept nogil:
     cdef int64_t row, nbytes = cols * job.itemsize
     if job.streams and nbytes > PACK_BLOCK_BYTES and source.col == job.itemsize:
         for row in range(rows):
             stream_row(target.data + row * target.row, source.data + row * source.row, nbytes)
         return
-    copy_plane(target, source, rows, cols, job.itemsize)
+    copy_2d(target, source, rows, cols, job.itemsize)
 
 
-cdef void pack_block(const Pack* job, Plane target, Range rows, Range cols) noexcept nogil:
+cdef void pack_block(const Pack* job, View2D target, Range rows, Range cols) noexcept nogil:
     """`target` points to the block's first element."""
     cdef int64_t low = 0, high = job.count - 1, middle, start, stop
     cdef const Strip* strip
@@ -100,8 +100,8 @@ cdef void pack_block(const Pack* job, Plane target, Range rows, Range cols) noex
     while strip < job.strips + job.count and strip.start < cols.stop:
         start, stop = max(strip.start, cols.start), min(strip.stop, cols.stop)
         if strip.source.data != NULL:
-            copy_strip(job, moved(target, 0, start - cols.start),
-                       moved(strip.source, rows.start, start - strip.start),
+            copy_strip(job, subview(target, 0, start - cols.start),
+                       subview(strip.source, rows.start, start - strip.start),
                        rows.stop - rows.start, stop - start)
         strip += 1
 
@@ -113,12 +113,12 @@ cdef void pack_task(const void* context, int64_t task, Worker* worker) noexcept 
     cdef Stream pieces
     cdef int64_t nbytes
     cdef Range rows, cols
-    cdef Plane target
+    cdef View2D target
     open_stream(&pieces)
     for index in range(blocks.start, blocks.stop):
         rows = range_of(index // across, job.block_rows, job.rows)
         cols = range_of(index % across, job.block_cols, job.cols)
-        target = moved(job.out, rows.start, cols.start)
+        target = subview(job.out, rows.start, cols.start)
         nbytes = (rows.stop - rows.start) * job.out.row
         if job.streams and across == 1 and nbytes <= PIECE_BYTES:
             target.data = start_piece(&pieces, target.data)
@@ -146,7 +146,7 @@ cdef bint merge_axes(cnp.ndarray array, int start, int stop, int64_t* stride) no
     return True
 
 
-cdef bint as_plane(cnp.ndarray array, int axis, Plane* result) noexcept:
+cdef bint as_view2d(cnp.ndarray array, int axis, View2D* result) noexcept:
     result.data = cnp.PyArray_BYTES(array)
     return (merge_axes(array, 0, axis, &result.row)
             and merge_axes(array, axis, cnp.PyArray_NDIM(array), &result.col))
@@ -165,7 +165,7 @@ cdef int64_t common_word_size(const Pack* job) noexcept:
     cdef const Strip* strip
     if job.count < 2 or width not in (1, 2, 4, 8):
         return 0
-    if job.count > 4 and min(job.count, job.rows) * width < PART:
+    if job.count > 4 and min(job.count, job.rows) * width < SHUFFLE_BYTES:
         return 0
     for i in range(job.count):
         strip = &job.strips[i]
@@ -208,16 +208,16 @@ cdef void copy_axes(
         for i in range(length):
             copy_axes(target + i * steps[axis], steps, source + i * step, array, axis + 1)
     else:
-        copy_plane(plane(target, steps[axis], steps[axis + 1]),
-                   plane(<char*>source, step, cnp.PyArray_STRIDE(array, axis + 1)), length,
-                   cnp.PyArray_DIM(array, axis + 1), cnp.PyArray_ITEMSIZE(array))
+        copy_2d(view2d(target, steps[axis], steps[axis + 1]),
+                view2d(<char*>source, step, cnp.PyArray_STRIDE(array, axis + 1)), length,
+                cnp.PyArray_DIM(array, axis + 1), cnp.PyArray_ITEMSIZE(array))
 
 
 cdef int copy_small(
     const Pack* job, const Strip* strip, cnp.ndarray array, cnp.ndarray out, int axis
 ) except -1:
     """Fill the strip of a small input that needs a cast or is not a strided matrix."""
-    cdef Plane source, target = moved(job.out, 0, strip.start)
+    cdef View2D source, target = subview(job.out, 0, strip.start)
     cdef int64_t steps[64]
     cdef int64_t step = job.itemsize
     cdef int a
@@ -226,8 +226,8 @@ cdef int copy_small(
         if cnp.PyArray_ISBOOL(array):
             array = array.view("u1").astype(bool)  # ml_dtypes would convert the raw byte.
         array = array.astype(out.dtype, order="C")
-    if as_plane(array, axis, &source):
-        copy_plane(target, source, job.rows, strip.stop - strip.start, job.itemsize)
+    if as_view2d(array, axis, &source):
+        copy_2d(target, source, job.rows, strip.stop - strip.start, job.itemsize)
         return 0
     for a in range(cnp.PyArray_NDIM(array) - 1, -1, -1):
         steps[a] = step = job.out.row if a == axis - 1 else step
@@ -252,7 +252,7 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
     job.itemsize, job.count = cnp.PyArray_ITEMSIZE(out), 0
     job.cols = elements_from(out, axis)
     job.rows = elements_from(out, 0) // job.cols
-    job.out = plane(cnp.PyArray_BYTES(out), job.cols * job.itemsize, job.itemsize)
+    job.out = view2d(cnp.PyArray_BYTES(out), job.cols * job.itemsize, job.itemsize)
     job.strips = <Strip*>PyMem_Malloc(len(arrays) * sizeof(Strip))
     if job.strips == NULL:
         raise MemoryError
@@ -263,7 +263,7 @@ def pack(tuple arrays, cnp.ndarray out, int axis, bint streams, int threads):
                 continue
             strip = &job.strips[job.count]
             strip.start, strip.stop = start, start + width
-            if equal_types(array, out) and as_plane(array, axis, &strip.source):
+            if equal_types(array, out) and as_view2d(array, axis, &strip.source):
                 any_matrix = True
             else:
                 strip.source.data = NULL

@@ -1,13 +1,13 @@
-"""The B-spline prefilter: for each pole z, one recursion along a line and one back.
+"""The B-spline prefilter: for each pole z, a causal and an anticausal recursion along a line.
 
     f[i] = x[i] + z f[i-1]        c[i] = (1 - z)^2 f[i] + z c[i+1]
 
-With two poles, both go forward in one loop and both back in another. The states with which the
-loops start are weighted sums of the line's elements, so the planner alone knows the edge rule.
+With two poles, both causal recursions share one loop, and both anticausal ones another. Their
+initial states are weighted sums of the line's elements, so only the planner knows the boundary.
 
-Lanes are lines, and a strip is a few vectors of them. Where the lines lie side by side a strip is
-read and written in place; otherwise it is transposed or cast through scratch memory. A task may
-take a slice along two axes, the second while it is still in the cache.
+Each lane filters one line, and a strip is a few vectors of lines. Adjacent lines are read and
+written in place; others are transposed or cast through scratch memory. A task may filter a slice
+along two axes, the second while the slice is still in the cache.
 """
 
 from libc.stdint cimport int64_t
@@ -15,16 +15,16 @@ from libc.string cimport memset
 from libcpp.atomic cimport atomic
 
 from base.casts cimport read_block
-from base.copies cimport Plane, copy_plane, plane
+from base.copies cimport View2D, copy_2d, view2d
 from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT32, real
 from cann_ops._core.runtime.dispatch cimport kernels
 from plan.calls cimport NOT_FINITE, NOT_TINY, InitialState, PrefilterCall, Sweep
-from separable.extents cimport Place, advanced, place_of
+from separable.loops cimport Offsets, advanced, offsets_at
 from simd.tuning cimport PREFILTER_TASK, STRIPS_AHEAD, STRIP_VECTORS
 from simd.vectors cimport (
-    BYTES, LINE, Vec, absolute, bitmask, flush_denormals, fma, lanes, load, or_bits, prefetch,
+    BYTES, CACHE_LINE, Vec, absolute, bitmask, flush_denormals, fma, lanes, load, or_bits, prefetch,
     set_float_modes, store
 )
 
@@ -35,15 +35,15 @@ cdef struct Job:
     const PrefilterCall* call
     double gain
     int64_t width  # lines in a strip
-    int64_t strips[2]  # of each sweep
-    int64_t units  # strips, or with two sweeps slices
+    int64_t strips[2]  # in each sweep
+    int64_t units  # of work: strips, or slices if there are two sweeps
     int64_t units_per_task
     atomic[int]* seen
 
-cdef struct Strip:  # a row has one element of each line
-    Plane source
-    Plane between  # the two loops; it may be the source
-    Plane target
+cdef struct Strip:  # Each row of these views holds one element of every line.
+    View2D source
+    View2D between  # the causal result; it may be the source
+    View2D target
     const char* fill  # a double for each line, or NULL for 0
     int64_t fill_step
     int64_t lines
@@ -92,8 +92,8 @@ cdef inline int recurse(
     for i in range(length):
         source = <const real*>(strip.source.data + i * strip.source.row)
         target = <real*>(strip.between.data + i * strip.between.row)
-        for v in range((STRIP + LINE - 1) // LINE):
-            prefetch(source, STRIPS_AHEAD * STRIP + v * LINE)
+        for v in range((STRIP + CACHE_LINE - 1) // CACHE_LINE):
+            prefetch(source, STRIPS_AHEAD * STRIP + v * CACHE_LINE)
         for v in range(STRIP_VECTORS):
             value = load(source + v * lanes(source))
             for p in range(poles):
@@ -114,7 +114,7 @@ cdef inline int recurse(
     for v in range(STRIP_VECTORS):
         value = after[(poles - 1) * STRIP_VECTORS + v]
         seen |= NOT_FINITE * (bitmask(value - value != Vec[real](0)) != 0)
-    # A float below 2^-95 has none of its exponent's three top bits.
+    # The OR is below 2^-95 only if no coefficient has any of the top three exponent bits.
     return seen | NOT_TINY * (bitmask(~(absolute(exponents) < Vec[real](2.0 ** -95))) != 0)
 
 
@@ -132,25 +132,25 @@ cdef void filter_strip(const Job* job, const Sweep* sweep, Strip strip) noexcept
         job.seen.fetch_or(seen)
 
 
-cdef inline Plane one_way(Plane p, int64_t way, int64_t ways) noexcept nogil:
-    return plane(p.data + way * p.row, ways * p.row, p.col)
+cdef inline View2D one_way(View2D p, int64_t way, int64_t ways) noexcept nogil:
+    return view2d(p.data + way * p.row, ways * p.row, p.col)
 
 
 cdef void sweep_strip(
-    const Job* job, const Sweep* sweep, Place at, int64_t index, char* scratch
+    const Job* job, const Sweep* sweep, Offsets at, int64_t index, char* scratch
 ) noexcept nogil:
     cdef Range lines = range_of(index, job.width, sweep.lines.length)
     cdef int64_t way, ways = sweep.ways.length, count = lines.stop - lines.start
     cdef int64_t itemsize = job.call.out.itemsize
     cdef const char* fill = job.call.fill
     at = advanced(at, &sweep.lines, lines.start)
-    cdef Plane x = plane(sweep.source.data + at.x, sweep.along.step.x, sweep.lines.step.x)
-    cdef Plane out = plane(job.call.out.data + at.out, sweep.along.step.out, sweep.lines.step.out)
-    cdef Plane held = plane(scratch, STRIP, itemsize), source = x, target = out
+    cdef View2D x = view2d(sweep.source.data + at.x, sweep.along.step.x, sweep.lines.step.x)
+    cdef View2D out = view2d(job.call.out.data + at.out, sweep.along.step.out, sweep.lines.step.out)
+    cdef View2D held = view2d(scratch, STRIP, itemsize), source = x, target = out
     if count < job.width or x.col != itemsize or sweep.source.kind != job.call.out.kind:
         source = held
         if count < job.width:
-            memset(scratch, 0, sweep.along.length * STRIP)  # or idle lanes would be seen too
+            memset(scratch, 0, sweep.along.length * STRIP)  # Unused lanes must not set `seen`.
         read_block(held, itemsize == 8, x, &sweep.source, sweep.along.length, count)
     if count < job.width or out.col != itemsize:
         target = held
@@ -159,7 +159,7 @@ cdef void sweep_strip(
             one_way(source, way, ways), one_way(held, way, ways), one_way(target, way, ways),
             fill + (at.fill + way * sweep.ways.step.fill), sweep.lines.step.fill, count))
     if target.data == scratch:
-        copy_plane(out, held, sweep.along.length, count, itemsize)
+        copy_2d(out, held, sweep.along.length, count, itemsize)
 
 
 cdef void sweep_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
@@ -167,16 +167,16 @@ cdef void sweep_task(const void* context, int64_t task, Worker* worker) noexcept
     cdef const PrefilterCall* call = job.call
     cdef Range units = range_of(task, job.units_per_task, job.units)
     cdef int64_t unit, strip
-    cdef Place at
+    cdef Offsets at
     cdef int k
-    # Over a background of zeros, every line of floats soon decays through the denormals.
+    # Over a background of zeros, a float32 recursion soon decays into slow denormals.
     cdef size_t modes = flush_denormals(call.out.kind == FLOAT32)
     for unit in range(units.start, units.stop):
         if call.sweeps == 1:
-            at = place_of(&call.slices, unit // job.strips[0])
+            at = offsets_at(&call.slices, unit // job.strips[0])
             sweep_strip(job, &call.sweep[0], at, unit % job.strips[0], worker.scratch)
             continue
-        at = place_of(&call.slices, unit)
+        at = offsets_at(&call.slices, unit)
         for k in range(2):
             for strip in range(job.strips[k]):
                 if interrupted(worker):
@@ -187,7 +187,7 @@ cdef void sweep_task(const void* context, int64_t task, Worker* worker) noexcept
 
 
 cdef int prefilter(const PrefilterCall* call, int threads) except -1:
-    """Return what was seen among the coefficients."""
+    """Return the flags NOT_FINITE and NOT_TINY, as found among the coefficients."""
     cdef Job job
     cdef atomic[int] seen
     cdef int64_t longest = 0, elements

@@ -1,16 +1,21 @@
-from ..contracts import Array, Rules, Source
+from ..contracts import Array, Coords, SampleParams
 
 def grid_gradient(
-    grad_output: Array, x: Array, source: Source, grad_grid: Array, rules: Rules, threads: int
-) -> None: ...
-def map_gradient(
     grad_output: Array,
     x: Array,
-    source: Source,
+    coords: Coords,
+    grad_grid: Array,
+    params: SampleParams,
+    threads: int,
+) -> None: ...
+def transform_gradient(
+    grad_output: Array,
+    x: Array,
+    coords: Coords,
     grad_field: Array | None,
-    rules: Rules,
+    params: SampleParams,
     threads: int,
 ) -> Array: ...
 def input_gradient(
-    grad_output: Array, sums: Array, source: Source, rules: Rules, threads: int
+    grad_output: Array, sums: Array, coords: Coords, params: SampleParams, threads: int
 ) -> None: ...

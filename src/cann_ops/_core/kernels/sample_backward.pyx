@@ -1,110 +1,114 @@
-"""The gradients of grid_sample and warp. See gradients, chain and scatter.pxd in sampling/."""
+"""The gradients of grid_sample and warp. The arithmetic is in sampling/grad/."""
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.clearing cimport clear_sums
-from base.copies cimport Plane, flipped, plane
+from base.copies cimport View2D, transposed, view2d
 from base.numbers cimport Range, ceil_div, range_of
-from base.tasks cimport Worker, interrupted, per_task, run_tasks
+from base.tasks cimport Worker, clear_sums, interrupted, per_task, run_tasks
 from base.types cimport real
 from base.views cimport View, same_shape, view_of
-from sampling.coords.geometry cimport Geometry, Rules, follow_rules, plain_rules
-from sampling.coords.maps cimport Map
-from sampling.coords.rows cimport Row, rows_plane
-from sampling.coords.sources cimport Positions, Source, complete_source, find_positions, read_source
+from sampling.coords.geometry cimport Geometry, SampleParams, default_params, set_geometry
+from sampling.coords.positions cimport (
+    Coords, Positions, complete_coords, find_positions, read_coords
+)
+from sampling.coords.rows cimport Row, rows_view
 from sampling.coords.tiles cimport (
     READ_DOUBLES, READ_FLOATS, WRITE_DOUBLES, WRITE_FLOATS, Box, Tiling, box_after, box_of,
     cut_tiles, merge_points, point_view, transfer
 )
+from sampling.coords.transforms cimport Transform
 from sampling.grad.chain cimport add_to_matrix, to_displacement
-from sampling.grad.gradients cimport Dotting, add_dots, blend_dots, clear_dots
+from sampling.grad.gradients cimport DotProducts, add_dots, blend_dots, clear_dots
 from sampling.grad.products cimport Products, weigh
-from sampling.grad.scatter cimport Scatter, Touching, find_touching, scatter, slab_of, slabs_for
+from sampling.grad.scatter cimport (
+    Scatter, SlabPoints, find_slab_points, scatter, slab_of, slabs_for
+)
 from sampling.weights.filters cimport SPLINE
 from sampling.weights.locate cimport locate
 from sampling.weights.stencil cimport Derivatives, Stencil
 from simd.tuning cimport GRADIENT_TILE, GRADIENT_TILES_PER_TASK, STAGED_ROWS
-from simd.vectors cimport BYTES, LINE, Line
+from simd.vectors cimport BYTES, CACHE_LINE, CacheLine
 
 cdef struct Backward:
     Geometry geometry
-    Source source
+    Coords coords
     Tiling tiling
-    View x  # or, for the input's gradient, its dense sums
+    View x  # or, for the input's gradient, the contiguous accumulator
     View grad_output
     View grad_grid  # or absent
     View grad_matrices  # [N, task, row, column], or absent
     bint channel_lanes
-    int64_t itemsize  # of the type that is computed in
+    int64_t itemsize  # of the compute type
     int64_t tiles
     int64_t tiles_per_task
-    int64_t pixels  # of one channel
+    int64_t pixels  # in one channel
     int64_t slabs
-    Range* reaches  # of each tile, if there are many slabs
+    Range* reaches  # the offsets that each tile touches, or NULL if there are few slabs
 
-cdef struct Room:
-    # Rows for the dots or the products follow it, as many as the filter needs.
+cdef struct Scratch:
+    # This struct is followed by one Row a corner, for the dot products or the weight products.
     Box box
     Positions positions
-    const Map* map  # these two are kept from the positions, which get used up
+    const Transform* transform  # These two are saved from `positions`, which locate modifies.
     const char* displacement[3]
     Stencil stencil
     Derivatives derivatives
-    Touching touching
+    SlabPoints hits
     Row grad_grid[3]
-    Line staging[4 * GRADIENT_TILE]  # a few channels of the incoming gradient
+    CacheLine staging[4 * GRADIENT_TILE]  # a few channels of the incoming gradient
 
 
 cdef void locate_tile(
-    const Backward* job, int64_t index, Room* room, Derivatives* derivatives
+    const Backward* job, int64_t index, Scratch* scratch, Derivatives* derivatives
 ) noexcept nogil:
-    room.box = box_of(&job.tiling, index)
-    cdef Box following = box_after(&job.tiling, room.box, index)
-    find_positions(&job.geometry, &job.source, &room.box, &following, &room.positions)
-    room.map, room.displacement = room.positions.map, room.positions.field
-    locate(&job.geometry, &room.positions, &room.stencil, derivatives)
+    scratch.box = box_of(&job.tiling, index)
+    cdef Box following = box_after(&job.tiling, scratch.box, index)
+    find_positions(&job.geometry, &job.coords, &scratch.box, &following, &scratch.positions)
+    scratch.transform, scratch.displacement = scratch.positions.transform, scratch.positions.field
+    locate(&job.geometry, &scratch.positions, &scratch.stencil, derivatives)
 
 
 cdef int64_t stage_gradient(
-    const Backward* job, Room* room, int64_t first, Plane* gradient
+    const Backward* job, Scratch* scratch, int64_t first, View2D* gradient
 ) noexcept nogil:
-    """Read the next few channels of the incoming gradient as [point, channel], and say how many."""
+    """Read the next few channels of the incoming gradient as [point, channel]. Return the count."""
     cdef int64_t count = job.x.shape[1] - first
     if job.channel_lanes:
-        # Two cache lines of each point; the last group takes the rest too.
-        count = count if count * job.itemsize < 4 * LINE else 2 * LINE // job.itemsize
-        gradient[0] = plane(room.staging, count * job.itemsize, job.itemsize)
+        # Stage two cache lines of each point. The last group also takes the remainder.
+        count = count if count * job.itemsize < 4 * CACHE_LINE else 2 * CACHE_LINE // job.itemsize
+        gradient[0] = view2d(scratch.staging, count * job.itemsize, job.itemsize)
     else:
         count = min(count, <int64_t>STAGED_ROWS)
-        gradient[0] = plane(room.staging, job.itemsize, sizeof(Row))
-    transfer(READ_DOUBLES if job.itemsize == 8 else READ_FLOATS, flipped(gradient[0]),
-             &job.grad_output, &room.box, first, count)
+        gradient[0] = view2d(scratch.staging, job.itemsize, sizeof(Row))
+    transfer(READ_DOUBLES if job.itemsize == 8 else READ_FLOATS, transposed(gradient[0]),
+             &job.grad_output, &scratch.box, first, count)
     return count
 
 
-cdef void pass_through_map(
-    const Backward* job, Room* room, double* grad_matrix, const real* precision
+cdef void chain_to_transform(
+    const Backward* job, Scratch* scratch, double* grad_matrix, const real* precision
 ) noexcept nogil:
-    cdef const double** displacement = <const double**>room.displacement
+    cdef const double** displacement = <const double**>scratch.displacement
     if job.geometry.dims == 2:
-        add_to_matrix(grad_matrix, room.grad_grid, &room.box, displacement, precision, 2)
+        add_to_matrix(grad_matrix, scratch.grad_grid, &scratch.box, displacement, precision, 2)
     else:
-        add_to_matrix(grad_matrix, room.grad_grid, &room.box, displacement, precision, 3)
+        add_to_matrix(grad_matrix, scratch.grad_grid, &scratch.box, displacement, precision, 3)
     if job.grad_grid.data != NULL:
-        to_displacement(room.grad_grid, room.map, room.stencil.count, precision, job.geometry.dims)
+        to_displacement(scratch.grad_grid, scratch.transform, scratch.stencil.count, precision,
+                        job.geometry.dims)
 
 
 cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Backward* job = <const Backward*>context
     cdef const Geometry* g = &job.geometry
-    cdef Room* room = <Room*>worker.scratch
-    cdef Dotting dotting = Dotting(g, &room.stencil, job.x.kind, job.x.stride[1], job.channel_lanes,
-                                   <Row*>(room + 1))
+    cdef Scratch* scratch = <Scratch*>worker.scratch
+    cdef DotProducts dot = DotProducts(g, &scratch.stencil, job.x.kind, job.x.stride[1],
+                                       job.channel_lanes, <Row*>(scratch + 1))
     cdef Range tiles = range_of(task, job.tiles_per_task, job.tiles)
     cdef int64_t index, first, count, tasks = job.grad_matrices.shape[1]
     cdef double* grad_matrix = <double*>job.grad_matrices.data
-    cdef Plane gradient
+    cdef View2D gradient
     cdef int a
     if grad_matrix != NULL:
         grad_matrix += task * g.dims * (g.dims + 1)
@@ -112,26 +116,26 @@ cdef void grid_task(const void* context, int64_t task, Worker* worker) noexcept 
         first = task // tasks * job.tiling.tiles
         tiles = Range(first + tiles.start, first + tiles.stop)
     for index in range(tiles.start, tiles.stop):
-        locate_tile(job, index, room, &room.derivatives)
-        clear_dots(&dotting)
+        locate_tile(job, index, scratch, &scratch.derivatives)
+        clear_dots(&dot)
         first = 0
         while first < job.x.shape[1]:
             if interrupted(worker):
                 return
-            count = stage_gradient(job, room, first, &gradient)
-            add_dots(&dotting, job.x.data + room.box.n * job.x.stride[0] + first * job.x.stride[1],
+            count = stage_gradient(job, scratch, first, &gradient)
+            add_dots(&dot, job.x.data + scratch.box.n * job.x.stride[0] + first * job.x.stride[1],
                      gradient, count)
             first += count
         for a in range(g.dims):
-            blend_dots(&dotting, &room.derivatives, a, &room.grad_grid[a])
+            blend_dots(&dot, &scratch.derivatives, a, &scratch.grad_grid[a])
         if grad_matrix != NULL and g.double_weights:
-            pass_through_map(job, room, grad_matrix, <const double*>NULL)
+            chain_to_transform(job, scratch, grad_matrix, <const double*>NULL)
         elif grad_matrix != NULL:
-            pass_through_map(job, room, grad_matrix, <const float*>NULL)
+            chain_to_transform(job, scratch, grad_matrix, <const float*>NULL)
         if job.grad_grid.data != NULL:
             transfer(WRITE_DOUBLES if g.double_weights else WRITE_FLOATS,
-                     rows_plane(room.grad_grid, g.double_weights), &job.grad_grid, &room.box, 0,
-                     g.dims)
+                     rows_view(scratch.grad_grid, g.double_weights), &job.grad_grid, &scratch.box,
+                     0, g.dims)
 
 
 cdef Range reach_of(const Geometry* g, const Stencil* stencil) noexcept nogil:
@@ -145,102 +149,100 @@ cdef Range reach_of(const Geometry* g, const Stencil* stencil) noexcept nogil:
     return reach
 
 
-cdef inline bint meet(Range a, Range b) noexcept nogil:
-    return a.start < b.stop and b.start < a.stop
-
-
 cdef void reach_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Backward* job = <const Backward*>context
-    cdef Room* room = <Room*>worker.scratch
+    cdef Scratch* scratch = <Scratch*>worker.scratch
     cdef Range tiles = range_of(task, job.tiles_per_task, job.tiles)
     cdef int64_t index
     for index in range(tiles.start, tiles.stop):
-        locate_tile(job, index, room, NULL)
-        job.reaches[index] = reach_of(&job.geometry, &room.stencil)
+        locate_tile(job, index, scratch, NULL)
+        job.reaches[index] = reach_of(&job.geometry, &scratch.stencil)
 
 
 cdef void slab_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Backward* job = <const Backward*>context
     cdef const Geometry* g = &job.geometry
-    cdef Room* room = <Room*>worker.scratch
+    cdef Scratch* scratch = <Scratch*>worker.scratch
     cdef int64_t n = task // job.slabs, channels = job.x.shape[1], index, first, count
     cdef Range slab = slab_of(task % job.slabs, job.slabs, job.pixels,
                               job.itemsize * (channels if job.channel_lanes else 1))
-    cdef Scatter s = Scatter(g, &room.stencil, &room.touching, Products(NULL, NULL), slab,
+    cdef Scatter s = Scatter(g, &scratch.stencil, &scratch.hits, Products(NULL, NULL), slab,
                              job.x.stride[1], job.channel_lanes)
     cdef char* sums = job.x.data + n * job.x.stride[0]
-    cdef Plane gradient
+    cdef View2D gradient
     clear_sums(worker, sums + slab.start, job.x.stride[1], 1 if job.channel_lanes else channels,
                slab.stop - slab.start)
     for index in range(n * job.tiling.tiles, (n + 1) * job.tiling.tiles):
         if interrupted(worker):
             return
-        if job.reaches != NULL and not meet(job.reaches[index], slab):
+        if job.reaches != NULL and not (job.reaches[index].start < slab.stop
+                                        and slab.start < job.reaches[index].stop):
             continue
-        locate_tile(job, index, room, NULL)
-        if not find_touching(g, &room.stencil, slab, &room.touching):
+        locate_tile(job, index, scratch, NULL)
+        if not find_slab_points(g, &scratch.stencil, slab, &scratch.hits):
             continue
-        s.products = weigh(g, &room.stencil, NULL, <Row*>(room + 1))
+        s.products = weigh(g, &scratch.stencil, NULL, <Row*>(scratch + 1))
         first = 0
         while first < channels:
             if interrupted(worker):
                 return
-            count = stage_gradient(job, room, first, &gradient)
+            count = stage_gradient(job, scratch, first, &gradient)
             scatter(&s, sums + first * job.x.stride[1], gradient, count)
             first += count
 
 
 cdef int64_t set_job(
-    Backward* job, cnp.ndarray grad_output, cnp.ndarray x, object source, cnp.ndarray grad_grid,
-    object rules, int threads
+    Backward* job, cnp.ndarray grad_output, cnp.ndarray x, object coords, cnp.ndarray grad_grid,
+    object params, int threads
 ) except -1:
-    """Return the scratch memory that a worker needs."""
+    """Initialise the job, and return the scratch bytes that a worker needs."""
     cdef Geometry* g = &job.geometry
-    cdef Rules read = plain_rules(rules[0], rules[1], rules[2], rules[3])
+    cdef SampleParams read = default_params(params[0], params[1], params[2], params[3])
     cdef View* views[3]
     job.x, job.grad_matrices = view_of(x), view_of(None)
     job.grad_output, job.grad_grid = point_view(grad_output), point_view(grad_grid)
     assert job.x.rank in (4, 5) and job.x.shape[1] == job.grad_output.shape[1]
-    follow_rules(g, &job.x, job.x.rank - 2, &read)
-    read_source(&job.source, source)
-    complete_source(&job.source, g, &job.grad_output)
+    set_geometry(g, &job.x, job.x.rank - 2, &read)
+    read_coords(&job.coords, coords)
+    complete_coords(&job.coords, g, &job.grad_output)
     assert g.corners in (1, 4, 8, 16) and g.filter.curve != SPLINE
     job.itemsize = 8 if g.double_weights else 4
     job.channel_lanes = job.x.stride[1] == job.x.itemsize and job.x.shape[1] * job.itemsize >= BYTES
-    views[0], views[1], views[2] = &job.grad_output, &job.source.field, &job.grad_grid
-    if not job.source.has_map:
+    views[0], views[1], views[2] = &job.grad_output, &job.coords.field, &job.grad_grid
+    if not job.coords.has_transform:
         merge_points(views, 2 if grad_grid is None else 3, GRADIENT_TILE)
-    cut_tiles(&job.tiling, &job.source.field, &job.grad_output, GRADIENT_TILE)
+    cut_tiles(&job.tiling, &job.coords.field, &job.grad_output, GRADIENT_TILE)
     job.tiles = job.x.shape[0] * job.tiling.tiles
     job.tiles_per_task = per_task(job.tiles, ceil_div(GRADIENT_TILES_PER_TASK, job.x.shape[1]),
                                   threads)
-    return sizeof(Room) + (g.corners + 1) * sizeof(Row)
+    return sizeof(Scratch) + (g.corners + 1) * sizeof(Row)
 
 
 def grid_gradient(
-    cnp.ndarray grad_output, cnp.ndarray x, source, cnp.ndarray grad_grid, rules, int threads
+    cnp.ndarray grad_output, cnp.ndarray x, coords, cnp.ndarray grad_grid, params, int threads
 ):
-    """Fill grad_grid, shaped like the source's field. The rest is as for sample.sample."""
+    """Fill grad_grid, which has the field's shape. The other arguments are as for sample.sample."""
     cdef Backward job
-    cdef int64_t scratch = set_job(&job, grad_output, x, source, grad_grid, rules, threads)
-    assert job.geometry.filter.taps > 1 and same_shape(&job.source.field, &job.grad_grid, 0)
+    cdef int64_t scratch = set_job(&job, grad_output, x, coords, grad_grid, params, threads)
+    assert job.geometry.filter.taps > 1 and same_shape(&job.coords.field, &job.grad_grid, 0)
     run_tasks(grid_task, &job, ceil_div(job.tiles, job.tiles_per_task), threads, scratch)
 
 
-def map_gradient(
-    cnp.ndarray grad_output, cnp.ndarray x, source, cnp.ndarray grad_field, rules, int threads
+def transform_gradient(
+    cnp.ndarray grad_output, cnp.ndarray x, coords, cnp.ndarray grad_field, params, int threads
 ):
-    """Return the matrices' gradients in parts, [N, part, k, k + 1], which no thread count changes.
+    """Return partial sums of the matrices' gradients, [N, part, k, k + 1].
 
-    Unless grad_field is None, fill it with the displacement's. There is then one batch item.
+    The parts do not depend on the thread count. Unless grad_field is None, also write the
+    displacement's gradient, which needs a batch of one.
     """
     cdef Backward job
-    cdef int64_t scratch = set_job(&job, grad_output, x, source, grad_field, rules, threads)
+    cdef int64_t scratch = set_job(&job, grad_output, x, coords, grad_field, params, threads)
     cdef int dims = job.geometry.dims
     assert job.geometry.filter.taps > 1 and job.geometry.double_positions
-    assert source.order == tuple(range(dims)) and not job.source.map.divides
+    assert coords.order == tuple(range(dims)) and not job.coords.transform.is_projective
     assert grad_field is None or (job.x.shape[0] == 1
-                                  and same_shape(&job.source.field, &job.grad_grid, 0))
+                                  and same_shape(&job.coords.field, &job.grad_grid, 0))
     job.tiles_per_task = ceil_div(GRADIENT_TILES_PER_TASK, job.x.shape[1])
     cdef cnp.npy_intp[4] shape = [
         job.x.shape[0], ceil_div(job.tiling.tiles, job.tiles_per_task), dims, dims + 1]
@@ -250,12 +252,12 @@ def map_gradient(
     return parts
 
 
-def input_gradient(cnp.ndarray grad_output, cnp.ndarray sums, source, rules, int threads):
-    """Fill sums, of float32 or float64: dense, and channels last only if they fill a vector."""
+def input_gradient(cnp.ndarray grad_output, cnp.ndarray sums, coords, params, int threads):
+    """Fill sums: contiguous float32 or float64, with channels last only if they fill a vector."""
     cdef Backward job
     cdef cnp.npy_intp records
     cdef cnp.ndarray reaches
-    cdef int64_t scratch = set_job(&job, grad_output, sums, source, None, rules, threads)
+    cdef int64_t scratch = set_job(&job, grad_output, sums, coords, None, params, threads)
     assert job.x.itemsize == job.itemsize
     job.pixels = cnp.PyArray_SIZE(sums) // job.x.shape[0] // job.x.shape[1]
     job.slabs = slabs_for(job.x.shape[0], job.pixels, threads)

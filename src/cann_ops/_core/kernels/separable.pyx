@@ -1,11 +1,11 @@
-"""Resampling by a table for each axis, in one trip through memory.
+"""Separable resampling with one table for each axis, in a single pass through memory.
 
-    x --planes--> kept rows --rows--> a group of lines --turn, across, turn back--> out
+    x --planes--> cached rows --rows--> a group of rows --transpose, columns, transpose--> out
 
-Every pass is a weighted sum of rows. Down the planes and the rows these lie in memory as they are
-needed. Across a row they are pixels: with few channels a group of lines is first transposed, so
-that each element becomes a cache line. Tiny images are lines themselves, and have all their
-axes taken across. A task makes one tile of columns, for some rows of some planes.
+Every pass is a weighted sum of rows. The vertical passes (planes and rows) read rows as they lie in
+memory. A horizontal pass sums pixels; with few channels, a group of rows is transposed first, so
+that each element becomes a cache line. A tiny image counts as one row, and all its passes are
+horizontal. A task computes one tile of columns, for some rows of some planes.
 """
 
 from libc.stdint cimport int64_t
@@ -13,149 +13,160 @@ from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from base.casts cimport write_block
-from base.copies cimport Plane, copy_plane, flipped, plane
-from base.numbers cimport Range, bounded, ceil_div, even_share, range_of, round_up
+from base.copies cimport View2D, copy_2d, transposed, view2d
+from base.numbers cimport Range, ceil_div, clip, even_share, range_of, round_up
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT32, FLOAT64
 from cann_ops._core.runtime.dispatch cimport kernels
 from plan.calls cimport SeparableCall
-from separable.down cimport make_line, spread_fill, start_plane
-from separable.extents cimport Place, advanced, place_of
-from separable.job cimport LONGEST_ROW, TURNED, TURNED_ROW, Job, Room, lay_out, pitch_for
+from separable.job cimport (
+    GROUP_BYTES, MAX_ROW, MAX_TRANSPOSED_ROW, Job, Scratch, lay_out, pitch_for
+)
+from separable.loops cimport Offsets, advanced, offsets_at
 from separable.sums cimport is_summable, sum_columns
 from separable.tables cimport Table, Tile, find_columns, tile_from
+from separable.vertical cimport spread_fill, start_plane, vertical_pass
 from simd.tuning cimport PLANE_ROWS, SEPARABLE_TASK
-from simd.vectors cimport BYTES, LINE, flush_denormals, prefetch, set_float_modes
+from simd.vectors cimport BYTES, CACHE_LINE, flush_denormals, prefetch, set_float_modes
 
 
-cdef void pass_across(
-    const Job* job, const Room* room, int k, char* target, const char* source, int64_t nbytes
+cdef void horizontal_pass(
+    const Job* job, const Scratch* scratch, int k, char* target, const char* source, int64_t nbytes
 ) noexcept nogil:
-    cdef const char* fill = room.turned_fill if job.turns else room.fill
+    cdef const char* fill = scratch.transposed_fill if job.transposes else scratch.fill
     if job.doubles:
-        sum_columns(target, <const double*>source, &room.columns[k], nbytes, fill)
+        sum_columns(target, <const double*>source, &scratch.columns[k], nbytes, fill)
     else:
-        sum_columns(target, <const float*>source, &room.columns[k], nbytes, fill)
+        sum_columns(target, <const float*>source, &scratch.columns[k], nbytes, fill)
 
 
-cdef char* pass_turned(const Job* job, Room* room, Plane lines, int64_t count) noexcept nogil:
-    """Transpose a group of lines and take every pass across. The result is still transposed."""
-    cdef int64_t slab, slabs = 1, length = room.tile.pixels, nbytes = job.x_pixel * TURNED
-    cdef int k
-    if count < job.group:
-        memset(room.turned[0], 0, room.length * TURNED)  # idle lanes could be slow denormals
-    copy_plane(plane(room.turned[0], TURNED, job.size), flipped(lines), room.length, count,
-               job.size)
-    for k in range(job.passes):
-        if k:
-            length = job.across[k].length
-            nbytes //= length
-        for slab in range(slabs):
-            pass_across(job, room, k,
-                        room.turned[1 - k % 2] + slab * room.columns[k].count * nbytes,
-                        room.turned[k % 2] + slab * length * nbytes, nbytes)
-        slabs *= room.columns[k].count
-    return room.turned[job.passes % 2]
-
-
-cdef void write_lines(
-    const Job* job, const Room* room, char* out, Plane lines, int64_t count
+cdef char* transposed_passes(
+    const Job* job, Scratch* scratch, View2D block, int64_t count
 ) noexcept nogil:
-    cdef int64_t columns = room.tile.stop - room.tile.start, length = columns * job.out_pixel
-    cdef int64_t line, itemsize = job.out.itemsize, step = job.channels.step.out
-    cdef int64_t column_step = job.across[0].extent.step.out, row_step = job.rows.extent.step.out
+    """Transpose a group of rows and run every horizontal pass. The result is still transposed."""
+    cdef int64_t part, parts = 1, columns, length = scratch.tile.pixels
+    cdef int64_t nbytes = job.x_pixel * GROUP_BYTES
+    cdef int k
+    if count < job.group:  # Unused lanes could hold slow denormals.
+        memset(scratch.transposed[0], 0, scratch.length * GROUP_BYTES)
+    copy_2d(view2d(scratch.transposed[0], GROUP_BYTES, job.size), transposed(block),
+            scratch.length, count, job.size)
+    for k in range(job.passes):
+        columns = scratch.columns[k].count
+        if k:
+            length = job.horizontal[k].length
+            nbytes //= length
+        for part in range(parts):
+            horizontal_pass(job, scratch, k,
+                            scratch.transposed[1 - k % 2] + part * columns * nbytes,
+                            scratch.transposed[k % 2] + part * length * nbytes, nbytes)
+        parts *= columns
+    return scratch.transposed[job.passes % 2]
+
+
+cdef void write_rows(
+    const Job* job, const Scratch* scratch, char* out, View2D block, int64_t count
+) noexcept nogil:
+    cdef int64_t columns = scratch.tile.stop - scratch.tile.start, length = columns * job.out_pixel
+    cdef int64_t i, itemsize = job.out.itemsize, step = job.channels.step.out
+    cdef int64_t column_step = job.horizontal[0].dim.step.out, row_step = job.rows.dim.step.out
     cdef bint even = job.out_pixel == 1 or columns == 1 or column_step == job.out_pixel * step
     cdef char* raw
-    if lines.col != job.size and not (even and job.out.kind == job.kind):
-        copy_plane(plane(room.lines, job.pitch, job.size), lines, count, length, job.size)
-        lines = plane(room.lines, job.pitch, job.size)
+    if block.col != job.size and not (even and job.out.kind == job.kind):
+        copy_2d(view2d(scratch.block, job.pitch, job.size), block, count, length, job.size)
+        block = view2d(scratch.block, job.pitch, job.size)
     if even:
-        write_block(lines, job.doubles,
-                    plane(out, row_step, column_step if job.out_pixel == 1 else step), &job.out,
+        write_block(block, job.doubles,
+                    view2d(out, row_step, column_step if job.out_pixel == 1 else step), &job.out,
                     count, length)
         return
-    for line in range(count):
-        raw = lines.data + line * lines.row
+    for i in range(count):
+        raw = block.data + i * block.row
         if job.out.kind != job.kind:
-            write_block(plane(raw, 0, job.size), job.doubles, plane(room.raw, 0, itemsize),
+            write_block(view2d(raw, 0, job.size), job.doubles, view2d(scratch.raw, 0, itemsize),
                         &job.out, 1, length)
-            raw = room.raw
-        copy_plane(plane(out + line * row_step, column_step, step),
-                   plane(raw, job.out_pixel * itemsize, itemsize), columns, job.out_pixel, itemsize)
+            raw = scratch.raw
+        copy_2d(view2d(out + i * row_step, column_step, step),
+                view2d(raw, job.out_pixel * itemsize, itemsize), columns, job.out_pixel, itemsize)
 
 
-cdef inline void fetch_line(const Job* job, const Room* room, const char* out) noexcept nogil:
-    """A group is written several short rows at a time, which no hardware sees coming."""
+cdef inline void prefetch_output(
+    const Job* job, const Scratch* scratch, const char* out
+) noexcept nogil:
+    """Prefetch an output row. Hardware prefetchers miss writes to several short rows at once."""
     cdef int64_t k, pixel = job.out_pixel * job.out.itemsize
-    if job.across[0].extent.step.out == pixel:
-        for k in range(ceil_div((room.tile.stop - room.tile.start) * pixel, LINE)):
-            prefetch(out, k * LINE)
+    if job.horizontal[0].dim.step.out == pixel:
+        for k in range(ceil_div((scratch.tile.stop - scratch.tile.start) * pixel, CACHE_LINE)):
+            prefetch(out, k * CACHE_LINE)
 
 
-cdef void make_group(const Job* job, Worker* worker, Place at, Range group) noexcept nogil:
-    cdef Room* room = <Room*>worker.scratch
+cdef void make_group(const Job* job, Worker* worker, Offsets at, Range group) noexcept nogil:
+    cdef Scratch* scratch = <Scratch*>worker.scratch
     cdef const char* x = job.x.data + at.x
-    cdef char* out = job.out.data + advanced(at, &job.rows.extent, group.start).out
-    cdef int64_t line, count = group.stop - group.start, step = job.rows.extent.step.x
-    cdef Plane lines = plane(room.lines, job.pitch, job.size)
-    cdef bint straight = job.passes and not job.turns
+    cdef char* out = job.out.data + advanced(at, &job.rows.dim, group.start).out
+    cdef int64_t i, count = group.stop - group.start, step = job.rows.dim.step.x
+    cdef View2D block = view2d(scratch.block, job.pitch, job.size)
+    cdef bint direct = job.passes and not job.transposes
     cdef char* target
-    if job.turns and job.rows.index == NULL and room.dense and job.x.kind == job.kind:
-        lines = plane(x + group.start * step, step, job.size)
+    if job.transposes and job.rows.index == NULL and scratch.dense and job.x.kind == job.kind:
+        block = view2d(x + group.start * step, step, job.size)
     else:
-        for line in range(count):
+        for i in range(count):
             if interrupted(worker):
                 return
-            fetch_line(job, room, out + line * job.rows.extent.step.out)
-            target = room.lines + line * job.pitch
-            make_line(job, room, room.turned[0] if straight else target, x, group.start + line)
-            if straight:
-                pass_across(job, room, 0, target, room.turned[0], job.x_pixel * job.size)
-    if job.turns:
-        lines = plane(pass_turned(job, room, lines, count), job.size, TURNED)
-    write_lines(job, room, out, lines, count)
+            prefetch_output(job, scratch, out + i * job.rows.dim.step.out)
+            target = scratch.block + i * job.pitch
+            vertical_pass(job, scratch, scratch.transposed[0] if direct else target, x,
+                          group.start + i)
+            if direct:
+                horizontal_pass(job, scratch, 0, target, scratch.transposed[0],
+                                job.x_pixel * job.size)
+    if job.transposes:
+        block = view2d(transposed_passes(job, scratch, block, count), job.size, GROUP_BYTES)
+    write_rows(job, scratch, out, block, count)
 
 
-cdef void start_tile(const Job* job, Room* room, Tile tile) noexcept nogil:
+cdef void start_tile(const Job* job, Scratch* scratch, Tile tile) noexcept nogil:
     cdef int64_t itemsize = job.x.itemsize
-    cdef int64_t nbytes = job.x_pixel * (<int64_t>TURNED if job.turns else job.size)
+    cdef int64_t nbytes = job.x_pixel * (<int64_t>GROUP_BYTES if job.transposes else job.size)
     cdef const Table* table
     cdef int k
-    room.tile, room.length, room.fill_source = tile, tile.pixels * job.x_pixel, <char*>NULL
-    room.dense = not tile.listed and job.channels.step.x == itemsize and (
-        tile.pixels == 1 or job.across[0].extent.step.x == job.x_pixel * itemsize)
-    room.in_place = room.dense and room.length >= job.lanes and is_summable(job.x.kind, job.doubles)
+    scratch.tile, scratch.length, scratch.fill_source = tile, tile.pixels * job.x_pixel, <char*>NULL
+    scratch.dense = not tile.gathers and job.channels.step.x == itemsize and (
+        tile.pixels == 1 or job.horizontal[0].dim.step.x == job.x_pixel * itemsize)
+    scratch.in_place = (scratch.dense and scratch.length >= job.lanes
+                        and is_summable(job.x.kind, job.doubles))
     for k in range(job.passes):
-        table = &job.across[k]
+        table = &job.horizontal[k]
         if k:
-            tile = Tile(0, table.extent.length, 0, table.length, False)
+            tile = Tile(0, table.dim.length, 0, table.length, False)
             nbytes //= table.length
-        find_columns(&room.columns[k], table, tile, nbytes, job.doubles, room.offsets)
+        find_columns(&scratch.columns[k], table, tile, nbytes, job.doubles, scratch.offsets)
 
 
 cdef void resample_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
     cdef const Job* job = <const Job*>context
-    cdef Room* room = <Room*>worker.scratch
+    cdef Scratch* scratch = <Scratch*>worker.scratch
     cdef Tile tile = job.tiles[task % job.tile_count]
-    cdef int64_t item, start, planes = job.planes.extent.length
-    cdef int64_t parts = ceil_div(job.rows.extent.length, job.rows_per_task)
+    cdef int64_t item, start, planes = job.planes.dim.length
+    cdef int64_t parts = ceil_div(job.rows.dim.length, job.rows_per_task)
     cdef Range rows = range_of(task // job.tile_count % parts, job.rows_per_task,
-                               job.rows.extent.length)
+                               job.rows.dim.length)
     cdef Range items = range_of(task // job.tile_count // parts, job.items_per_task,
                                 job.loops.count * planes)
-    cdef Place at
+    cdef Offsets at
     cdef size_t modes = flush_denormals(job.flushes)
-    lay_out(job, room)
-    start_tile(job, room, tile)
+    lay_out(job, scratch)
+    start_tile(job, scratch, tile)
     for item in range(items.start, items.stop):
-        at = place_of(&job.loops, item // planes)
-        at.x += tile.first * job.across[0].extent.step.x
-        at.fill += tile.first * job.across[0].extent.step.fill
-        at.out += tile.start * job.across[0].extent.step.out
-        at.out += item % planes * job.planes.extent.step.out
-        if job.fill != NULL and job.fill + at.fill != room.fill_source:
-            spread_fill(job, room, job.fill + at.fill)
-        start_plane(job, room, item % planes)
+        at = offsets_at(&job.loops, item // planes)
+        at.x += tile.first * job.horizontal[0].dim.step.x
+        at.fill += tile.first * job.horizontal[0].dim.step.fill
+        at.out += tile.start * job.horizontal[0].dim.step.out
+        at.out += item % planes * job.planes.dim.step.out
+        if job.fill != NULL and job.fill + at.fill != scratch.fill_source:
+            spread_fill(job, scratch, job.fill + at.fill)
+        start_plane(job, scratch, item % planes)
         start = rows.start
         while start < rows.stop:
             make_group(job, worker, at, Range(start, min(start + job.group, rows.stop)))
@@ -168,66 +179,66 @@ cdef void read_route(Job* job, const SeparableCall* call) noexcept:
     job.loops, job.planes, job.rows = call.loops, call.planes, call.rows
     job.channels = call.channels
     job.x_pixel = job.out_pixel = job.channels.length
-    for k in range(call.axes_across):
-        job.across[k] = call.across[k]
+    for k in range(call.horizontal_axes):
+        job.horizontal[k] = call.horizontal[k]
         if k:
-            job.x_pixel *= job.across[k].length
-            job.out_pixel *= job.across[k].extent.length
-    job.passes = call.axes_across if job.across[0].index != NULL else 0
+            job.x_pixel *= job.horizontal[k].length
+            job.out_pixel *= job.horizontal[k].dim.length
+    job.passes = call.horizontal_axes if job.horizontal[0].index != NULL else 0
 
 
 cdef int cut_tiles(Job* job, vector[Tile]& tiles) except -1:
-    cdef int64_t room, pixel = job.channels.length
+    cdef int64_t capacity, pixel = job.channels.length
     cdef Tile tile = Tile(0, 0, 0, 0, False)
     cdef int k
     for k in range(1, job.passes):
-        pixel *= max(job.across[k].length, job.across[k].extent.length)
-    room = (TURNED_ROW if job.turns else LONGEST_ROW) // pixel
-    assert room >= min(job.across[0].taps, job.across[0].length)
-    job.widest = job.most_columns = job.tile_count = 0
-    while tile.stop < job.across[0].extent.length:
-        tile = tile_from(&job.across[0], tile.stop, room, pixel)
+        pixel *= max(job.horizontal[k].length, job.horizontal[k].dim.length)
+    capacity = (MAX_TRANSPOSED_ROW if job.transposes else MAX_ROW) // pixel
+    assert capacity >= min(job.horizontal[0].taps, job.horizontal[0].length)
+    job.widest = job.max_columns = job.tile_count = 0
+    while tile.stop < job.horizontal[0].dim.length:
+        tile = tile_from(&job.horizontal[0], tile.stop, capacity, pixel)
         tiles.push_back(tile)
         job.tile_count += 1
-        job.most_columns = max(job.most_columns, tile.stop - tile.start)
-        job.widest = max(job.widest, job.most_columns * pixel, tile.pixels * pixel)
+        job.max_columns = max(job.max_columns, tile.stop - tile.start)
+        job.widest = max(job.widest, job.max_columns * pixel, tile.pixels * pixel)
     job.tiles = tiles.data()
     job.pitch = pitch_for(job.widest * max(job.size, job.x.itemsize, job.out.itemsize))
     return 0
 
 
 cdef int64_t cut_tasks(Job* job, int threads) noexcept:
-    cdef int64_t rows = job.rows.extent.length, items = job.loops.count * job.planes.extent.length
-    cdef int64_t line = (job.widest + 64) * (job.planes.taps * job.rows.taps + job.across[0].taps)
-    cdef int64_t most = SEPARABLE_TASK // line, parts
+    cdef int64_t rows = job.rows.dim.length, items = job.loops.count * job.planes.dim.length
+    cdef int64_t taps = job.planes.taps * job.rows.taps + job.horizontal[0].taps
+    cdef int64_t row_cost = (job.widest + 64) * taps, most = SEPARABLE_TASK // row_cost, parts
     if job.planes.index != NULL:
         most = min(most, <int64_t>PLANE_ROWS)
     if threads > 1:
         most = per_task(rows * items * job.tile_count, most, threads)
     job.rows_per_task = even_share(rows, round_up(max(most, 1), job.group), job.group)
     parts = ceil_div(rows, job.rows_per_task) * job.tile_count
-    most = bounded(SEPARABLE_TASK // (line * min(rows, job.rows_per_task)), 1, items)
+    most = clip(SEPARABLE_TASK // (row_cost * min(rows, job.rows_per_task)), 1, items)
     job.items_per_task = per_task(items * parts, most, threads) if threads > 1 else most
     return ceil_div(items, job.items_per_task) * parts
 
 
 cdef int resample(const SeparableCall* call, int threads) except -1:
     cdef Job job
-    cdef Room measured
+    cdef Scratch measured
     cdef vector[Tile] tiles
     job.x, job.out, job.fill = call.x, call.out, call.fill
     job.doubles, job.flushes = call.doubles, call.flushes
     job.kind, job.size = FLOAT64 if job.doubles else FLOAT32, 8 if job.doubles else 4
-    job.lanes, job.group = BYTES // job.size, TURNED // job.size
+    job.lanes, job.group = BYTES // job.size, GROUP_BYTES // job.size
     read_route(&job, call)
-    job.turns = job.passes > 1 or (
-        job.passes and job.x_pixel < job.lanes and job.rows.extent.length > 2 * job.x_pixel)
+    job.transposes = job.passes > 1 or (
+        job.passes and job.x_pixel < job.lanes and job.rows.dim.length > 2 * job.x_pixel)
     job.slots = 1
     while job.slots < job.rows.taps:
         job.slots *= 2
     cut_tiles(&job, tiles)
-    return run_tasks(resample_task, &job, cut_tasks(&job, threads), threads, lay_out(&job,
-                                                                                     &measured))
+    return run_tasks(resample_task, &job, cut_tasks(&job, threads), threads,
+                     lay_out(&job, &measured))
 
 
 def register():

@@ -1,29 +1,29 @@
-# What the planner hands to each kernel. No array is empty, and an output overlaps no input.
+# The planner's arguments to each kernel. No array is empty, and no output overlaps an input.
 
 from libc.stdint cimport int64_t
 
 from base.views cimport View
-from sampling.coords.geometry cimport Rules
-from sampling.coords.sources cimport Source
-from separable.extents cimport MAX_LOOPS, Extent, Loops
+from sampling.coords.geometry cimport SampleParams
+from sampling.coords.positions cimport Coords
+from separable.loops cimport MAX_LOOPS, Dim, Loops
 from separable.tables cimport Table
 
 cdef enum:
-    SPLINE_REACH = 48  # pixels, after which even the slowest pole has decayed below float64
+    SPLINE_REACH = 48  # pixels after which the slowest pole has decayed below float64 precision
     STATE_TERMS = 2 * SPLINE_REACH + 1
 
-cdef enum:  # what the prefilter has seen among its coefficients
+cdef enum:  # flags for what the prefilter found among its coefficients
     NOT_FINITE = 1
     NOT_TINY = 2  # a magnitude of at least 2^-95
 
 cdef struct SampleCall:
     View x  # [N, C, *spatial]
     View out  # [N, C, P0, P1, P2]
-    # [N, C] with consecutive channels, or absent for 0. It has x's type for votes, or if samples
-    # are copied unchanged; otherwise the type of the computation.
+    # [N, C] with contiguous channels, or absent for 0. It has x's type for voting, or if samples
+    # are copied unchanged. Otherwise it has the compute type.
     View fill
-    Rules rules
-    Source source
+    SampleParams params
+    Coords coords
 
 cdef struct SeparableCall:
     View x  # only the address and the type, as in the calls below
@@ -32,11 +32,11 @@ cdef struct SeparableCall:
     bint doubles  # whether sums are in float64
     bint flushes  # whether denormals count as 0
     Loops loops
-    Table planes  # with taps only if the rows have them
+    Table planes  # resampled only if the rows are too
     Table rows
-    int axes_across
-    Table across[3]  # the columns, then up to two axes that are dense within each column
-    Extent channels
+    int horizontal_axes
+    Table horizontal[3]  # the columns, then up to two axes that are contiguous within a column
+    Dim channels
 
 cdef struct PickedAxes:
     Loops loops
@@ -46,8 +46,8 @@ cdef struct PickCall:
     const char* x
     char* out
     PickedAxes outer
-    PickedAxes inner  # together a row, whose pixels are evenly spaced in out
-    int64_t pixel  # bytes
+    PickedAxes inner  # These axes form one row, whose pixels are evenly spaced in out.
+    int64_t pixel  # bytes in a pixel
 
 cdef struct InitialState:
     # The recursions' state just outside one end of a line, as a weighted sum of its elements.
@@ -58,14 +58,14 @@ cdef struct InitialState:
 
 cdef struct Sweep:  # the prefilter along one axis
     View source
-    Extent lines
-    Extent along
-    Extent ways  # channels that alternate along the axis, and are filtered separately
+    Dim lines
+    Dim along
+    Dim ways  # channels that are interleaved along the axis, and are filtered separately
     InitialState before
     InitialState after
 
 cdef struct PrefilterCall:
-    View out  # float32 or float64; it may be the first sweep's source, and is the second's
+    View out  # float32 or float64; the second sweep's source, and possibly the first's
     const char* fill  # doubles, or NULL for 0
     Loops slices
     int sweeps
@@ -74,16 +74,16 @@ cdef struct PrefilterCall:
     double pole[2]
 
 cdef struct VotedAxis:
-    Extent extent  # with out's length
+    Dim dim  # with the output's length
     int64_t old  # only the ratio of these two matters
     int64_t new
     int64_t first_result  # where out starts in the whole result
-    int64_t first_pixel  # and x in the whole input
+    int64_t first_pixel  # where x starts in the whole input
 
 cdef struct MajorityCall:
     View x
     View out  # of x's type
-    const Rules* rules
+    const SampleParams* params
     Loops channels
     VotedAxis axis[3]
 
@@ -93,4 +93,5 @@ cdef struct Kernels:  # of one CPU level
     int (*pick)(const PickCall* call, int threads) except -1
     int (*prefilter)(const PrefilterCall* call, int threads) except -1
     int (*majority)(const MajorityCall* call, int threads) except -1
-    int (*tabulate)(const Rules* rules, bint float_weights, Table* table, int threads) except -1
+    int (*tabulate)(const SampleParams* params, bint float_weights, Table* table,
+                    int threads) except -1

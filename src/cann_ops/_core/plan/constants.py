@@ -6,7 +6,7 @@ import numpy as np
 
 from ..contracts import Array
 
-# The roots, within the unit circle, of the polynomial of each B-spline's values at whole numbers.
+# For each order, the roots inside the unit circle of the sampled B-spline's z-transform.
 POLES = {
     2: (-0.171572875253809902,),
     3: (-0.267949192431122706,),
@@ -16,7 +16,7 @@ POLES = {
 
 
 def responses(order: int, reach: int) -> Array:
-    """[forward or back, pole, k]: the weight of x[i + k - reach] in that recursion's value at i."""
+    """[causal or anticausal, pole, k]: the weight of x[i + k - reach] in that recursion at i."""
     poles, steps = np.array(POLES[order]), np.arange(-reach, reach + 1)
     found = np.empty((2, len(poles), len(steps)))
     response = (steps == 0) * 1.0
@@ -27,14 +27,14 @@ def responses(order: int, reach: int) -> Array:
     return found
 
 
-def tails(
+def extrapolation(
     responses: Array, elements: Array, length: int, clamps: bool, padding: int, dtype: np.dtype[Any]
 ) -> Array:
-    """[rows, 3]: the coefficients outside an axis, under a fill of 0 or a repeated border.
+    """[rows, 3]: the coefficients outside an axis, under a fill of 0 or a clamped border.
 
-    Row k - 1 gives the one k pixels out, as weights on the three nearest inside, outermost first.
-    The last row is the limit, and follows as soon as this type could not tell the difference.
-    `elements` says which element stands at each index, from two reaches before the axis.
+    Row k - 1 gives the coefficient k pixels out, as weights on the three nearest inside, outermost
+    first. The last row is the limit; rows that `dtype` cannot tell from it are omitted. `elements`
+    gives the input index at each position, starting 2 * reach before the axis.
     """
     reach = responses.shape[-1] // 2
     windows = np.arange(2 * reach + 1) + np.arange(reach + length)[:, None]

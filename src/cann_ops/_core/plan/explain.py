@@ -1,4 +1,4 @@
-"""Seeing which engine a call takes, and forcing another. For tests and for debugging.
+"""Shows which engine a call uses, or forces another. For tests and debugging.
 
 >>> import numpy as np, cann_ops
 >>> _ = explain(cann_ops.resize, np.ones((3, 20, 30), np.uint8), (20, 15), "bicubic")
@@ -16,7 +16,7 @@ ENGINES = "copy", "pick", "separable", "sampler", "majority"  # in the order of 
 
 class Plan(NamedTuple):
     engine: str
-    axes: tuple[str, ...]  # the role of each of x's: "identity", "slice", "table" or "mixed"
+    axes: tuple[str, ...]  # the role of each axis of x: "identity", "slice", "table" or "mixed"
     taps: tuple[int, ...]  # of each axis
     doubles: bool  # whether it computes in float64
     prefilters: bool
@@ -34,9 +34,9 @@ class Plan(NamedTuple):
 
 @contextmanager
 def tracing(engine: str | None = None) -> Iterator[list[Plan]]:
-    """Collect the plans that are run meanwhile, on any thread.
+    """Collect the plans that run inside the block, on any thread.
 
-    An engine that is named is taken at any size, wherever it can serve a request.
+    If an engine is named, it is used at any size, wherever it can serve a request.
     """
     plans: list[Plan] = []
 

@@ -1,4 +1,4 @@
-# Views, temporary arrays, and the order in which to go through axes.
+# Views, temporary arrays, and the memory order of axes.
 #
 # A fill always has the rank of x, and length 1 on each axis along which it does not vary.
 
@@ -11,15 +11,15 @@ from numpy cimport ndarray, npy_intp
 from base.numbers cimport Range, magnitude
 from cann_ops._core.arrays cimport copy_into
 from plan.request cimport bit
-from separable.extents cimport MAX_LOOPS, Extent, Loops, Place
-from simd.vectors cimport LINE
+from separable.loops cimport MAX_LOOPS, Dim, Loops, Offsets
+from simd.vectors cimport CACHE_LINE
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(PyTypeObject* type, cnp.dtype stolen, int rank, npy_intp* shape,
                                 npy_intp* strides, void* data, int flags, void* parent)
 
 cdef enum:
-    ALIASING_PITCH = 512  # Rows a multiple of this many bytes apart share few sets of the cache.
+    ALIASING_PITCH = 512  # Rows a multiple of this many bytes apart conflict in the cache.
 
 cdef struct Order:
     int axis[MAX_LOOPS]  # slowest first
@@ -39,12 +39,12 @@ cdef inline Shape shape_of(ndarray array) noexcept:
 
 
 cdef inline int64_t step_of(ndarray array, int axis) noexcept:
-    """The stride, or 0 along an axis of one element or for None."""
+    """The stride, or 0 if the axis has length 1 or the array is None."""
     return array.strides[axis] if array is not None and array.shape[axis] > 1 else 0
 
 
 cdef inline Order order_by(int rank, const npy_intp* shape, const npy_intp* strides) noexcept:
-    """Axes of length 1 or stride 0 come first. Ties keep their order."""
+    """Sort axes slowest first, stably. Axes of length 1 or stride 0 come first."""
     cdef int64_t pitch[MAX_LOOPS]
     cdef Order order
     cdef int a, place
@@ -124,9 +124,9 @@ cdef inline ndarray new_bytes(npy_intp size):
 
 
 cdef inline ndarray allocate(Shape shape, cnp.dtype dtype, ndarray like, uint64_t padded):
-    """An array that starts on a cache line, in the memory order of `like`, or C order for None.
+    """A cache-line-aligned array in the memory order of `like`, or in C order if that is None.
 
-    The axes whose bits are set in `padded` get a pitch that spreads them over the cache's sets.
+    The axes whose bits are set in `padded` have their stride padded to avoid cache conflicts.
     """
     cdef npy_intp strides[MAX_LOOPS]
     cdef npy_intp size = dtype.itemsize
@@ -137,13 +137,13 @@ cdef inline ndarray allocate(Shape shape, cnp.dtype dtype, ndarray like, uint64_
     for k in range(shape.rank - 1, -1, -1):
         a = k if like is None else order.axis[k]
         if padded & bit(a) and shape.length[a] > 1 and size % ALIASING_PITCH == 0:
-            size += LINE
+            size += CACHE_LINE
         if <double>size * shape.length[a] > 2.0 ** 62:
             raise MemoryError("an intermediate result would be too large for any array")
         strides[a] = size
         size *= shape.length[a]
-    cdef ndarray memory = new_bytes(size + LINE)
-    return view_into(memory, -<size_t>memory.data % LINE, dtype, &shape, strides)
+    cdef ndarray memory = new_bytes(size + CACHE_LINE)
+    return view_into(memory, -<size_t>memory.data % CACHE_LINE, dtype, &shape, strides)
 
 
 cdef inline ndarray copy_as(ndarray array, cnp.dtype dtype, ndarray like):
@@ -152,39 +152,39 @@ cdef inline ndarray copy_as(ndarray array, cnp.dtype dtype, ndarray like):
     return copy
 
 
-cdef inline Extent unit_extent() noexcept:
-    return Extent(1, Place(0, 0, 0))
+cdef inline Dim unit_dim() noexcept:
+    return Dim(1, Offsets(0, 0, 0))
 
 
-cdef inline Extent extent_along(int axis, ndarray x, ndarray fill, ndarray out) noexcept:
-    return Extent(out.shape[axis], Place(x.strides[axis], out.strides[axis], step_of(fill, axis)))
+cdef inline Dim dim_along(int axis, ndarray x, ndarray fill, ndarray out) noexcept:
+    return Dim(out.shape[axis], Offsets(x.strides[axis], out.strides[axis], step_of(fill, axis)))
 
 
-cdef inline bint continues(Extent outer, Extent inner) noexcept:
-    """Whether the two are one axis in every array."""
+cdef inline bint continues(Dim outer, Dim inner) noexcept:
+    """Whether two axes can be merged into one in every array."""
     return (outer.step.x == inner.length * inner.step.x
             and outer.step.out == inner.length * inner.step.out
             and outer.step.fill == inner.length * inner.step.fill)
 
 
-cdef inline void add_loop(Loops* loops, Extent extent, bint may_merge) noexcept:
+cdef inline void add_loop(Loops* loops, Dim dim, bint may_merge) noexcept:
     """Append a faster axis, unless it has length 1."""
-    if extent.length == 1:
+    if dim.length == 1:
         return
-    loops.count *= extent.length
-    if may_merge and loops.rank and continues(loops.axis[loops.rank - 1], extent):
+    loops.count *= dim.length
+    if may_merge and loops.rank and continues(loops.axis[loops.rank - 1], dim):
         loops.rank -= 1
-        extent.length *= loops.axis[loops.rank].length
-    loops.axis[loops.rank] = extent
+        dim.length *= loops.axis[loops.rank].length
+    loops.axis[loops.rank] = dim
     loops.rank += 1
 
 
-cdef inline Extent take_loop(Loops* loops, int place) noexcept:
-    """Remove one axis and return it. A negative place gives an axis of length 1."""
-    if place < 0:
-        return unit_extent()
-    cdef Extent taken = loops.axis[place]
+cdef inline Dim take_loop(Loops* loops, int index) noexcept:
+    """Remove one axis and return it. A negative index gives an axis of length 1."""
+    if index < 0:
+        return unit_dim()
+    cdef Dim taken = loops.axis[index]
     loops.rank, loops.count = loops.rank - 1, loops.count // taken.length
-    for place in range(place, loops.rank):
-        loops.axis[place] = loops.axis[place + 1]
+    for index in range(index, loops.rank):
+        loops.axis[index] = loops.axis[index + 1]
     return taken

@@ -8,14 +8,14 @@ class Method:
     """How a position becomes a sample."""
 
     filter: str  # a name in sampling/weights/filters.pxd
-    edge: str  # a name in sampling/weights/edges.pxd
-    # If taps vote for their labels rather than being blended, the label that a tie goes to.
+    boundary: str  # a name in sampling/weights/boundaries.pxd
+    # If taps vote for labels instead of being blended, which label wins a tie.
     ties: Literal["smallest", "nearest"] | None
-    prefilters: bool  # or else a spline takes x as its coefficients
-    # "ndimage" computes in float64, and rounds positions as SciPy does. "scipy" also has its flaws:
-    # a position that rounding puts outside is outside, and a spline's padding is finite.
+    prefilters: bool  # If false, a spline takes x as its coefficients.
+    # "ndimage" computes in float64 and rounds positions as SciPy does. "scipy" also reproduces its
+    # flaws: positions are never snapped back in bounds, and a spline's padding is finite.
     dialect: Literal["warp", "ndimage", "scipy"]
-    abstainer: int | None  # the bits of a label that gets no votes
+    ignore_label: int | None  # the bits of a label that gets no votes
     taps: int
     is_spline: bool
     is_cubic: bool  # whether weights can be negative
@@ -25,28 +25,29 @@ class Method:
     def __init__(
         self,
         filter: str,
-        edge: str = "zeros",
+        boundary: str = "zeros",
         ties: str | None = None,
         prefilters: bool = True,
         dialect: str = "warp",
     ) -> None: ...
     def replace(self, **changes: Any) -> Method: ...
     def with_fill(self, fill: Array | None) -> Method:
-        """A cubic does not blend a fill that is not finite: the position alone decides.
+        """The method to use with this fill. A cubic never blends a fill that is not finite.
 
-        A prefilter would spread it everywhere, and weights of both signs would cancel by chance.
+        The position alone then decides, since a prefilter would spread the fill everywhere, and
+        infinities with weights of both signs would cancel to NaN.
         """
 
 @final
 class Resampler:
     method: Method
-    axes: Shape  # of x, along which it resamples
+    axes: Shape  # the axes of x that are resampled
 
     def run(self, x: Array, fill: Array | None, out: Array, method: Method | None = None) -> None:
-        """Fill out, which is native and may overlap x. Both are real, or both complex.
+        """Write to out, which is native-endian and may overlap x. Both are real, or both complex.
 
-        The fill broadcasts over the channels; None is 0. Unless it is blended, out's type holds it.
-        Under warp's dialect a spline may raise UnfitForPrefilter, before out is written.
+        The fill broadcasts over the channels, and None means 0. Unless it is blended, out's type
+        must hold it. In warp's dialect a spline may raise UnfitForPrefilter, before any write.
         """
 
 def by_transform(
@@ -57,14 +58,14 @@ def by_transform(
     field: Array | None,
     displaces: bool,
 ) -> Resampler:
-    """For `dims` spatial axes from `first` on: two or three, or in SciPy's dialects any number.
+    """Resample `dims` axes from `first` on: two or three, or any number in SciPy's dialects.
 
-    The field is [dims, *points]: coordinates, unless it displaces. The matrices are dense float64
-    [n, dims, dims + 1], with another row for a divisor; n is 1, or the first channel axis's length.
+    The field is [dims, *points], and holds coordinates or displacements. The matrices are C-order
+    float64 [n, dims, dims + 1], with one more row if projective. n is 1 or the batch size.
     """
 
 def by_lines(method: Method, lines: Sequence[tuple[float, float, float] | None]) -> Resampler:
-    """Each axis has None or (step, after, before): result i reads (i + before) * step + after."""
+    """For each axis, None or (step, offset, pre): result i reads at (i + pre) * step + offset."""
 
 def by_scales(
     method: Method,
@@ -75,23 +76,23 @@ def by_scales(
     antialias: bool,
     tile: Sequence[Sequence[Sequence[int]]],
 ) -> Resampler:
-    """A tile of a resize, whose spatial axes from `first` on have these old and new lengths.
+    """One tile of a resize whose spatial axes, from `first` on, have these old and new lengths.
 
-    The tile is three boxes: those that out and x are of the whole, and the pixels to be summed.
+    `tile` is three boxes: out's part of the result, x's part of the input, and the pixels to sum.
     """
 
 def position_terms(old: int, new: int, align_corners: bool) -> tuple[int, int, int]:
-    """Result i of a resize lies at (offset + step * i) / divisor. Gives step, offset, divisor."""
+    """Return (step, offset, divisor): result i of a resize is at (offset + step * i) / divisor."""
 
 def count_mixed_axes(matrix: Array) -> int: ...
 def spline_filter(
     method: Method, x: Array, axes: Iterable[int], out: Array, fill: Array | None = None
 ) -> None: ...
 def convert(x: Array, out: Array) -> None:
-    """Round and saturate, as a blend's result is."""
+    """Convert with the same rounding and saturation as a blend's result."""
 
 def snap_positions(positions: Array) -> None: ...
-def fold_positions(positions: Array, length: int, method: Method) -> None:
-    """Under a boundary mode that repeats, move dense float64 positions to the first period."""
+def remap_positions(positions: Array, length: int, method: Method) -> None:
+    """For a periodic boundary mode, move contiguous float64 positions to the first period."""
 
 def observe(callback: Callable[..., None] | None, engine: int) -> tuple[Any, int]: ...

@@ -1,8 +1,8 @@
-"""The one way into the resampling kernels.
+"""The entry point to the resampling kernels.
 
     by_transform, by_lines or by_scales --> Resampler --run--> choose --> Plan --> run_plan
 
-A Resampler holds a request, which says where each result reads, and no data. Each run plans afresh.
+A Resampler holds a request, which says where each result reads, but no pixels. Each run plans anew.
 """
 
 cimport cython
@@ -12,24 +12,26 @@ from numpy cimport ndarray, npy_intp
 
 from base.numbers cimport Range
 from base.types cimport INT64, UINT64
-from base.views cimport kind_of, view_of
-from cann_ops._core.arrays cimport copy_into, meets, native, readable
+from base.views cimport elements_of, kind_of, view_of
+from cann_ops._core.arrays cimport copy_into, may_alias, native, readable
 from cann_ops._core.plan.splines cimport prefilter
+from plan.affine cimport find_columns
 from plan.choose cimport choose
 from plan.layout cimport Shape, allocate, shape_of
-from plan.lines cimport find_columns
 from plan.request cimport (
-    ANY_ENGINE, BY_LINES, BY_SCALES, BY_TRANSFORM, MIXED, SAMPLER, TABLE, Engine, Line, Plan,
+    ANY_ENGINE, BY_LINES, BY_SCALES, BY_TRANSFORM, MIXED, SAMPLER, TABLE, Affine1D, Engine, Plan,
     Request, Scale, axes_with, bit, is_spatial
 )
 from plan.run cimport run_plan
-from sampling.coords.geometry cimport BLENDED, TO_NEAREST, TO_SMALLEST, Rules, picks, plain_rules
-from sampling.coords.maps cimport snapped
+from sampling.coords.geometry cimport (
+    BLENDED, TO_NEAREST, TO_SMALLEST, SampleParams, default_params, picks
+)
+from sampling.coords.transforms cimport snapped
+from sampling.weights.boundaries cimport CONSTANT, Axis, axis_of, has_fill
 from sampling.weights.by_axis cimport in_first_period
-from sampling.weights.edges cimport OPEN, Axis, axis_of, has_fill
 from sampling.weights.filters cimport KEYS, SPLINE, Filter
-from separable.extents cimport MAX_LOOPS, elements_of
-from simd.vectors cimport Vec, lanes, load, load_some, store_some
+from separable.loops cimport MAX_LOOPS
+from simd.vectors cimport lanes, load_up_to, store_n
 
 from functools import partial
 
@@ -49,58 +51,39 @@ cdef class Method:
     """How a position becomes a sample. See the stub for the arguments."""
 
     def __init__(
-        self, str filter, str edge="zeros", str ties=None, bint prefilters=True, str dialect="warp",
-        abstainer=None
+        self, str filter, str boundary="zeros", str ties=None, bint prefilters=True,
+        str dialect="warp", ignore_label=None
     ):
-        self.filter, self.edge, self.ties = filter, edge, ties
-        self.prefilters, self.dialect, self.abstainer = prefilters, dialect, abstainer
-        cdef Rules rules = plain_rules(filter, edge, True, True)
-        rules.ties = BLENDED if ties is None else TO_NEAREST if ties == "nearest" else TO_SMALLEST
-        rules.has_abstainer, rules.abstainer = abstainer is not None, abstainer or 0
-        rules.prefilters = prefilters and rules.filter.curve == SPLINE
-        rules.as_scipy, rules.pads_splines = dialect != "warp", dialect == "scipy"
-        rules.snaps_to = 0.5 if dialect == "warp" else 1 if dialect == "ndimage" else 0
-        self.rules = rules
+        self.filter, self.boundary, self.ties = filter, boundary, ties
+        self.prefilters, self.dialect, self.ignore_label = prefilters, dialect, ignore_label
+        cdef SampleParams params = default_params(filter, boundary, True, True)
+        params.ties = BLENDED if ties is None else TO_NEAREST if ties == "nearest" else TO_SMALLEST
+        params.has_ignore_label, params.ignore_label = ignore_label is not None, ignore_label or 0
+        params.prefilters = prefilters and params.filter.curve == SPLINE
+        params.as_scipy, params.pads_splines = dialect != "warp", dialect == "scipy"
+        params.snaps_to = 0.5 if dialect == "warp" else 1 if dialect == "ndimage" else 0
+        self.params, self.taps, self.picks = params, params.filter.taps, picks(&params)
+        self.is_spline, self.has_fill = params.filter.curve == SPLINE, has_fill(params.boundary)
+        self.is_cubic = params.filter.curve == KEYS or params.prefilters
 
     def __reduce__(self):
-        return Method, (self.filter, self.edge, self.ties, self.prefilters, self.dialect,
-                        self.abstainer)
+        return Method, (self.filter, self.boundary, self.ties, self.prefilters, self.dialect,
+                        self.ignore_label)
 
     def __repr__(self):
         return f"Method{self.__reduce__()[1]}"
 
     def replace(self, **changes):
-        names = "filter", "edge", "ties", "prefilters", "dialect", "abstainer"
+        names = "filter", "boundary", "ties", "prefilters", "dialect", "ignore_label"
         return Method(**dict(zip(names, self.__reduce__()[1]), **changes))
 
-    @property
-    def taps(self):
-        return self.rules.filter.taps
-
-    @property
-    def is_spline(self):
-        return self.rules.filter.curve == SPLINE
-
-    @property
-    def is_cubic(self):
-        return self.rules.filter.curve == KEYS or self.rules.prefilters
-
-    @property
-    def picks(self):
-        return picks(&self.rules)
-
-    @property
-    def has_fill(self):
-        return has_fill(self.rules.edge)
-
     cdef bint blends_fill_by_cubic(self) noexcept:
-        return self.rules.edge.fold == OPEN and (self.rules.filter.curve == KEYS
-                                                 or self.rules.prefilters)
+        return self.params.boundary.extend == CONSTANT and self.is_cubic
 
     cpdef Method with_fill(self, ndarray fill):
         if fill is None or not self.blends_fill_by_cubic() or count_finite(fill):
             return self
-        return self.replace(edge="hard" if self.rules.prefilters else "interior")
+        return self.replace(boundary="hard" if self.params.prefilters else "interior")
 
 
 cdef npy_intp count_finite(ndarray array) except -1:
@@ -125,7 +108,7 @@ cdef class Resampler:
         self.rewrite(method, x, fill, out)
 
     cdef ndarray fill_like(self, ndarray x, ndarray fill):
-        """From the rank of the channels, or less, to that of x."""
+        """Reshape a fill that broadcasts over the channels to the rank of x."""
         if fill is None:
             return None
         cdef cnp.PyArray_Dims dims
@@ -141,7 +124,7 @@ cdef class Resampler:
         return cnp.PyArray_Newshape(fill, &dims, cnp.NPY_CORDER)
 
     cdef int rewrite(self, Method method, ndarray x, ndarray fill, ndarray out) except -1:
-        """Reduce rare input to what can be planned."""
+        """Reduce unusual input (complex data, non-finite fills) to calls that can be planned."""
         cdef const Request* r = &self.request
         if fill is not None and method.blends_fill_by_cubic() and count_finite(fill) < fill.size:
             if count_finite(fill):
@@ -154,18 +137,18 @@ cdef class Resampler:
         x = native(x)
         if cnp.PyArray_ISCOMPLEX(x):
             rewrites.by_parts(partial(self.run_rewritten, method), x, fill, out)
-        elif (picks(&method.rules) and kind_of(x) != kind_of(out)
+        elif (picks(&method.params) and kind_of(x) != kind_of(out)
               and kind_of(x) in (INT64, UINT64) and kind_of(out) in (INT64, UINT64)
               and (fill is None or 0 <= fill.min() <= fill.max() <= rewrites.BOTH_SIGNS_HOLD)):
             rewrites.across_signs(partial(self.run_rewritten, method), x, fill, out)
-        elif r.form == BY_SCALES and method.rules.ties != BLENDED and not r.antialias:
+        elif r.form == BY_SCALES and method.params.ties != BLENDED and not r.antialias:
             self.vote_by_transform(method, x, out)
         else:
-            self.plan_and_run(&method.rules, x, fill, out)
+            self.plan_and_run(&method.params, x, fill, out)
         return 0
 
     cdef int vote_by_transform(self, Method method, ndarray x, ndarray out) except -1:
-        """A vote is not separable, so the sampler holds it. That needs at least two axes."""
+        """Resize by voting, which is not separable. The sampler does it, on at least two axes."""
         cdef const Request* r = &self.request
         cdef int k, row, dims = max(r.dims, 2)
         cdef npy_intp[3] shape = [1, dims, dims + 1]
@@ -175,7 +158,7 @@ cdef class Resampler:
         for k in range(r.dims):
             s = &r.scale[k]
             row = dims - r.dims + k
-            # Python's integers hold the products, and their quotient is rounded once.
+            # Python's integers hold the products exactly, and the quotient is rounded once.
             offset = s.offset + <object>s.step * s.first_result - <object>s.divisor * s.first_pixel
             matrix[row * (dims + 1) + row] = <object>s.step / s.divisor
             matrix[row * (dims + 1) + dims] = offset / s.divisor
@@ -183,23 +166,25 @@ cdef class Resampler:
             index = (slice(None),) * r.first + (None,)
             x, out = x[index], out[index]
         cdef Resampler voter = by_transform(method, r.first, dims, matrices, None, False)
-        return voter.plan_and_run(&method.rules, x, None, out)
+        return voter.plan_and_run(&method.params, x, None, out)
 
-    cdef int plan_and_run(self, const Rules* rules, ndarray x, ndarray fill, ndarray out) except -1:
+    cdef int plan_and_run(
+        self, const SampleParams* params, ndarray x, ndarray fill, ndarray out
+    ) except -1:
         cdef Plan plan
         cdef ndarray written = out
         self.check_shapes(x, out)
-        choose(&plan, &self.request, rules, preferred, x, fill, out)
-        cdef bint prefilters = plan.rules.prefilters and (plan.dims or axes_with(&plan, TABLE, 2))
+        choose(&plan, &self.request, params, preferred, x, fill, out)
+        cdef bint prefilters = plan.params.prefilters and (plan.dims or axes_with(&plan, TABLE, 2))
         if observer is not None:
             report(&plan, prefilters)
-        if (not prefilters and meets(out, x)) or meets(out, self.field):
+        if (not prefilters and may_alias(out, x)) or may_alias(out, self.field):
             written = allocate(shape_of(out), out.descr, None, 0)
         run_plan(&plan, x, fill, written, self.matrices, self.field, self.request.displaces)
         return 0 if written is out else copy_into(out, written)
 
     cdef int check_shapes(self, ndarray x, ndarray out) except -1:
-        """All that the kernels rely on to stay within the arrays."""
+        """Assert everything that the kernels rely on to stay within the arrays."""
         cdef const Request* r = &self.request
         cdef int a, k, extra = out.ndim - x.ndim
         cdef const Scale* s
@@ -247,7 +232,7 @@ cpdef Resampler by_transform(
         for a in range(field.ndim):
             r.longest_field_axis = max(r.longest_field_axis, field.shape[a])
     if dims not in (2, 3):
-        assert method.rules.as_scipy and field is None and matrices.shape[0] == 1
+        assert method.params.as_scipy and field is None and matrices.shape[0] == 1
         assert matrices.shape[1] == dims and count_mixed_axes(matrices[0]) <= 3
     return made
 
@@ -255,22 +240,22 @@ cpdef Resampler by_transform(
 def by_lines(Method method not None, lines):
     cdef Resampler made = new_resampler(method, 0, len(lines))
     cdef int a
-    assert len(lines) <= MAX_LOOPS and method.rules.ties == BLENDED
+    assert len(lines) <= MAX_LOOPS and method.params.ties == BLENDED
     made.request.form = BY_LINES
-    for a, line in enumerate(lines):
-        if line is not None:
-            made.request.lined |= bit(a)
-            made.request.line[a] = Line(line[0], line[1], line[2])
+    for a, affine in enumerate(lines):
+        if affine is not None:
+            made.request.affine_axes |= bit(a)
+            made.request.affine[a] = Affine1D(affine[0], affine[1], affine[2])
     return made
 
 
 cdef Scale scale_of(int64_t old, int64_t new, bint align_corners) except *:
     if new >> 60:
         raise ValueError(f"an axis of the result must have fewer than 2**60 elements, got {new}")
+    cdef Range counted = Range(0, old)
     if not align_corners:
-        return Scale(old, new, 2 * old, old - new, 2 * new, 0, 0, Range(0, old))
-    return Scale(old, new, 2 * old - 2 if new > 1 else 0, 0, max(2 * new - 2, 2), 0, 0, Range(0,
-                                                                                              old))
+        return Scale(old, new, 2 * old, old - new, 2 * new, 0, 0, counted)
+    return Scale(old, new, 2 * old - 2 if new > 1 else 0, 0, max(2 * new - 2, 2), 0, 0, counted)
 
 
 def position_terms(int64_t old, int64_t new, bint align_corners):
@@ -280,10 +265,9 @@ def position_terms(int64_t old, int64_t new, bint align_corners):
 
 cdef Resampler by_lengths(
     Method method, int first, int dims, const npy_intp* old, const npy_intp* new,
-    bint align_corners,
-    bint antialias
+    bint align_corners, bint antialias
 ):
-    """by_scales of whole arrays. The lengths are those of the spatial axes."""
+    """by_scales for whole arrays. The lengths are those of the spatial axes."""
     cdef Resampler made = new_resampler(method, first, dims)
     cdef int k
     made.request.form, made.request.antialias = BY_SCALES, antialias
@@ -320,7 +304,7 @@ cpdef int count_mixed_axes(ndarray matrix) except -1:
 def spline_filter(Method method not None, ndarray x not None, axes, ndarray out not None,
                   fill=None):
     cdef uint64_t bits = 0
-    assert method.rules.prefilters and cnp.PyArray_SAMESHAPE(x, out)
+    assert method.params.prefilters and cnp.PyArray_SAMESHAPE(x, out)
     assert cnp.PyArray_ISNOTSWAPPED(out) and cnp.PyArray_TYPE(out) in (
         cnp.NPY_FLOAT32, cnp.NPY_FLOAT64, cnp.NPY_COMPLEX64, cnp.NPY_COMPLEX128)
     for axis in axes:
@@ -330,7 +314,7 @@ def spline_filter(Method method not None, ndarray x not None, axes, ndarray out 
         x, out = rewrites.parts_of(x), rewrites.parts_of(out)
     if out.size:
         prefilter(x, None if fill is None else np.broadcast_to(fill, (<object>x).shape), out, bits,
-                  &method.rules)
+                  &method.params)
 
 
 def convert(ndarray x not None, ndarray out not None):
@@ -342,25 +326,21 @@ cdef double* doubles_of(ndarray array) except NULL:
     return <double*>array.data
 
 
-cdef inline Vec[double] load_up_to(const double* values, int64_t count) noexcept:
-    return load(values) if count >= lanes(values) else load_some(values, count)
-
-
 def snap_positions(ndarray positions not None):
     cdef double* p = doubles_of(positions)
     cdef int64_t at = 0, size = positions.size
     while at < size:
-        store_some(p + at, snapped(load_up_to(p + at, size - at), 0.5), size - at)
+        store_n(p + at, snapped(load_up_to(p + at, size - at), 0.5), size - at)
         at += lanes(p)
 
 
-def fold_positions(ndarray positions not None, int64_t length, Method method not None):
+def remap_positions(ndarray positions not None, int64_t length, Method method not None):
     cdef double* p = doubles_of(positions)
-    cdef Filter filter = method.rules.filter
-    cdef Axis axis = axis_of(length, 0, method.rules.edge, filter.taps, filter.taps == 1)
+    cdef Filter filter = method.params.filter
+    cdef Axis axis = axis_of(length, 0, method.params.boundary, filter.taps, filter.taps == 1)
     cdef int64_t at = 0, size = positions.size
     while at < size:
-        store_some(p + at, in_first_period(&axis, filter, load_up_to(p + at, size - at)), size - at)
+        store_n(p + at, in_first_period(&axis, filter, load_up_to(p + at, size - at)), size - at)
         at += lanes(p)
 
 
@@ -371,7 +351,7 @@ cdef int report(const Plan* plan, bint prefilters) except -1:
         role, source = plan.axis[a].role, plan.axis[a].source
         roles[source] = ("identity", "slice", "table", "mixed")[role]
         if role == TABLE or role == MIXED:
-            taps[source] = plan.axis[a].taps if role == TABLE else plan.rules.filter.taps
+            taps[source] = plan.axis[a].taps if role == TABLE else plan.params.filter.taps
     observer(plan.engine, tuple(roles), tuple(taps),
              plan.doubles if plan.engine == SAMPLER else plan.double_sums, prefilters)
     return 0

@@ -4,18 +4,18 @@ from libc.stdint cimport int64_t, uint64_t
 
 from base.numbers cimport Range
 from base.views cimport View
-from sampling.coords.geometry cimport Rules
-from separable.extents cimport MAX_LOOPS
+from sampling.coords.geometry cimport SampleParams
+from separable.loops cimport MAX_LOOPS
 
 cdef enum Form:
     BY_TRANSFORM  # matrices, a field of positions, or both
     BY_LINES  # a scale and an offset for each axis
     BY_SCALES  # an old and a new length for each axis
 
-cdef struct Line:  # Result i reads at (i + before) * step + after, rounded in that order.
+cdef struct Affine1D:  # Result i reads at (i + pre_offset) * step + offset, rounded in that order.
     double step
-    double after
-    double before
+    double offset
+    double pre_offset
 
 cdef struct Scale:
     int64_t old
@@ -32,13 +32,13 @@ cdef struct Scale:
 cdef struct Request:
     Form form
     int first  # x's first spatial axis
-    int dims  # how many it has, in a row; all its other axes are channels
-    View matrices  # dense doubles, [1 or N, dims or dims + 1, dims + 1], or absent
+    int dims  # the number of spatial axes, which are adjacent; the others are channels
+    View matrices  # contiguous doubles, [1 or N, dims or dims + 1, dims + 1], or absent
     View field  # only the address and the type, or absent
     int64_t longest_field_axis
     bint displaces  # whether the field is added to the index, or is the position itself
-    uint64_t lined  # a bit for each axis that has a line
-    Line line[MAX_LOOPS]
+    uint64_t affine_axes  # a bit for each axis that has an Affine1D
+    Affine1D affine[MAX_LOOPS]
     Scale scale[3]
     bint antialias
 
@@ -56,40 +56,40 @@ cdef enum Role:
     TABLE  # resampled independently of the other axes
     MIXED  # sampled together with others
 
-cdef enum Weighting:  # how a table is made
-    ON_LINE  # the filter at a line's positions
-    ON_FIXED_POINT_LINE  # the same, at positions rounded as the sampler's are
-    SCALED  # the filter at a scale's positions
+cdef enum Weighting:  # how a table's weights are made
+    AFFINE  # the filter, at the positions of an Affine1D
+    AFFINE_FIXED_POINT  # the same, with positions rounded as in the sampler
+    SCALED  # the filter, at the positions of a Scale
     AREA  # the mean of the pixels that a result touches
-    OVERLAP  # their mean weighted by overlap
-    ANTIALIASED  # the filter, widened by the factor of shrinking
+    OVERLAP  # the same mean, weighted by overlap
+    ANTIALIASED  # the filter, widened by the downscaling factor
 
 cdef struct AxisPlan:
     Role role
     int source  # the axis of x
-    int target  # and of out, unless it is mixed
-    Line line
+    int target  # the axis of out, unless this axis is mixed
+    Affine1D affine
     Range inside  # the results that read x; the others get the fill
-    # The rest is for a table.
+    # The remaining fields are for a table.
     Weighting weighting
     Scale scale
     int taps
-    int64_t parts  # rows of the table for each result, if one cannot hold all its taps
-    Range rows  # those that are wanted
-    bint is_piece  # whether the rows have been narrowed, to bound the table's memory
-    int64_t totalled  # the last result whose parts' weights were added up
+    int64_t parts  # table rows for each result; more than 1 if its taps exceed MAX_TAPS
+    Range rows  # the table rows to build
+    bint is_piece  # whether `rows` has been narrowed, to bound the table's memory
+    int64_t totalled  # the result whose sum of weights is cached in `total`
     double total
 
 cdef struct Plan:
     Engine engine
-    Rules rules  # the request's, unless simpler ones give the same result
+    SampleParams params  # the request's, unless simpler ones give the same result
     bint doubles  # whether samples and spline coefficients are float64
-    bint double_sums  # and the sums over tables
-    bint widens_labels  # whether a vote needs x as float64, for the sake of the fill
+    bint double_sums  # whether the sums over tables are float64
+    bint widens_labels  # whether voting needs x as float64, so that the fill is representable
     int rank
     AxisPlan axis[MAX_LOOPS]  # the mixed ones last
-    int dims  # how many are mixed
-    bint has_matrix  # or else the request's matrices apply
+    int dims  # the number of mixed axes
+    bint has_matrix  # If false, the request's matrices apply.
     double matrix[12]  # [dims, dims + 1]
 
 
@@ -99,15 +99,15 @@ cdef inline uint64_t bit(int axis) noexcept:
 
 cdef inline bint is_spatial(const Request* request, int axis) noexcept:
     if request.form == BY_LINES:
-        return request.lined >> axis & 1
+        return request.affine_axes >> axis & 1
     return request.first <= axis < request.first + request.dims
 
 
-cdef inline uint64_t axes_with(const Plan* plan, Role role, int fewest_taps) noexcept:
-    """A bit for each axis that has this role. The count of taps matters only for tables."""
+cdef inline uint64_t axes_with(const Plan* plan, Role role, int min_taps) noexcept:
+    """A bit for each axis that has this role. `min_taps` applies only to tables."""
     cdef uint64_t found = 0
     cdef int a
     for a in range(plan.rank):
-        if plan.axis[a].role == role and (role != TABLE or plan.axis[a].taps >= fewest_taps):
+        if plan.axis[a].role == role and (role != TABLE or plan.axis[a].taps >= min_taps):
             found |= bit(a)
     return found

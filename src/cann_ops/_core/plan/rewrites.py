@@ -1,4 +1,4 @@
-"""Rare input, rewritten as calls that the kernels can take. Each is given the function to call."""
+"""Unusual input, rewritten as calls that the kernels can take. Each takes the function to call."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from ..contracts import Array
 Run = Callable[[Array, Array | None, Array], None]  # takes x, the fill and out
 
 BOTH_SIGNS_HOLD = 2**63 - 1
-_PIECE = 1024  # elements of a line that is too long for the prefilter
+_PIECE = 1024  # elements in each piece of a line that is too long for the prefilter
 _PIECES_AT_ONCE = 256
 
 
@@ -27,9 +27,9 @@ def by_parts(run: Run, x: Array, fill: Array | None, out: Array) -> None:
 
 
 def by_kind_of_fill(run: Run, x: Array, fill: Array, out: Array, finite: Array) -> None:
-    """Under a cubic, channels whose fill is not finite have another boundary mode than the rest.
+    """Run a cubic twice, since channels with a non-finite fill need another boundary mode.
 
-    `finite` marks the others, and broadcasts to out.
+    `finite` marks the channels with a finite fill, and broadcasts to out.
     """
     others, is_finite = np.empty_like(out), np.isfinite(fill)
     run(x, np.where(is_finite, fill.dtype.type(np.nan), fill), others)
@@ -38,7 +38,7 @@ def by_kind_of_fill(run: Run, x: Array, fill: Array, out: Array, finite: Array) 
 
 
 def across_signs(run: Run, x: Array, fill: Array | None, out: Array) -> None:
-    """Pick int64 into uint64 or the reverse as bits, since float64 would round them."""
+    """Pick from int64 into uint64, or the reverse, as raw bits. float64 would round them."""
     bits = out.view(x.dtype)
     run(x, None if fill is None else fill.astype(x.dtype), bits)
     bits.clip(0, BOTH_SIGNS_HOLD, bits)
@@ -54,7 +54,7 @@ def filter_long_lines(
 ) -> int:
     """Prefilter a very long axis in place, as many short lines that overlap.
 
-    `before` and `after` name the elements just outside each end; the length stands for the fill.
+    `before` and `after` index the elements just outside each end. The length denotes the fill.
     """
     fill = np.broadcast_to(0.0 if fill is None else fill, array.shape)
     lines, fill = np.moveaxis(array, axis, -1), np.moveaxis(fill, axis, -1)[..., :1]
@@ -78,7 +78,7 @@ def _filter_in_pieces(
     filtered, finite = np.empty_like(windows), np.ones(others, bool)
     samples[..., span : span + reach] = margins[..., :reach]
     for start in range(0, length, span):
-        # The samples before this span have been overwritten, except in the last round's copy.
+        # The samples before this span are overwritten, so take them from the previous copy.
         samples[..., :reach] = samples[..., span : span + reach]
         ahead = array[..., start : start + span + reach]
         copy_into(samples[..., reach : reach + ahead.shape[-1]], ahead)

@@ -1,31 +1,30 @@
-# Carrying out a plan: line up the axes, take the slices, and hand the rest to the engine.
+# Running a plan: align the axes, take the slices, and pass the rest to the engine.
 
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 from numpy cimport ndarray, npy_intp
 
 from base.numbers cimport Range, gcd
-from base.views cimport kind_of
+from base.views cimport elements_of, kind_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
+from plan.affine cimport position_of, snapped_position
 from plan.calls cimport MajorityCall, VotedAxis
 from plan.engines.sampler cimport run_sampler
-from plan.engines.separable cimport convert_into, paint_outside, run_tables
+from plan.engines.separable cimport convert_into, fill_outside_range, run_tables
 from plan.layout cimport (
-    Order, Shape, add_loop, allocate, cropped, extent_along, memory_order, permuted, real_type,
-    shape_of, sliced, unit_extent
+    Order, Shape, add_loop, allocate, cropped, dim_along, memory_order, permuted, real_type,
+    shape_of, sliced, unit_dim
 )
-from plan.lines cimport position_of, snapped_position
 from plan.request cimport MAJORITY, SAMPLER, SLICE, TABLE, AxisPlan, Plan, Scale, axes_with, bit
-from sampling.weights.edges cimport CENTRES
-from separable.extents cimport elements_of
+from sampling.weights.boundaries cimport CENTRES
 
 
 cdef inline VotedAxis voted_axis(const AxisPlan* axis, int a, ndarray x, ndarray out) noexcept:
     cdef const Scale* s = &axis.scale
     if axis.role != TABLE:
-        return VotedAxis(extent_along(a, x, None, out), 1, 1, 0, 0)
+        return VotedAxis(dim_along(a, x, None, out), 1, 1, 0, 0)
     cdef int64_t unit = gcd(s.old, s.new)
-    return VotedAxis(extent_along(a, x, None, out), s.old // unit, s.new // unit, s.first_result,
+    return VotedAxis(dim_along(a, x, None, out), s.old // unit, s.new // unit, s.first_result,
                      s.first_pixel)
 
 
@@ -38,21 +37,21 @@ cdef inline int run_majority(const Plan* plan, ndarray x, ndarray out) except -1
     cdef int k, a, count = 0
     for a in range(x.ndim):
         count += inner >> a & 1
-    # The fastest of the other axes make up the kernel's three, so that it has long rows.
+    # The kernel takes three axes. Make up the number with the fastest others, for long rows.
     for k in range(x.ndim - 1, -1, -1):
         if count < 3 and not inner & bit(order.axis[k]):
             inner, count = inner | bit(order.axis[k]), count + 1
-    call.x, call.out, call.rules = elements_of(x), elements_of(winners), &plan.rules
+    call.x, call.out, call.params = elements_of(x), elements_of(winners), &plan.params
     call.channels.rank, call.channels.count = 0, 1
-    call.axis[0] = call.axis[1] = call.axis[2] = VotedAxis(unit_extent(), 1, 1, 0, 0)
+    call.axis[0] = call.axis[1] = call.axis[2] = VotedAxis(unit_dim(), 1, 1, 0, 0)
     for k in range(x.ndim):
         a = order.axis[k]
         if inner & bit(a):
             call.axis[0], call.axis[1] = call.axis[1], call.axis[2]
             call.axis[2] = voted_axis(&plan.axis[a], a, x, winners)
         else:
-            add_loop(&call.channels, extent_along(a, x, None, winners), True)
-    if call.axis[2].old == call.axis[2].new and call.axis[2].extent.length <= 4:  # too short a row
+            add_loop(&call.channels, dim_along(a, x, None, winners), True)
+    if call.axis[2].old == call.axis[2].new and call.axis[2].dim.length <= 4:  # a very short row
         call.axis[0], call.axis[1], call.axis[2] = call.axis[2], call.axis[0], call.axis[1]
     kernels.majority(&call, threads_for(max(x.size, out.size)))
     return 0 if winners is out else convert_into(out, winners)
@@ -74,21 +73,21 @@ cdef inline Range results_within_centres(
 cdef inline int run_in_two_steps(
     Plan* plan, ndarray x, ndarray fill, ndarray out, ndarray matrices
 ) except -1:
-    """Apply the tables, and then sample with their axes as channels."""
+    """Apply the tables first, and then sample with their axes as channels."""
     cdef Shape shape = shape_of(x)
-    cdef bint paints = plan.rules.edge.domain == CENTRES and fill is not None
+    cdef bint fills_last = plan.params.boundary.domain == CENTRES and fill is not None
     cdef int a
     for a in range(plan.rank - plan.dims):
         shape.length[a] = out.shape[a]
     cdef ndarray between = allocate(
-        shape, out.descr if plan.rules.filter.taps == 1 else real_type(True), x, 0)
-    run_tables(plan, x, None if paints else fill, between)
+        shape, out.descr if plan.params.filter.taps == 1 else real_type(True), x, 0)
+    run_tables(plan, x, None if fills_last else fill, between)
     run_sampler(plan, between, fill, out, matrices, None, False)
-    # Sampling planes of the fill would not have kept it exact, or infinite.
-    for a in range(plan.rank if paints else 0):
+    # Interpolating planes of the fill would not keep it exact or infinite, so write it last.
+    for a in range(plan.rank if fills_last else 0):
         if plan.axis[a].role == TABLE:
-            paint_outside(out, a, results_within_centres(&plan.axis[a], x.shape[a],
-                                                         plan.rules.snaps_to), fill)
+            fill_outside_range(out, a, results_within_centres(&plan.axis[a], x.shape[a],
+                                                              plan.params.snaps_to), fill)
     return 0
 
 
@@ -96,7 +95,7 @@ cdef inline int run_plan(
     Plan* plan, ndarray x, ndarray fill, ndarray out, ndarray matrices, ndarray field,
     bint displaces
 ) except -1:
-    """The arrays are real, native and not empty. Out overlaps x only if that is prefiltered."""
+    """The arrays are real, native-endian and non-empty. out may overlap x only with a prefilter."""
     cdef Order sources, targets
     cdef uint64_t taken = 0
     cdef const AxisPlan* axis
@@ -113,12 +112,12 @@ cdef inline int run_plan(
     for a in range(plan.rank):
         axis = &plan.axis[a]
         if axis.role == SLICE:
-            paint_outside(out, a, axis.inside, fill)
+            fill_outside_range(out, a, axis.inside, fill)
             if axis.inside.start == axis.inside.stop:
                 return 0
             out = cropped(out, a, axis.inside)
             x = sliced(x, a, <int64_t>position_of(axis, axis.inside.start), out.shape[a],
-                       <int64_t>axis.line.step)
+                       <int64_t>axis.affine.step)
     if plan.engine == MAJORITY:
         return run_majority(plan, x, out)
     if plan.engine != SAMPLER:

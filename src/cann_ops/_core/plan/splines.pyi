@@ -1,3 +1,3 @@
-MOST_PREFILTERED: int  # elements of a line, beyond which it is filtered in pieces
+MAX_PREFILTER_LINE: int  # A longer line is filtered in pieces.
 
 class UnfitForPrefilter(Exception): ...

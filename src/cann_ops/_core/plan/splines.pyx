@@ -1,7 +1,7 @@
 """The prefilter, which turns samples into the coefficients of the B-spline through them.
 
-No input is padded. The prefilter is linear, so whatever it would have made of a line's endless
-extension is a weighted sum of the line's own elements, and of the fill.
+The input is never padded. The prefilter is linear, so the effect of a line's infinite extension is
+a weighted sum of the line's own elements and the fill.
 """
 
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
@@ -13,21 +13,22 @@ from libcpp.utility cimport pair
 from numpy cimport ndarray
 
 from base.types cimport FLOAT64
-from base.views cimport kind_of
-from cann_ops._core.arrays cimport copy_into, is_below, meets
+from base.views cimport elements_of, kind_of
+from cann_ops._core.arrays cimport copy_into, is_below, may_alias
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.calls cimport (
     NOT_FINITE, NOT_TINY, SPLINE_REACH, STATE_TERMS, InitialState, PrefilterCall, Sweep
 )
 from plan.layout cimport (
-    Order, add_loop, allocate, extent_along, memory_order, real_type, shape_of, take_loop,
-    unit_extent
+    Order, add_loop, allocate, dim_along, memory_order, real_type, shape_of, take_loop, unit_dim
 )
 from plan.request cimport bit
-from sampling.coords.geometry cimport Rules, Tails
-from sampling.weights.edges cimport CLAMP, EVERYWHERE, OPEN, REFLECT, Axis, Edge, axis_of, folded
-from separable.extents cimport Extent, Loops, elements_of
-from simd.vectors cimport Vec, count_from, lanes, select, store
+from sampling.coords.geometry cimport Extrapolation, SampleParams
+from sampling.weights.boundaries cimport (
+    CLAMP, CONSTANT, EVERYWHERE, REFLECT, Axis, Boundary, axis_of, remapped
+)
+from separable.loops cimport Dim, Loops
+from simd.vectors cimport Vec, iota, lanes, select, store
 
 from functools import partial
 
@@ -36,85 +37,91 @@ import numpy as np
 from cann_ops._core.plan import constants, rewrites
 
 cdef enum:
-    LONGEST_LINE = 12288  # elements; the kernel holds a strip of lines in scratch memory
+    MAX_LINE = 12288  # elements; the kernel holds a strip of lines in scratch memory
     ENOUGH_LINES = 24  # to fill most of a strip
     CACHED_SLICE = 1 << 18  # elements
     ENOUGH_SLICES = 8  # to share among threads
-    NEAR_END = 64  # elements from either end, among which all that count for a state lie
+    NEAR_END = 64  # An initial state depends only on elements this close to an end.
 
-cdef struct Extension:  # how a line goes on beyond its ends
-    Edge edge
+cdef struct Extension:  # how a line continues beyond its ends
+    Boundary boundary
     bint is_padded
 
-# Both are constants of the mathematics, with fewer than a hundred keys.
+# These caches hold mathematical constants, and have fewer than a hundred keys.
 cdef dict RESPONSES = {order: constants.responses(order, SPLINE_REACH) for order in constants.POLES}
-cdef dict TAILS = {}
+cdef dict EXTRAPOLATIONS = {}
 cdef dict POLES = constants.POLES
 
-MOST_PREFILTERED = LONGEST_LINE
+MAX_PREFILTER_LINE = MAX_LINE
 
 
 class UnfitForPrefilter(Exception):
-    """The data is not finite, or so large or small that the prefilter has spoiled it."""
+    """The data is not finite, or so large or small that the prefilter overflowed or lost bits."""
 
 
-cdef bint decays(const Rules* rules) noexcept:
+cdef bint decays(const SampleParams* params) noexcept:
     """Whether the coefficients outside tend to a limit, rather than repeating."""
-    return rules.prefilters and rules.edge.domain == EVERYWHERE and rules.edge.fold in (OPEN, CLAMP)
+    return (params.prefilters and params.boundary.domain == EVERYWHERE
+            and params.boundary.extend in (CONSTANT, CLAMP))
 
 
-cdef bint pads(const Rules* rules) noexcept:
-    return rules.pads_splines and decays(rules)
+cdef bint pads(const SampleParams* params) noexcept:
+    return params.pads_splines and decays(params)
 
 
-cdef Extension extension_of(const Rules* rules) noexcept:
-    return Extension(rules.edge if rules.edge.domain == EVERYWHERE else Edge(REFLECT, 0,
-                                                                             EVERYWHERE),
-                     pads(rules))
+cdef Extension extension_of(const SampleParams* params) noexcept:
+    cdef bint has_domain = params.boundary.domain != EVERYWHERE
+    return Extension(Boundary(REFLECT, 0, EVERYWHERE) if has_domain else params.boundary,
+                     pads(params))
 
 
-cdef void extend(double* element, int64_t start, int count, int64_t length, Extension how) noexcept:
-    """The element that stands at each index from `start` on, or `length` where the fill does.
+cdef void extend_indices(
+    double* element, int64_t start, int count, int64_t length, Extension how
+) noexcept:
+    """Write the input index for each position from `start` on, or `length` for the fill.
 
-    Whole vectors are written.
+    The output is written in whole vectors.
     """
-    cdef Edge beyond = Edge(REFLECT, 0 if how.edge.fold == OPEN else 0.5, EVERYWHERE)
-    cdef Axis axis = axis_of(length, 0, how.edge, 1, False)
+    cdef Boundary beyond = Boundary(REFLECT, 0 if how.boundary.extend == CONSTANT else 0.5,
+                                    EVERYWHERE)
+    cdef Axis axis = axis_of(length, 0, how.boundary, 1, False)
     cdef Axis padded = axis_of(length + 2 * PADDING, 0, beyond, 1, False)
     cdef Vec[double] index, unused = Vec[double](0), end = Vec[double](length)
     cdef int at = 0
     while at < count:
-        index = count_from(Vec[double](start + at))
+        index = iota(Vec[double](start + at))
         if how.is_padded:
-            index = folded(&padded, index + Vec[double](PADDING), &unused) - Vec[double](PADDING)
-        index = folded(&axis, index, &unused)
+            index = remapped(&padded, index + Vec[double](PADDING), &unused) - Vec[double](PADDING)
+        index = remapped(&axis, index, &unused)
         store(element + at, select(~(index < Vec[double](0)) & (index < end), index, end))
         at += lanes(element)
 
 
 cdef ndarray extended(int64_t start, int count, int64_t length, Extension how):
     cdef ndarray elements = np.empty(count + 8)
-    extend(<double*>elements.data, start, count, length, how)
+    extend_indices(<double*>elements.data, start, count, length, how)
     return elements[:count].astype(np.int64)
 
 
-cdef Tails tails_of(const Rules* rules, int64_t length, bint doubles) except *:
-    """What stands for the coefficients outside an axis; see sampling/weights/slides.pxd."""
-    if not decays(rules):
-        return Tails(NULL, 0)
-    cdef int order = rules.filter.taps - 1
-    cdef bint clamps = rules.edge.fold == CLAMP
-    # Where the signal is constant, the coefficients are that constant plus a power of each pole.
-    # So as many of them as there are unknowns settle the rest, however long the axis is.
+cdef Extrapolation extrapolation_of(
+    const SampleParams* params, int64_t length, bint doubles
+) except *:
+    """The weights that give the coefficients outside an axis; see sampling/weights/slides.pxd."""
+    if not decays(params):
+        return Extrapolation(NULL, 0)
+    cdef int order = params.filter.taps - 1
+    cdef bint clamps = params.boundary.extend == CLAMP
+    # Where the signal is constant, the coefficients are that constant plus a power of each pole. So
+    # a few coefficients, one for each unknown, determine the rest at any axis length.
     length = min(length, order // 2 + clamps)
-    key = order << 5 | length << 3 | clamps << 2 | pads(rules) << 1 | doubles
-    cdef ndarray rows = TAILS.get(key)
+    key = order << 5 | length << 3 | clamps << 2 | pads(params) << 1 | doubles
+    cdef ndarray rows = EXTRAPOLATIONS.get(key)
     if rows is None:
         elements = extended(-2 * SPLINE_REACH, 3 * SPLINE_REACH + length, length,
-                            extension_of(rules))
-        rows = TAILS.setdefault(key, constants.tails(
-            RESPONSES[order], elements, length, clamps, PADDING * pads(rules), real_type(doubles)))
-    return Tails(<const double*>rows.data, rows.shape[0])
+                            extension_of(params))
+        rows = EXTRAPOLATIONS.setdefault(key, constants.extrapolation(
+            RESPONSES[order], elements, length, clamps, PADDING * pads(params), real_type(doubles)))
+    return Extrapolation(<const double*>rows.data, rows.shape[0])
 
 
 cdef void copy_state(InitialState* copy, const InitialState* state) noexcept:
@@ -124,26 +131,26 @@ cdef void copy_state(InitialState* copy, const InitialState* state) noexcept:
     memcpy(copy.weight, state.weight, state.terms * sizeof(state.weight[0]))
 
 
-cdef int set_states(InitialState* states, const Rules* rules, int64_t length,
+cdef int set_states(InitialState* states, const SampleParams* params, int64_t length,
                     bint doubles) except -1:
-    cdef ndarray responses = RESPONSES[rules.filter.taps - 1]  # [end, pole, offset]
+    cdef ndarray responses = RESPONSES[params.filter.taps - 1]  # [end, pole, offset]
     cdef const double* response = <const double*>responses.data
     cdef int poles = responses.shape[1], slots = min(length, 2 * NEAR_END), terms = 0
     cdef double negligible = (DBL_EPSILON if doubles else FLT_EPSILON) / 16
     cdef double element[STATE_TERMS + 8]
-    cdef double sums[2][2 * NEAR_END + 1][2]  # the fill's come after the slots
+    cdef double sums[2][2 * NEAR_END + 1][2]  # The fill's sums follow the slots.
     cdef pair[double, int] sizes[2][2 * NEAR_END]
     cdef InitialState* state
     cdef int64_t slot, skipped = length - slots
     cdef double total
     cdef int end, k, p, count
     for end in range(2):
-        extend(element, (length if end else -1) - SPLINE_REACH,
-               STATE_TERMS if end else SPLINE_REACH + 1, length, extension_of(rules))
+        extend_indices(element, (length if end else -1) - SPLINE_REACH,
+                       STATE_TERMS if end else SPLINE_REACH + 1, length, extension_of(params))
         memset(sums[end], 0, (slots + 1) * sizeof(sums[0][0]))
         for p in range(poles):
             slot, total = 0, 0
-            # The forward recursion reads nothing ahead of it.
+            # The causal recursion reads nothing ahead of its position.
             for k in range(STATE_TERMS if end else SPLINE_REACH + 1):
                 if element[k] != (element[k - 1] if k else -1):
                     sums[end][slot][p], slot = total, <int64_t>element[k]
@@ -159,7 +166,7 @@ cdef int set_states(InitialState* states, const Rules* rules, int64_t length,
     for end in range(2):
         state = &states[end]
         state.terms, state.fill_weight = terms, sums[end][slots]
-        sort(&sizes[end][0], &sizes[end][slots])  # The smallest first, which rounds least.
+        sort(&sizes[end][0], &sizes[end][slots])  # Summing the smallest first rounds least.
         for k in range(terms):
             slot = sizes[end][slots - terms + k].second
             state.index[k] = slot + (skipped if slot >= NEAR_END else 0)
@@ -170,7 +177,7 @@ cdef int set_states(InitialState* states, const Rules* rules, int64_t length,
 cdef void arrange(
     Sweep* sweep, Loops* slices, const Order* order, int place, ndarray x, ndarray fill, ndarray out
 ) noexcept:
-    """Sweep the axis at this place in memory order. One other gives the lines; the rest loop."""
+    """Set up the sweep of axis order[place]. One other axis gives the lines, and the rest loop."""
     cdef int k, slower = 0, lines = -1
     cdef int64_t most = 0
     slices.rank, slices.count = 0, 1
@@ -178,25 +185,25 @@ cdef void arrange(
         if k == place:
             slower = slices.rank
         else:
-            add_loop(slices, extent_along(order.axis[k], x, fill, out),
+            add_loop(slices, dim_along(order.axis[k], x, fill, out),
                      k < place or slices.rank > slower)
     for k in range(slices.rank):
         if slices.axis[k].length >= most:
             lines, most = k, min(slices.axis[k].length, <int64_t>ENOUGH_LINES)
-    sweep.source, sweep.ways = elements_of(x), unit_extent()
-    sweep.along = extent_along(order.axis[place], x, None, out)
-    cdef Extent* faster = &slices.axis[slower]
+    sweep.source, sweep.ways = elements_of(x), unit_dim()
+    sweep.along = dim_along(order.axis[place], x, None, out)
+    cdef Dim* faster = &slices.axis[slower]
     if (lines < slower and slices.rank == slower + 1
             and sweep.along.step.x == faster.length * faster.step.x
             and sweep.along.step.out == faster.length * faster.step.out
-            and sweep.along.length * faster.length <= LONGEST_LINE):
+            and sweep.along.length * faster.length <= MAX_LINE):
         sweep.ways = take_loop(slices, slower)
-        sweep.along = Extent(sweep.along.length * sweep.ways.length, sweep.ways.step)
+        sweep.along = Dim(sweep.along.length * sweep.ways.length, sweep.ways.step)
     sweep.lines = take_loop(slices, lines)
 
 
 cdef bint can_follow(const PrefilterCall* call, const Loops* slices, int64_t size) noexcept:
-    """Whether a sweep over slices of this size should follow the call's, slice by slice."""
+    """Whether a second sweep should be fused with the call's first, slice by slice."""
     cdef int k
     if call.slices.rank != slices.rank or size > CACHED_SLICE:
         return False
@@ -208,13 +215,13 @@ cdef bint can_follow(const PrefilterCall* call, const Loops* slices, int64_t siz
 
 
 cdef int sweep_axes(ndarray x, ndarray fill, ndarray out, uint64_t axes,
-                    const Rules* rules) except -1:
+                    const SampleParams* params) except -1:
     """The first sweep reads x, and the rest work in place. The fastest axis comes first."""
     cdef Order order = memory_order(out)
     cdef PrefilterCall call
     cdef Sweep* sweep
     cdef Loops slices
-    cdef InitialState states[2]  # before a line and after it
+    cdef InitialState states[2]  # at the start of a line, and at its end
     cdef int64_t length = 0
     cdef int k, count = 0, seen = 0
     for k in range(out.ndim):
@@ -222,7 +229,7 @@ cdef int sweep_axes(ndarray x, ndarray fill, ndarray out, uint64_t axes,
     cdef int threads = threads_for(out.size * count / 4.0)
     call.out, call.sweeps = elements_of(out), 0
     call.fill = <char*>NULL if fill is None else fill.data
-    poles = POLES[rules.filter.taps - 1]
+    poles = POLES[params.filter.taps - 1]
     call.poles, call.pole[0], call.pole[1] = len(poles), poles[0], poles[len(poles) - 1]
     for k in range(out.ndim - 1, -1, -1):
         if not axes & bit(order.axis[k]):
@@ -231,7 +238,7 @@ cdef int sweep_axes(ndarray x, ndarray fill, ndarray out, uint64_t axes,
         arrange(sweep, &slices, &order, k, x, fill, out)
         if out.shape[order.axis[k]] != length:
             length = out.shape[order.axis[k]]
-            set_states(states, rules, length, kind_of(out) == FLOAT64)
+            set_states(states, params, length, kind_of(out) == FLOAT64)
         copy_state(&sweep.before, &states[0])
         copy_state(&sweep.after, &states[1])
         if call.sweeps and not can_follow(&call, &slices, sweep.lines.length * sweep.along.length):
@@ -247,56 +254,55 @@ cdef int sweep_axes(ndarray x, ndarray fill, ndarray out, uint64_t axes,
 
 
 def filter_last_axis(int order, ndarray x not None, ndarray out not None):
-    """For the pieces of a long line, whose own ends are discarded."""
-    cdef Rules rules
-    rules.filter.taps, rules.edge = order + 1, Edge(CLAMP, 0, EVERYWHERE)
-    rules.prefilters, rules.pads_splines = True, False
-    return prefilter(x, None, out, bit(x.ndim - 1), &rules)
+    """Filter the pieces of a long line. Their ends are discarded, so any boundary mode will do."""
+    cdef SampleParams params
+    params.filter.taps, params.boundary = order + 1, Boundary(CLAMP, 0, EVERYWHERE)
+    params.prefilters, params.pads_splines = True, False
+    return prefilter(x, None, out, bit(x.ndim - 1), &params)
 
 
 cdef int prefilter(ndarray x, ndarray fill, ndarray out, uint64_t axes,
-                   const Rules* rules) except -1:
-    """Filter x into out, of float32 or float64, which may overlap it. Both are native, not empty.
-
-    A fill must be finite. Return what was seen: NOT_FINITE, NOT_TINY, both or neither.
+                   const SampleParams* params) except -1:
+    """Filter x into out, a float32 or float64 array that may overlap it. Both must be native-endian
+    and non-empty, and a fill finite. Return the flags NOT_FINITE and NOT_TINY.
     """
-    cdef Extension how = extension_of(rules)
+    cdef Extension how = extension_of(params)
     cdef uint64_t long_axes = 0
     cdef int a, seen, last = x.ndim - 1
-    fill = None if fill is None or how.edge.fold != OPEN else fill.astype(real_type(True))
+    fill = None if fill is None or how.boundary.extend != CONSTANT else fill.astype(real_type(True))
     for a in range(x.ndim):
         # Repeating one element gives a constant, which is its own coefficient.
-        if x.shape[a] == 1 and how.edge.fold != OPEN:
+        if x.shape[a] == 1 and how.boundary.extend != CONSTANT:
             axes &= ~bit(a)
-        long_axes |= axes & bit(a) * (x.shape[a] > LONGEST_LINE)
-    # The first sweep reads x where it is, unless its order is bad for that.
-    if x is not out and (axes == long_axes or meets(out, x) or (
+        long_axes |= axes & bit(a) * (x.shape[a] > MAX_LINE)
+    # The first sweep reads x in place, unless it overlaps out or has an unsuitable layout.
+    if x is not out and (axes == long_axes or may_alias(out, x) or (
             x.size >= 4096 and memory_order(x).axis[last] != memory_order(out).axis[last])):
         copy_into(out, x)
         x = out
     if not axes:
         return NOT_TINY if is_below(out, INFINITY) else NOT_FINITE
-    seen = sweep_axes(x, fill, out, axes & ~long_axes, rules)
+    seen = sweep_axes(x, fill, out, axes & ~long_axes, params)
     for a in range(x.ndim):
         if long_axes & bit(a):
             seen |= rewrites.filter_long_lines(
-                partial(filter_last_axis, rules.filter.taps - 1), out, a, fill,
+                partial(filter_last_axis, params.filter.taps - 1), out, a, fill,
                 extended(-SPLINE_REACH, SPLINE_REACH, x.shape[a], how),
                 extended(x.shape[a], SPLINE_REACH, x.shape[a], how))
     return seen
 
 
 cdef ndarray coefficients_of(
-    ndarray x, uint64_t axes, const Rules* rules, bint doubles, ndarray fill, ndarray like
+    ndarray x, uint64_t axes, const SampleParams* params, bint doubles, ndarray fill, ndarray like
 ):
-    """A new array in the memory order of `like`, or dense in C order for None.
+    """Return the coefficients, in the memory order of `like`, or in C order if that is None.
 
-    Unless the rules are SciPy's, raise UnfitForPrefilter for values that it cannot take.
+    Outside SciPy's dialects, raise UnfitForPrefilter for values that the prefilter cannot handle.
     """
     cdef ndarray result = allocate(shape_of(x), real_type(doubles), like,
                                    0 if like is None else axes)
-    cdef int seen = prefilter(x, fill, result, axes, rules)
-    if not rules.as_scipy and (
+    cdef int seen = prefilter(x, fill, result, axes, params)
+    if not params.as_scipy and (
             seen & NOT_FINITE or (not seen & NOT_TINY and not doubles and x.any())):
         raise UnfitForPrefilter
     return result

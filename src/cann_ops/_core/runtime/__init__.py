@@ -1,1 +1,1 @@
-"""What the machine offers: its CPU level and its threads."""
+"""CPU detection and the thread pool."""

@@ -1,8 +1,8 @@
 from contextvars import ContextVar
 
 SERIAL_BELOW: float
-chosen: int | None  # the count that the program has set
-override: ContextVar[int | None]  # and one for this Python thread alone
+chosen: int | None  # the count from set_num_threads
+override: ContextVar[int | None]  # the count for the current Python thread, which takes precedence
 
 def threads_for(nanoseconds: float) -> int:
-    """The threads for a call that would take roughly this long on one."""
+    """The number of threads for a call that would take roughly this long on one."""

@@ -1,6 +1,6 @@
-"""What a call runs on: the kernels of the CPU level in use, and a number of threads.
+"""The kernel table of the CPU level in use, and the choice of a call's thread count.
 
-Each kernel that the planner calls enters itself in the table when its level is selected.
+Each kernel that the planner calls registers itself in the table when its level is selected.
 """
 
 import ctypes
@@ -11,14 +11,14 @@ from cann_ops._core.runtime import team
 from cann_ops._core.runtime.status import cpu_quota
 
 cdef enum:
-    TIME_SLICE = 8_000_000  # Among spinning threads, one that loses its core is away this many ns.
+    TIME_SLICE = 8_000_000  # nanoseconds that a preempted thread waits among spinning ones
 
 SERIAL_BELOW = 40e3  # nanoseconds; waking a team costs more than it saves on a shorter call
 chosen = None
 override = ContextVar("threads", default=None)
 
 cdef object most = min(cpu_quota(), team.THREAD_LIMIT)
-# See thread_count.cpp. ctypes keeps its symbols local, whatever flags imports are given.
+# See thread_count.cpp. ctypes keeps its symbols local, whatever sys.setdlopenflags says.
 cdef object default_count = ctypes.PyDLL(
     os.path.join(os.path.dirname(team.__file__), "libgomp_cann_ops.so")).omp_get_max_threads
 

@@ -1,7 +1,8 @@
-// Waiting for another thread without keeping a core from other programs.
+// An event that a thread can wait for without starving other programs of a core.
 #pragma once
 
 #include <sched.h>
+#include <time.h>
 
 #include <atomic>
 #include <chrono>
@@ -13,13 +14,20 @@ namespace runtime {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
+// The clock that a worker reads between tasks. Linux has a coarse one, which is quicker to read.
+#ifdef CLOCK_MONOTONIC_COARSE
+constexpr clockid_t QUICK_CLOCK = CLOCK_MONOTONIC_COARSE;
+#else
+constexpr clockid_t QUICK_CLOCK = CLOCK_MONOTONIC;
+#endif
+
 // Waking a thread takes about as long as a small call, so a waiter first polls for this long. It
 // yields between polls, which gives its core to any thread that has work.
 constexpr auto POLL_FOR = 200us;
 
 class Event {
   public:
-    // Whether `ready`, which must read only atomics, came true in time.
+    // Returns whether `ready` became true before the timeout. `ready` must read only atomics.
     template <class Ready>
     bool wait_for(Clock::duration timeout, Ready ready) {
         if (ready()) return true;
@@ -34,7 +42,7 @@ class Event {
         return in_time;
     }
 
-    // Call this after making `ready` true. Either the waiter sees that, or this sees the waiter.
+    // Call after making `ready` true. Either the waiter sees the change, or this sees the waiter.
     void notify() {
         if (sleepers == 0) return;
         { std::lock_guard until_it_sleeps(mutex); }

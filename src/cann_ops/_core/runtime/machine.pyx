@@ -1,4 +1,4 @@
-"""What the CPU and the system offer. Compiled once, for any CPU of its architecture."""
+"""CPU feature detection, and huge pages. Compiled once, for the baseline architecture."""
 
 cdef extern from *:
     """
@@ -18,12 +18,6 @@ cdef extern from *:
     static bool cpu_runs_avx2() { return false; }
     static bool cpu_runs_avx512() { return false; }
     #endif
-    """
-    bint cpu_runs_avx2()
-    bint cpu_runs_avx512()
-
-cdef extern from *:
-    """
     #include <sys/mman.h>
     #include <unistd.h>
     static void advise_huge(size_t start, size_t size) {
@@ -33,6 +27,8 @@ cdef extern from *:
     #endif
     }
     """
+    bint cpu_runs_avx2()
+    bint cpu_runs_avx512()
     void advise_huge(size_t start, size_t size)
 
 RUNS_AVX2 = cpu_runs_avx2()
@@ -40,5 +36,5 @@ RUNS_AVX512 = RUNS_AVX2 and cpu_runs_avx512()
 
 
 def ask_for_huge_pages(size_t address, size_t size):
-    """A hint for untouched memory, whose page faults would otherwise cost more than filling it."""
+    """Advise huge pages for untouched memory, whose page faults would cost more than filling it."""
     advise_huge(address, size)

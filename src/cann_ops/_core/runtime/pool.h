@@ -1,17 +1,17 @@
-// The threads under `prange`.
+// The thread pool behind `prange`.
 //
-// The usual OpenMP runtimes spin at a barrier until every member of a team has come, so on a shared
-// machine each call waits out the time slice of another program. Here the caller is member 0, and
-// the other members are only offered to idle workers. An offer that no worker has taken when member
-// 0 returns is withdrawn, and that member never runs. So the members of a region must take over
-// each other's work, as those of team.pyx do, and may not wait for each other.
+// The usual OpenMP runtimes spin at a barrier until every member of a team arrives, so on a shared
+// machine each call waits out another program's time slice. Here the caller is member 0, and the
+// other members are only offered to idle workers. An offer that no worker has taken when member 0
+// returns is withdrawn, and that member never runs. The members of a region must therefore steal
+// each other's work, as in team.pyx, and must not wait for each other. A worker's states are:
 //
 //     ABSENT --> RESERVED --> a region --> BUSY --> IDLE --> QUITTING --> ABSENT
 //                   ^            |                  ^  |
 //                   |            +--- withdrawn ----+  |
 //                   +----------------------------------+
 //
-// All callers share the workers. These end before a fork, and start again on demand.
+// All callers share the workers, which exit before a fork and restart on demand.
 #pragma once
 
 #include <pthread.h>
@@ -27,7 +27,7 @@ namespace runtime {
 
 constexpr int MAX_THREADS = 512;
 constexpr size_t STACK_BYTES = 1 << 20;
-constexpr int WATCH_MICROSECONDS = 50'000;  // Getting the GIL from a busy Python thread takes 5 ms.
+constexpr int SIGNAL_CHECK_US = 50'000;  // Getting the GIL from a busy Python thread takes 5 ms.
 #ifdef _OPENMP
 constexpr bool HAS_OPENMP = true;
 #else
@@ -37,15 +37,15 @@ constexpr bool HAS_OPENMP = false;
 // The GOMP_parallel of another runtime.
 using Parallel = void (*)(void (*body)(void*), void* data, unsigned threads, unsigned flags);
 
-// What a caller settles before it enters a region.
+// The settings that a caller passes to `enter`.
 struct Options {
-    int most_workers;      // of the pool
-    Parallel host;         // whose team to borrow, or null
-    void (*watch)(void*);  // called now and then while the caller waits for other members
+    int max_workers;  // in the pool
+    Parallel host;  // the runtime whose team to borrow, or null
+    void (*check_signals)(void*);  // called periodically while the caller waits for other members
     void* context;         // its argument
 };
 
-// What the compiler's calls need to know of their thread.
+// The per-thread state that the OpenMP entry points need.
 struct Member {
     int number, team_size;
     const Options* options;  // until a region is entered
@@ -74,20 +74,20 @@ struct alignas(64) Slot {
 
 struct Pool {
     Slot slots[MAX_THREADS - 1];
-    Event finished;  // not the region's own, since a region is gone as soon as it is finished
-    std::atomic<Clock::time_point> shuns_host_until{};
-    std::atomic<int> loans_to_forgive{0};  // after a late one, before lateness is taken for chance
+    Event finished;  // not a member of Region, which is destroyed as soon as it is finished
+    std::atomic<Clock::time_point> backoff_until{};
+    std::atomic<int> probation{0};  // borrowed calls during which another late one starts a backoff
 };
 
 // Never destroyed: workers may still be waiting while the process exits.
 inline Pool* const pool = new Pool;
 
-// Not thread_local, which glibc allocates on first use, ending the process if it cannot.
+// A key is used because glibc allocates thread_local storage lazily, and aborts if that fails.
 inline pthread_key_t member_key;
 
 inline Member& this_member() { return *static_cast<Member*>(pthread_getspecific(member_key)); }
 
-// Whether the function could be run.
+// Returns false, without calling the function, if the member could not be recorded.
 inline bool run_as(Member member, void (*function)(void*), void* data) {
     void* outer = pthread_getspecific(member_key);  // A signal handler may make a call of its own.
     if (pthread_setspecific(member_key, &member) != 0) return false;
@@ -105,8 +105,8 @@ inline void finish_member(Region& region) {
 }
 
 inline void wait_for_members(const Region& region) {
-    while (!pool->finished.wait_for(WATCH_MICROSECONDS * 1us, [&] { return region.unfinished == 0; }))
-        region.options->watch(region.options->context);
+    while (!pool->finished.wait_for(SIGNAL_CHECK_US * 1us, [&] { return region.unfinished == 0; }))
+        region.options->check_signals(region.options->context);
 }
 
 inline void* take_offers(void* argument) {
@@ -123,7 +123,7 @@ inline void* take_offers(void* argument) {
     }
 }
 
-// A worker takes no signal that is meant for the program, only those of its own faults.
+// A worker blocks the program's signals, and receives only those of its own faults.
 inline bool start_worker(Slot& slot) {
     sigset_t blocked, before;
     sigfillset(&blocked);
@@ -140,7 +140,7 @@ inline bool start_worker(Slot& slot) {
 
 inline void run_on_pool(Region& region) {
     const auto offer = reinterpret_cast<uintptr_t>(&region);
-    Slot* const end = pool->slots + std::min(region.options->most_workers, MAX_THREADS - 1);
+    Slot* const end = pool->slots + std::min(region.options->max_workers, MAX_THREADS - 1);
     Slot* slot = pool->slots;
     for (int member = 1; member < region.size && slot < end; slot++) {
         if (slot->change(ABSENT, RESERVED)) {
@@ -162,57 +162,57 @@ inline void run_on_pool(Region& region) {
     wait_for_members(region);
 }
 
-// PyTorch's workers spin between its operators, so ours would have to fight them for their cores.
-// Borrowing them is faster, until the machine is shared: then its barriers keep the caller waiting,
-// and the team is shunned for long enough to make that loss a small share of the time.
+// PyTorch's workers spin between its operators, so ours would compete with them for cores.
+// Borrowing them is faster, unless the machine is shared and their barriers delay the caller. After
+// two late calls close together, we back off for long enough to make the delay a small share.
 constexpr auto LATE = 1ms;
-constexpr int LOANS_TO_FORGIVE = 4;
-constexpr int SHUNNED_PER_DELAY = 100;
-constexpr Clock::duration LONGEST_SHUNNED = 2s;
+constexpr int PROBATION_CALLS = 4;
+constexpr int BACKOFF_FACTOR = 100;
+constexpr Clock::duration MAX_BACKOFF = 2s;
 
-struct Loan {
+struct HostCall {
     Region& region;
     pthread_t caller = pthread_self();
     std::atomic<int> joined{0};
-    Clock::duration worked{};  // by the caller, with its wait for the members that had started
+    Clock::duration worked{};  // the caller's own work, plus its wait for members that had started
 };
 
 inline void run_borrowed(void* argument) {
-    Loan& loan = *static_cast<Loan*>(argument);
-    if (pthread_equal(pthread_self(), loan.caller)) {
+    HostCall& call = *static_cast<HostCall*>(argument);
+    if (pthread_equal(pthread_self(), call.caller)) {
         const auto start = Clock::now();
-        run_member(loan.region, 0);
-        wait_for_members(loan.region);
-        loan.worked = Clock::now() - start;
+        run_member(call.region, 0);
+        wait_for_members(call.region);
+        call.worked = Clock::now() - start;
     } else {
-        loan.region.unfinished++;
-        run_member(loan.region, ++loan.joined);
-        finish_member(loan.region);
+        call.region.unfinished++;
+        run_member(call.region, ++call.joined);
+        finish_member(call.region);
     }
 }
 
-inline bool shuns_host() { return Clock::now() < pool->shuns_host_until.load(); }
+inline bool avoids_host() { return Clock::now() < pool->backoff_until.load(); }
 
 inline void run_region(void (*body)(void*), void* data, int size) {
     Region region{body, data, size, this_member().options};
     const Parallel host = region.options->host;
-    if (!host || shuns_host()) return run_on_pool(region);
+    if (!host || avoids_host()) return run_on_pool(region);
     const auto start = Clock::now();
-    Loan loan{region};
-    host(run_borrowed, &loan, size, 0);
+    HostCall call{region};
+    host(run_borrowed, &call, size, 0);
     const auto end = Clock::now();
-    const auto delay = end - start - loan.worked;
-    if (delay <= LATE) pool->loans_to_forgive = std::max(pool->loans_to_forgive - 1, 0);
-    else if (pool->loans_to_forgive.exchange(LOANS_TO_FORGIVE) > 0)
-        pool->shuns_host_until = end + std::min(SHUNNED_PER_DELAY * delay, LONGEST_SHUNNED);
+    const auto delay = end - start - call.worked;
+    if (delay <= LATE) pool->probation = std::max(pool->probation - 1, 0);
+    else if (pool->probation.exchange(PROBATION_CALLS) > 0)
+        pool->backoff_until = end + std::min(BACKOFF_FACTOR * delay, MAX_BACKOFF);
 }
 
-// Call a function that has one `prange`. Returns false, having called nothing, for lack of memory.
+// Call a function that contains one `prange`. Returns false, without calling it, if out of memory.
 inline bool enter(const Options* options, void (*function)(void*), void* data) {
     return run_as({0, 1, options}, function, data);
 }
 
-// So that a program that started no thread of its own has none when it forks.
+// Runs before a fork, so that a program with no threads of its own forks single-threaded.
 inline void end_idle_workers() {
     for (Slot& slot : pool->slots) {
         if (!slot.change(IDLE, QUITTING)) continue;
@@ -222,7 +222,7 @@ inline void end_idle_workers() {
     }
 }
 
-// The parent's busy workers do not exist in the child, and any lock of theirs may be held.
+// Runs in the child, where the parent's busy workers do not exist but may have left locks held.
 inline void reset_pool() { new (pool) Pool; }
 
 // Returns an error number, or 0.

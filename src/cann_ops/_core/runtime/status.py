@@ -1,4 +1,4 @@
-"""What Linux's status files say of this process."""
+"""Reading Linux's status files for this process."""
 
 import math
 
@@ -6,7 +6,7 @@ _FORKED_WITHOUT_EXEC = 0x40
 
 
 def read_status(path: str) -> str:
-    """The text of a status file, or nothing where there is no such file."""
+    """The text of a status file, or an empty string if it cannot be read."""
     try:
         with open(path, errors="replace") as file:
             return file.read()
@@ -15,7 +15,7 @@ def read_status(path: str) -> str:
 
 
 def cpu_quota() -> float:
-    """The cores' worth of time that the container allows, by cgroup v2 or v1."""
+    """The container's CPU quota in cores, from cgroup v2 or v1."""
     words = read_status("/sys/fs/cgroup/cpu.max").split() or [
         read_status(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us").strip() for name in ("quota", "period")
     ]

@@ -1,12 +1,12 @@
-# What team.pyx offers the kernels, which take it from base/tasks.pxd.
+# The interface of team.pyx. Kernels cimport it through base/tasks.pxd.
 
 from libc.stdint cimport int64_t
 
 cdef struct Worker:
-    char* scratch  # its own, starting on a cache line; large buffers would overflow small stacks
+    char* scratch  # private, and aligned to a cache line; large buffers would overflow small stacks
     void* team
     unsigned polls
-    bint watches  # for signals
+    bint checks_signals  # true only on Python's main thread
     bint stopped
 
 ctypedef void (*Task)(const void* job, int64_t index, Worker* worker) noexcept nogil

@@ -1,18 +1,18 @@
-"""The only parallel region, which the kernels of all CPU levels share.
+"""The only parallel region, shared by the kernels of all CPU levels.
 
 Each worker starts on its own share of consecutive tasks, so that it streams through memory and is
-first to touch its own pages. It then takes what others have left, which evens out slow cores and
+the first to touch its pages. It then steals what others have left, which evens out slow cores and
 covers for a worker that never starts.
 
-Signals. The calling thread is worker 0. If that is Python's main thread, it runs the signal
-handlers now and then, until the last task has ended. A handler that raises stops all workers.
+The calling thread is worker 0. If that is Python's main thread, it runs the signal handlers
+periodically until the last task has ended. A handler that raises stops all workers.
 
-Floating point. Tasks start, and handlers run, in the caller's modes of rounding and of denormals.
+Tasks and handlers start in the caller's floating-point modes (rounding and denormals).
 """
 
 from cpython.exc cimport PyErr_Print, PyErr_SetObject
 from cython.parallel cimport prange
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdlib cimport free, malloc
 from libcpp.atomic cimport atomic
 from posix.time cimport clock_gettime, timespec
@@ -37,22 +37,20 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_atfork(void (*before)() noexcept, void (*in_parent)() noexcept,
                        void (*in_child)() noexcept)
 
-cdef extern from "runtime/clock.h":
-    const clockid_t QUICK_CLOCK
-
 cdef extern from "runtime/pool.h" namespace "runtime" nogil:
     enum:
         MAX_THREADS
         HAS_OPENMP
-        WATCH_MICROSECONDS
+        SIGNAL_CHECK_US
+    const clockid_t QUICK_CLOCK
     ctypedef void* Parallel
     cdef struct Options:
-        int most_workers
+        int max_workers
         Parallel host
-        void (*watch)(void*) noexcept nogil
+        void (*check_signals)(void*) noexcept nogil
         void* context
     bint enter(const Options* options, void (*function)(void*) noexcept nogil, void* data)
-    bint shuns_host()
+    bint avoids_host()
     int start_runtime()
 
 cdef extern from "simd/denormals.h" namespace "simd" nogil:
@@ -60,13 +58,13 @@ cdef extern from "simd/denormals.h" namespace "simd" nogil:
     void set_float_modes(size_t modes)
 
 cdef enum:
-    LINE = 64  # bytes
+    CACHE_LINE = 64  # bytes
 
 cdef struct Member:
     Worker worker
-    atomic[int64_t] next  # task of its share
+    atomic[int64_t] next  # the next task in this member's share
     int64_t stop
-    char padding[LINE - 48]  # keeps the counters on separate cache lines
+    char padding[CACHE_LINE - 48]  # keeps the counters on separate cache lines
 
 cdef struct Team:
     Task task
@@ -75,11 +73,11 @@ cdef struct Team:
     int size
     size_t float_modes  # the caller's
     atomic[int] stopped
-    int64_t next_watch
+    int64_t next_check
 
 THREAD_LIMIT = MAX_THREADS
 IS_PARALLEL = bool(HAS_OPENMP)
-# The address of another runtime's GOMP_parallel, while calls may borrow its team. See pool.h.
+# The address of another runtime's GOMP_parallel, if calls may borrow its team. See pool.h.
 host_parallel = ContextVar("host_parallel", default=0)
 
 cdef pthread_t main_thread
@@ -87,25 +85,27 @@ cdef int cpus = os.cpu_count() or 1
 
 
 def host_is_late():
-    """Whether calls here would borrow a team, but it has been keeping them waiting."""
-    return host_parallel.get() != 0 and shuns_host()
+    """Whether calls would borrow another runtime's team, but are backing off from it."""
+    return host_parallel.get() != 0 and avoids_host()
 
 
 cdef int run_tasks(
     Task task, const void* job, int64_t count, int threads, int64_t scratch_bytes
 ) except -1:
     """Run tasks 0 to count - 1 without the GIL, each worker with this much scratch memory."""
-    assert threads >= 1 and sizeof(Member) == LINE
-    threads, scratch_bytes = threads if count > 1 else 1, round_up(scratch_bytes, LINE)
+    assert threads >= 1 and sizeof(Member) == CACHE_LINE
+    threads, scratch_bytes = threads if count > 1 else 1, round_up(scratch_bytes, CACHE_LINE)
     cdef size_t host = host_parallel.get() if threads > 1 else 0
-    cdef char* memory = <char*>malloc(threads * (sizeof(Member) + scratch_bytes) + LINE)
+    cdef char* memory = NULL
+    if scratch_bytes < INT64_MAX // MAX_THREADS:  # Otherwise the total size could overflow.
+        memory = <char*>malloc(threads * (sizeof(Member) + scratch_bytes) + CACHE_LINE)
     if memory == NULL:
-        raise MemoryError(f"no room for {threads} x {scratch_bytes} bytes of scratch memory")
+        raise MemoryError(f"cannot allocate {threads} x {scratch_bytes} bytes of scratch memory")
     cdef Team team
-    cdef Options options = Options(max(threads, cpus) - 1, <Parallel>host, watch, &team)
+    cdef Options options = Options(max(threads, cpus) - 1, <Parallel>host, check_signals, &team)
     team.task, team.job, team.size, team.float_modes = task, job, threads, float_modes()
-    team.members = <Member*>(memory + -<size_t>memory % LINE)
-    team.next_watch = microseconds() + WATCH_MICROSECONDS
+    team.members = <Member*>(memory + -<size_t>memory % CACHE_LINE)
+    team.next_check = microseconds() + SIGNAL_CHECK_US
     team.stopped.store(False)
     cdef char* scratch = <char*>(team.members + threads)
     cdef int me
@@ -113,7 +113,7 @@ cdef int run_tasks(
         team.members[me].worker = Worker(scratch + me * scratch_bytes, &team, 0, False, False)
         team.members[me].next.store(count * me // threads)
         team.members[me].stop = count * (me + 1) // threads
-    team.members[0].worker.watches = pthread_equal(pthread_self(), main_thread)
+    team.members[0].worker.checks_signals = pthread_equal(pthread_self(), main_thread)
     with nogil:
         if threads == 1 or not enter(&options, work_in_region, &team):
             take_tasks(&team, 0)
@@ -124,7 +124,7 @@ cdef int run_tasks(
 cdef void work_in_region(void* context) noexcept nogil:
     cdef Team* team = <Team*>context
     cdef int me, threads = team.size
-    # Always the whole team: a borrowed libgomp ends its workers whenever a team shrinks.
+    # Always request the full team, since a borrowed libgomp ends workers whenever a team shrinks.
     for me in prange(threads, num_threads=threads, schedule="static", chunksize=1):
         work(team, me)
 
@@ -140,9 +140,9 @@ cdef void take_tasks(Team* team, int me) noexcept nogil:
     cdef Worker* worker = &team.members[me].worker
     cdef Member* owner
     cdef int64_t index
-    cdef int turn
-    for turn in range(team.size):
-        owner = &team.members[(me + turn) % team.size]
+    cdef int k
+    for k in range(team.size):
+        owner = &team.members[(me + k) % team.size]
         index = owner.next.fetch_add(1)
         while index < owner.stop:
             if must_stop(worker):
@@ -151,15 +151,15 @@ cdef void take_tasks(Team* team, int me) noexcept nogil:
             index = owner.next.fetch_add(1)
 
 
-cdef void watch(void* team) noexcept nogil:
+cdef void check_signals(void* team) noexcept nogil:
     must_stop(&(<Team*>team).members[0].worker)
 
 
 cdef bint must_stop(Worker* worker) noexcept nogil:
     cdef Team* team = <Team*>worker.team
-    if worker.watches and not worker.stopped and microseconds() >= team.next_watch:
+    if worker.checks_signals and not worker.stopped and microseconds() >= team.next_check:
         team.stopped.store(a_handler_raises(team))
-        team.next_watch = microseconds() + WATCH_MICROSECONDS
+        team.next_check = microseconds() + SIGNAL_CHECK_US
     worker.stopped = team.stopped.load()
     return worker.stopped
 
@@ -170,7 +170,7 @@ cdef bint a_handler_raises(const Team* team) noexcept with gil:
     set_float_modes(team.float_modes)
     cdef bint raised = PyErr_CheckSignals() < 0
     if team.size > 1 and getpid() != process:
-        # The handler forked, and this child would wait for ever for workers that it does not have.
+        # The handler forked. This child has no workers, and would wait for them for ever.
         if not raised:
             PyErr_SetObject(SystemExit, "cann_ops: a child that a signal handler forked cannot "
                                         "return to a call whose threads are its parent's")
@@ -199,5 +199,5 @@ cdef void after_fork_in_child() noexcept nogil:
 cdef int error = start_runtime() or pthread_atfork(NULL, NULL, after_fork_in_child)
 if error:
     raise OSError(error, os.strerror(error))
-# Any thread may be importing us, but only the main one runs pending calls.
+# Any thread may import this module, but only the main thread runs pending calls.
 Py_AddPendingCall(note_main_thread, NULL)

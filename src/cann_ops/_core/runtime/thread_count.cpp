@@ -1,7 +1,7 @@
-// The default number of threads, as a library that threadpoolctl finds.
+// The default number of threads, packaged as a library that threadpoolctl can find.
 //
-// threadpoolctl takes a loaded library for an OpenMP runtime if its name starts with "libgomp" and
-// it has these two functions. So it limits us whichever of the two packages is imported first.
+// threadpoolctl treats a loaded library as an OpenMP runtime if its name starts with "libgomp" and
+// it exports these two functions. Its limits therefore apply whichever package is imported first.
 
 #include <dlfcn.h>
 #include <sched.h>
@@ -9,7 +9,7 @@
 
 #include <cstdlib>
 
-static void* const process = dlopen(nullptr, RTLD_LAZY);  // its global symbols, which ours are not
+static void* const process = dlopen(nullptr, RTLD_LAZY);  // global symbols, which exclude ours
 static const char* const setting = getenv("OMP_NUM_THREADS");
 static const int asked = setting ? atoi(setting) : 0;
 static thread_local int limit = 0;
@@ -27,7 +27,7 @@ extern "C" {
 
 int omp_get_max_threads() {
     if (limit) return limit;
-    // Such as PyTorch's, whose count a data loader sets to one in its workers.
+    // Follow a global OpenMP runtime such as PyTorch's, which data loader workers limit to one.
     if (void* theirs = dlsym(process, "omp_get_max_threads"))
         return reinterpret_cast<int (*)()>(theirs)();
     return asked > 0 ? asked : usable_cpus();

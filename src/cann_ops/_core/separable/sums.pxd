@@ -1,6 +1,6 @@
-# The separable kernel's arithmetic, which is all of one form: row = sum of weight x row.
+# The separable kernel's arithmetic. Every pass computes a weighted sum of rows.
 #
-# Terms are added in the table's order with the fill last, so no way of cutting the work shows.
+# Terms are added in table order with the fill last, so the result does not depend on the tiling.
 
 from libc.stdint cimport int16_t, int64_t, uint16_t, uint8_t
 from libc.string cimport memset
@@ -8,32 +8,32 @@ from libc.string cimport memset
 from base.types cimport FLOAT32, FLOAT64, INT16, UINT16, UINT8, Kind, real
 from simd.tuning cimport SUMMED_VECTORS
 from simd.vectors cimport (
-    BYTES, FUSES, LINE, Real, Vec, fma, lanes, load, noinline, prefetch, select, store_real
+    BYTES, CACHE_LINE, HAS_FMA, Real, Vec, fma, lanes, load, noinline, prefetch, select, store_real
 )
 
 cdef enum:
     MAX_TAPS = 64
 
-ctypedef fused summable:  # what is read where it lies; other types are converted first
+ctypedef fused summable:  # types that are read in place; the others are converted first
     float
     double
     uint8_t
     int16_t
     uint16_t
 
-cdef union Weight:  # in the type of the computation
+cdef union Weight:  # in the compute type
     float single
     double wide
 
 cdef struct Term:
-    int64_t at  # bytes from some base to its row
+    int64_t at  # the byte offset of the row from a base address
     Weight weight
 
-cdef struct Columns:  # the sums of a pass across a row
+cdef struct Columns:  # the terms of a horizontal pass
     int64_t count
-    int64_t room  # for terms, a column
+    int64_t capacity  # terms reserved for each column
     Term* terms
-    int* used  # of those terms; negative if the last is the fill, which has no place in the row
+    int* used  # terms in each column; negated if the last is the fill, which has no offset yet
 
 
 cdef inline Term term_of(int64_t at, double weight, bint doubles) noexcept nogil:
@@ -54,7 +54,7 @@ cdef inline void sum_block(
     char* target, const summable* base, const Term* terms, int count, const int vectors,
     const bint fetches, int64_t ahead
 ) noexcept nogil:
-    cdef Vec[summable] total[SUMMED_VECTORS + 4]  # room for a block of a row, or for a pixel
+    cdef Vec[summable] total[SUMMED_VECTORS + 4]  # enough for a block of a row, or for a pixel
     cdef Vec[summable] weight, first
     cdef const summable* row
     cdef int t, v
@@ -65,8 +65,8 @@ cdef inline void sum_block(
         row, weight = row_of(base, terms + t, vectors, fetches, ahead), weight_of(base, terms + t)
         for v in range(vectors):
             total[v] = fma(weight, load(row + v * lanes(row)), total[v])
-    # A blend of two equal values must give that value, which one rounding does by itself.
-    if not FUSES and count == 2 and sum_to_one(base, terms):
+    # Blending two equal values must give that value. With FMA, it does so by itself.
+    if not HAS_FMA and count == 2 and sum_to_one(base, terms):
         for v in range(vectors):
             first = load(row_of(base, terms, vectors, False, 0) + v * lanes(row))
             total[v] = select(first == load(row + v * lanes(row)), first, total[v])
@@ -80,8 +80,9 @@ cdef inline const summable* row_of(
     cdef const summable* row = <const summable*>(<size_t>base + term.at)
     cdef int line
     if fetches:
-        for line in range((vectors * lanes(row) * <int>sizeof(summable) + LINE - 1) // LINE):
-            prefetch(row, ahead + line * LINE)
+        for line in range((vectors * lanes(row) * <int>sizeof(summable)
+                           + CACHE_LINE - 1) // CACHE_LINE):
+            prefetch(row, ahead + line * CACHE_LINE)
     return row
 
 
@@ -102,7 +103,7 @@ cdef inline bint sum_to_one(const summable* base, const Term* terms) noexcept no
 cdef inline void sum_blocks(
     char* target, const summable* base, const Term* terms, int count, int64_t length, int64_t ahead
 ) noexcept nogil:
-    """The last vector overlaps the one before."""
+    """The last vector overlaps the previous one."""
     cdef int64_t at = 0, width = lanes(base), size = BYTES // width
     while at + SUMMED_VECTORS * width <= length:
         sum_block(target + at * size, base + at, terms, count, SUMMED_VECTORS, True, ahead)
@@ -118,7 +119,7 @@ cdef inline void sum_typed_rows(
 ) noexcept nogil:
     cdef Term pair[2]
     if count == 2:
-        pair[0], pair[1] = terms[0], terms[1]  # which can then stay in registers
+        pair[0], pair[1] = terms[0], terms[1]  # Local copies can stay in registers.
         sum_blocks(target, base, pair, 2, length, ahead)
     elif count:
         sum_blocks(target, base, terms, count, length, ahead)
@@ -146,7 +147,7 @@ cdef inline void sum_rows(
     char* target, const char* base, Kind kind, const Term* terms, int count, int64_t length,
     int64_t ahead
 ) noexcept nogil:
-    """Rows are at least a vector long. What lies `ahead` bytes on from each is fetched."""
+    """Rows must be at least one vector long. Each is prefetched `ahead` bytes further on."""
     noinline(sum_any_rows)(target, base, kind, terms, count, length, ahead)
 
 
@@ -154,7 +155,7 @@ cdef inline void sum_pixel(
     char* target, const real* source, const Term* terms, int count, int64_t nbytes,
     const int vectors
 ) noexcept nogil:
-    """With no number of vectors given, go by pairs of them."""
+    """If `vectors` is 0, loop over the pixel two vectors at a time."""
     cdef int64_t at = 0
     if vectors:
         sum_block(target, source, terms, count, vectors, False, 0)
@@ -169,7 +170,7 @@ cdef inline void sum_pixels(
 ) noexcept nogil:
     cdef Term* terms = columns.terms
     cdef const int* used = columns.used
-    cdef int64_t j, room = columns.room
+    cdef int64_t j, capacity = columns.capacity
     for j in range(columns.count):
         if used[j] == 2:
             sum_pixel(target, source, terms, 2, nbytes, vectors)
@@ -183,13 +184,13 @@ cdef inline void sum_pixels(
             sum_rows(target, <char*>source, FLOAT32 if real is float else FLOAT64, terms, -used[j],
                      max(nbytes, <int64_t>BYTES) // sizeof(real), 0)
         target += nbytes
-        terms += room
+        terms += capacity
 
 
 cdef inline void sum_columns(
     char* target, const real* source, const Columns* columns, int64_t nbytes, const char* fill
 ) noexcept nogil:
-    """A pass across one row, of pixels of nbytes. It runs over by less than two vectors."""
+    """A horizontal pass over one row of `nbytes`-byte pixels. It overruns by under two vectors."""
     if nbytes <= BYTES:
         sum_pixels(target, source, columns, nbytes, fill, 1)
     elif nbytes <= 2 * BYTES:

@@ -1,7 +1,7 @@
 // The gathers that AVX2 and AVX-512 share.
 //
-// They are loads into single lanes. These issue at up to two a cycle, which the gather instruction
-// does not reach on AMD's cores or on Intel's with current microcode.
+// They use scalar loads into single lanes, which issue at up to two a cycle. The gather instruction
+// is slower than that on AMD cores, and on Intel cores with current microcode.
 #pragma once
 
 #include <immintrin.h>
@@ -14,7 +14,7 @@ using I32 = Ints<float>;
 using U32 = Native<uint32_t>;
 using U64 = Native<uint64_t>;
 
-// Keeps loads in the order written. Else a compiler reads all the offsets first, and spills them.
+// Keeps the loads in program order. Otherwise the compiler hoists all the offsets and spills them.
 SIMD_INLINE __m128 in_order(__m128 part) {
     asm volatile("" : "+v"(part));
     return part;
@@ -31,7 +31,7 @@ SIMD_INLINE __m128 two_lanes(const char* a, const char* b) {
     return __m128(__m128d{read<double>(a), read<double>(b)});
 }
 
-// Sets the k-th 16 bytes. The first must be set first.
+// Sets the k-th 128-bit part. Part 0 must be set before the others.
 SIMD_INLINE void set_part(__m256* v, int k, __m128 part) {
     *v = k == 0 ? _mm256_castps128_ps256(part) : _mm256_insertf128_ps(*v, part, 1);
 }
@@ -50,9 +50,9 @@ using Parts = __m256;
 #define SIMD_SHUFFLE_PARTS _mm256_shuffle_ps
 #endif
 
-// These two take a few offsets at a time through all the bases, so each is read once.
+// These two apply a few offsets at a time to all the bases, so that each offset is loaded once.
 SIMD_INLINE void gather_words(const char* const* bases, int count, const int64_t* at, U32* words) {
-    Parts v[MOST_BASES];
+    Parts v[MAX_BASES];
     for (int k = 0; k < BYTES / 16; k++)
         for (int i = 0; i < count; i++) set_part(&v[i], k, four_lanes(bases[i], at + 4 * k));
     for (int i = 0; i < count; i++) words[i] = U32(v[i]);
@@ -60,7 +60,7 @@ SIMD_INLINE void gather_words(const char* const* bases, int count, const int64_t
 
 SIMD_INLINE void gather_word_pairs(const char* const* bases, int count, const int64_t* at,
                                    U32* words) {
-    Parts v[MOST_BASES][2];
+    Parts v[MAX_BASES][2];
     for (int k = 0; k < BYTES / 8; k++)
         for (int i = 0; i < count; i++)
             set_part(&v[i][k % 2], k / 2,

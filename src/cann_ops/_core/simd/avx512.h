@@ -1,13 +1,11 @@
-// The primitives for AVX-512 with its BW, DQ and VL parts.
-//
-// Comparisons give mask registers.
+// The primitives for AVX-512 F, BW, DQ and VL. Comparisons return mask registers.
 #pragma once
 
 #include "avx.h"
 
 namespace simd::tuning {
-constexpr int MR = 6, NR_VECTORS = 4;  // 24 sums, 4 vectors of B and a broadcast, of 32 registers
-constexpr int MC = 192;  // the product is quick enough to wait for weights that serve fewer pixels
+constexpr int MR = 6, NR_VECTORS = 4;  // 24 sums + 4 vectors of B + 1 broadcast, of 32 registers
+constexpr int MC = 192;  // with fewer pixels, the product would stall on loading the weights
 }
 
 namespace simd::cpu {
@@ -83,25 +81,25 @@ SIMD_INLINE void stream(void* to, Doubles v) { _mm512_stream_pd(static_cast<doub
 
 SIMD_INLINE unsigned first(int64_t lanes) { return (1u << lanes) - 1; }
 
-SIMD_INLINE U64 read_some(const void* from, int64_t count, As<U64>) {
+SIMD_INLINE U64 read_n(const void* from, int64_t count, As<U64>) {
     return U64(_mm512_maskz_loadu_epi64(first(count), from));
 }
-SIMD_INLINE U32 read_some(const void* from, int64_t count, As<U32>) {
+SIMD_INLINE U32 read_n(const void* from, int64_t count, As<U32>) {
     return U32(_mm512_maskz_loadu_epi32(first(count), from));
 }
-SIMD_INLINE Bits<half> read_some(const void* from, int64_t count, As<Bits<half>>) {
+SIMD_INLINE Bits<half> read_n(const void* from, int64_t count, As<Bits<half>>) {
     return Bits<half>(_mm256_maskz_loadu_epi16(first(count), from));
 }
-SIMD_INLINE void write_some(void* to, int64_t count, U64 v) {
+SIMD_INLINE void write_n(void* to, int64_t count, U64 v) {
     _mm512_mask_storeu_epi64(to, first(count), __m512i(v));
 }
-SIMD_INLINE void write_some(void* to, int64_t count, U32 v) {
+SIMD_INLINE void write_n(void* to, int64_t count, U32 v) {
     _mm512_mask_storeu_epi32(to, first(count), __m512i(v));
 }
-SIMD_INLINE void write_some(void* to, int64_t count, Bits<half> v) {
+SIMD_INLINE void write_n(void* to, int64_t count, Bits<half> v) {
     _mm256_mask_storeu_epi16(to, first(count), __m256i(v));
 }
-SIMD_INLINE void write_some(void* to, int64_t count, Bits<uint8_t> v) {
+SIMD_INLINE void write_n(void* to, int64_t count, Bits<uint8_t> v) {
     _mm_mask_storeu_epi8(to, first(count), __m128i(v));
 }
 
@@ -118,7 +116,7 @@ SIMD_INLINE __m512 joined(__m128 a, __m128 b, __m128 c, __m128 d) {
     return joined(_mm256_set_m128(b, a), _mm256_set_m128(d, c));
 }
 
-// The k-th 16 bytes are those at base + at[k * step].
+// The k-th 128-bit part is loaded from base + at[k * step].
 SIMD_INLINE __m512 four_parts(const char* base, const int64_t* at, int step) {
     return joined(read<__m128>(base + at[0]), read<__m128>(base + at[step]),
                   read<__m128>(base + at[2 * step]), read<__m128>(base + at[3 * step]));

@@ -1,6 +1,6 @@
-// Taking denormal numbers as 0. On many CPUs each operation on one costs over a hundred cycles.
+// Flushing denormals to zero. On many CPUs an operation on one takes over a hundred cycles.
 //
-// The modes are the thread's own, so a task that changes them restores them before it returns.
+// The modes are per thread, so a task that changes them must restore them before it returns.
 #pragma once
 
 #include "types.h"
@@ -9,7 +9,7 @@ namespace simd {
 
 #if defined(__x86_64__)
 
-constexpr uint64_t FLUSHES_DENORMALS = 0x8040;  // for results, and for operands
+constexpr uint64_t FLUSHES_DENORMALS = 0x8040;  // the FTZ and DAZ bits of MXCSR
 
 SIMD_INLINE uint64_t float_modes() {
     uint32_t control;
@@ -45,7 +45,7 @@ SIMD_INLINE void set_float_modes(uint64_t) {}
 
 #endif
 
-// Returns the modes to restore.
+// Returns the previous modes, for the caller to restore.
 SIMD_INLINE uint64_t flush_denormals(bool flushes) {
     const uint64_t modes = float_modes();
     if (flushes) set_float_modes(modes | FLUSHES_DENORMALS);

@@ -15,7 +15,7 @@ SIMD_INLINE Vec<S> widen(Bits<S> bits) {
     } else if constexpr (std::is_same_v<S, bfloat>) {
         return {Floats(Native<uint32_t>(cpu::convert(bits, cpu::As<I>{})) << 16)};
     } else if constexpr (IS_BOOLEAN<S>) {
-        return {cpu::min(widen<uint8_t>(bits).v, filled<Floats>(1.0f))};
+        return {cpu::min(widen<uint8_t>(bits).v, splat<Floats>(1.0f))};
     } else if constexpr (sizeof(S) <= 2) {
         const I whole = cpu::convert(Native<S, LANES<S>>(bits), cpu::As<I>{});
         return {__builtin_convertvector(whole, Floats)};
@@ -40,20 +40,20 @@ SIMD_INLINE Bits<S> narrow(Vec<S> a) {
         const I quiet = I(bits >> 16) | 0x40;
         return cpu::convert(cpu::select(I(a.v != a.v), quiet, rounded), cpu::As<Bits<S>>{});
     } else if constexpr (IS_BOOLEAN<S>) {
-        return narrow<uint8_t>({cpu::min(filled<V>(R(1)), a.v)});
+        return narrow<uint8_t>({cpu::min(splat<V>(R(1)), a.v)});
     } else {
         using Limits = std::numeric_limits<S>;
-        // Just under a half, so that the sum itself cannot round up to the next integer.
-        V nudge = filled<V>(R(0.5) - std::numeric_limits<R>::epsilon() / 4);
-        if constexpr (Limits::is_signed) nudge = V(I(nudge) | (I(a.v) & I(filled<V>(R(-0.0)))));
-        const V low = filled<V>(R(Limits::min())), high = filled<V>(R(Limits::max()));
+        // Add just under 0.5, so that the addition itself cannot round up to the next integer.
+        V nudge = splat<V>(R(0.5) - std::numeric_limits<R>::epsilon() / 4);
+        if constexpr (Limits::is_signed) nudge = V(I(nudge) | (I(a.v) & I(splat<V>(R(-0.0)))));
+        const V low = splat<V>(R(Limits::min())), high = splat<V>(R(Limits::max()));
         const V v = cpu::min(cpu::max(a.v + nudge, low), high);
         if constexpr (sizeof(S) <= 2) {
             return cpu::convert(__builtin_convertvector(v, I), cpu::As<Bits<S>>{});
         } else if constexpr (sizeof(S) == 4) {
             return Bits<S>(__builtin_convertvector(v, Native<S, LANES<S>>));
         } else {
-            // As a double, the largest 64-bit integer is one too large to convert back.
+            // The largest 64-bit integer rounds up as a double, and would overflow on conversion.
             const I top = I(v == high);
             const I rest = I(__builtin_convertvector(V(I(v) & ~top), Native<S>));
             return Bits<S>(rest | (top & int64_t(Limits::max())));
@@ -66,37 +66,43 @@ SIMD_INLINE Vec<S> load(const S* from) { return widen<S>(read<Bits<S>>(from)); }
 template <class S>
 SIMD_INLINE void store(S* to, Vec<S> a) { write(to, narrow<S>(a)); }
 
-// The first count lanes, fewer than all; the rest are 0.
+// Load the first `count` lanes, which must be fewer than a vector. The rest are 0.
 template <class S>
-SIMD_INLINE Vec<S> load_some(const S* from, int64_t count) {
-    return widen<S>(cpu::read_some(from, count, cpu::As<Bits<S>>{}));
+SIMD_INLINE Vec<S> load_n(const S* from, int64_t count) {
+    return widen<S>(cpu::read_n(from, count, cpu::As<Bits<S>>{}));
+}
+
+// The same for any count.
+template <class S>
+SIMD_INLINE Vec<S> load_up_to(const S* from, int64_t count) {
+    return count >= LANES<S> ? load(from) : load_n(from, count);
 }
 
 template <class S>
-SIMD_INLINE void write_some(S* to, Bits<S> bits, int64_t count) {
+SIMD_INLINE void write_n(S* to, Bits<S> bits, int64_t count) {
     if (__builtin_expect(count >= LANES<S>, 1)) write(to, bits);
-    else cpu::write_some(to, count, bits);
+    else cpu::write_n(to, count, bits);
 }
 
-// At most count lanes.
+// Store the first `count` lanes, or all of them if count is larger.
 template <class S>
-SIMD_INLINE void store_some(S* to, Vec<S> a, int64_t count) { write_some(to, narrow<S>(a), count); }
+SIMD_INLINE void store_n(S* to, Vec<S> a, int64_t count) { write_n(to, narrow<S>(a), count); }
 
 template <class S>
-SIMD_INLINE void store_some_real(Real<S>* to, Vec<S> a, int64_t count) { store_some(to, a, count); }
+SIMD_INLINE void store_n_real(Real<S>* to, Vec<S> a, int64_t count) { store_n(to, a, count); }
 
 template <class S>
 SIMD_INLINE Bits<S> gather_bits(const S* base, const int64_t* at) {
     return cpu::gather(reinterpret_cast<const char*>(base), at, cpu::As<Bits<S>>{});
 }
 
-// Lane i is the element at[i] bytes from base.
+// Lane i is the element at byte offset at[i] from base.
 template <class S>
 SIMD_INLINE Vec<S> gather(const S* base, const int64_t* at) {
     return widen<S>(gather_bits(base, at));
 }
 
-// The index-th 8- or 16-bit element of each 32-bit lane.
+// Extract the index-th 8- or 16-bit element of each 32-bit lane.
 template <class S>
 SIMD_INLINE Vec<S> unpack(Native<uint32_t> words, int index) {
     using I = Ints<float>;
@@ -111,7 +117,7 @@ SIMD_INLINE Vec<S> unpack(Native<uint32_t> words, int index) {
     else return {__builtin_convertvector(low, Floats)};
 }
 
-// The same as gather, and the next element too: with one load a lane, if they are 64 bits each.
+// Gather each element and its successor. For 64-bit elements this takes one load a lane.
 template <class S>
 SIMD_INLINE void gather_pairs(const S* base, const int64_t* at, Vec<S>* first, Vec<S>* second) {
     if constexpr (sizeof(S) == 8) {
@@ -125,12 +131,12 @@ SIMD_INLINE void gather_pairs(const S* base, const int64_t* at, Vec<S>* first, V
     }
 }
 
-// For types that are computed in float: `length` adjacent elements, up to 8 bytes, with one load a
-// lane from each of `count` starts, in bytes from base. They go to
-// values[length * start + element].
+// Gather `length` adjacent elements (at most 8 bytes) with one load a lane, from each of `count`
+// byte offsets in `starts`, into values[length * start + element]. Only for types computed in
+// float.
 //
-// A load has 4 or 8 bytes, since those are fastest. From the first start it reaches on past
-// the wanted bytes, and from the others back before them, so it stays between the two.
+// Loads are 4 or 8 bytes wide, which may be more than is needed. The excess lies after the run for
+// the first start and before it for the others, so no load leaves the range between them.
 template <class S>
 SIMD_INLINE void gather_runs(const S* base, const int64_t* starts, int count, const int64_t* at,
                              int length, Vec<S>* values) {
@@ -141,8 +147,8 @@ SIMD_INLINE void gather_runs(const S* base, const int64_t* starts, int count, co
         Native<uint32_t> words[16];
         for (int i = 0; i < count; i++)
             bases[i] = reinterpret_cast<const char*>(base - (i ? spare : 0)) + starts[i];
-        for (int i = 0; i < count; i += cpu::MOST_BASES) {
-            const int some = count - i < cpu::MOST_BASES ? count - i : cpu::MOST_BASES;
+        for (int i = 0; i < count; i += cpu::MAX_BASES) {
+            const int some = count - i < cpu::MAX_BASES ? count - i : cpu::MAX_BASES;
             if (width == 1) cpu::gather_words(bases + i, some, at, words + i);
             else cpu::gather_word_pairs(bases + i, some, at, words + 2 * i);
         }
@@ -154,7 +160,7 @@ SIMD_INLINE void gather_runs(const S* base, const int64_t* starts, int count, co
     }
 }
 
-// A key holds an element exactly, as a signed integer lane that sorts as the element does.
+// A key is a signed integer lane that represents an element exactly and sorts in the same order.
 template <class S>
 SIMD_INLINE Vec<S> to_key(Bits<S> bits) {
     using I = Ints<Real<S>>;
@@ -182,7 +188,7 @@ SIMD_INLINE Vec<S> gather_keys(const S* base, const int64_t* at) {
 
 template <class S>
 SIMD_INLINE Vec<S> broadcast_key(const S* from) {
-    return to_key<S>(filled<Bits<S>>(read<Word<sizeof(S)>>(from)));
+    return to_key<S>(splat<Bits<S>>(read<Word<sizeof(S)>>(from)));
 }
 
 template <class S>
@@ -192,7 +198,7 @@ SIMD_INLINE void store_keys(S* to, Vec<S> a, int64_t count) {
     I key = I(a.v);
     if constexpr (std::is_same_v<S, uint64_t>) key ^= SIGN;
     if constexpr (!IS_WHOLE<S>) key = cpu::select(I(key < 0), -key | SIGN, key);
-    write_some(to, cpu::convert(key, cpu::As<Bits<S>>{}), count);
+    write_n(to, cpu::convert(key, cpu::As<Bits<S>>{}), count);
 }
 
 }  // namespace simd

@@ -1,4 +1,4 @@
-// The one place that picks the primitives for the level being compiled.
+// Selects the header of primitives for the CPU level being compiled.
 #pragma once
 
 #if defined(__AVX512F__) && CANN_OPS_VECTOR_BYTES == 64

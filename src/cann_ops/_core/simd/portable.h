@@ -1,13 +1,13 @@
-// The primitives that depend on the CPU, in plain vector types at any width.
+// The CPU-dependent primitives, in the compiler's generic vector types of any width.
 //
-// All are templates. Another level's header overrides one with a plain function of the same name.
+// All are templates, so that a CPU level's header can override one with a plain function.
 #pragma once
 
 #include "types.h"
 
-// The numbers of tuning.pxd that depend on the level. A level's own, in simd::tuning, hide these.
+// Defaults for the level-dependent constants of tuning.pxd. A level overrides them in simd::tuning.
 namespace simd::defaults {
-constexpr int MR = 6, NR_VECTORS = 2;  // 12 sums, 2 vectors of B and a broadcast fill 16 registers
+constexpr int MR = 6, NR_VECTORS = 2;  // 12 sums + 2 vectors of B + 1 broadcast, of 16 registers
 constexpr int MC = 96, KC = 288, NC = 512;
 }
 namespace simd::tuning {
@@ -21,12 +21,12 @@ using Element = std::remove_reference_t<decltype(V{}[0])>;
 template <class V>
 constexpr int COUNT = sizeof(V) / sizeof(Element<V>);
 template <class V>
-struct As {};  // Names the wanted result, so that a level can overload on it.
+struct As {};  // A tag for the result type, so that a CPU level can overload on it.
 
 template <class V>
 SIMD_INLINE V fma(V a, V b, V c) { return a * b + c; }
 
-// Both give b if either is NaN.
+// Both return b if either argument is NaN.
 template <class V>
 SIMD_INLINE V min(V a, V b) { return a < b ? a : b; }
 template <class V>
@@ -55,12 +55,12 @@ SIMD_INLINE unsigned bitmask(M mask) {
     return bits;
 }
 
-// Adding 1/epsilon leaves no room for a fraction; anything larger is whole already.
+// Adding and subtracting 1/epsilon rounds off the fraction. Larger values are integers already.
 template <class V>
 SIMD_INLINE V round_even(V v) {
     using R = Element<V>;
-    const V big = filled<V>(1 / std::numeric_limits<R>::epsilon());
-    const Ints<R> sign = Ints<R>(v) & Ints<R>(filled<V>(R(-0.0)));
+    const V big = splat<V>(1 / std::numeric_limits<R>::epsilon());
+    const Ints<R> sign = Ints<R>(v) & Ints<R>(splat<V>(R(-0.0)));
     const V size = V(Ints<R>(v) ^ sign);
     const V shift = V(Ints<R>(big) & (size < big));
     return V(Ints<R>((size + shift) - shift) | sign);
@@ -70,7 +70,7 @@ template <class V>
 SIMD_INLINE V floor(V v) {
     using R = Element<V>;
     const V nearest = round_even(v);
-    return nearest - V(Ints<R>(filled<V>(R(1))) & (nearest > v));
+    return nearest - V(Ints<R>(splat<V>(R(1))) & (nearest > v));
 }
 
 template <class V>
@@ -80,7 +80,7 @@ SIMD_INLINE Element<V> sum(V v) {
     return total;
 }
 
-// Lane by lane, as a C cast.
+// Convert each lane, as a C cast does.
 template <class To, class From>
 SIMD_INLINE To convert(From v, As<To>) { return __builtin_convertvector(v, To); }
 
@@ -98,9 +98,9 @@ SIMD_INLINE void copy_few(char* to, const char* from, size_t bytes) {
     }
 }
 
-// These two touch only the first `count` lanes, which are fewer than all.
+// These two access only the first `count` lanes, which must be fewer than a vector.
 template <class V>
-SIMD_INLINE V read_some(const void* from, int64_t count, As<V>) {
+SIMD_INLINE V read_n(const void* from, int64_t count, As<V>) {
     V v{};
     for (int i = 0; i < COUNT<V> - 1; i++)
         if (i < count) v[i] = read<Element<V>>(static_cast<const Element<V>*>(from) + i);
@@ -108,7 +108,7 @@ SIMD_INLINE V read_some(const void* from, int64_t count, As<V>) {
 }
 
 template <class V>
-SIMD_INLINE void write_some(void* to, int64_t count, V v) {
+SIMD_INLINE void write_n(void* to, int64_t count, V v) {
     copy_few<sizeof v / 2>(static_cast<char*>(to), reinterpret_cast<const char*>(&v),
                            count * sizeof(Element<V>));
 }
@@ -124,7 +124,7 @@ SIMD_INLINE Floats from_half(H bits) {
     const I wide = __builtin_convertvector(bits, I);
     const I size = (wide & 0x7fff) << 13, exponent = size & (31 << 23);
     const I normal = size + (112 << 23) + ((exponent == (31 << 23)) & (112 << 23));
-    // A subnormal is read with a leading one, which is then subtracted.
+    // Decode a subnormal as if it had an implicit leading one, and then subtract that one.
     const I tiny = I(Floats(size + (113 << 23)) - 0x1p-14f);
     const I sign = (wide > 0x7fff) & std::numeric_limits<int32_t>::min();
     return Floats(select(exponent == 0, tiny, normal) | sign);
@@ -134,9 +134,9 @@ template <class V>
 SIMD_INLINE Bits<half> to_half(V v) {
     using I = Ints<float>;
     const I all = I(v) & 0x7fffffff;
-    const I size = min(all, filled<I>(143 << 23));  // 65536 and up become infinity
+    const I size = min(all, splat<I>(143 << 23));  // 65536 and up become infinity
     const I normal = (size - (112 << 23) + 0xfff + ((size >> 13) & 1)) >> 13;
-    // Beside 0.5, a float's last bit is worth exactly a subnormal half's.
+    // After adding 0.5, one ulp of the float equals one ulp of a subnormal half.
     const I tiny = I(V(size) + 0.5f) - (126 << 23);
     const I bits = select(size < (113 << 23), tiny, normal) | ((all > (255 << 23)) & 0x200);
     return __builtin_convertvector(bits | ((I(v) >> 16) & 0x8000), Bits<half>);
@@ -166,15 +166,15 @@ SIMD_INLINE void gather_pairs(const char* base, const int64_t* at, V* first, V* 
     *second = gather(base + 8, at, As<V>{});
 }
 
-constexpr int MOST_BASES = 4;
+constexpr int MAX_BASES = 4;
 
-// A vector of 32-bit words from each of several bases.
+// Gather one vector of 32-bit words from each of several bases.
 template <class V>
 SIMD_INLINE void gather_words(const char* const* bases, int count, const int64_t* at, V* words) {
     for (int i = 0; i < count; i++) words[i] = gather(bases[i], at, As<V>{});
 }
 
-// The same, each followed by a vector of the next words in memory.
+// As gather_words, but each vector is followed by a vector of the next words in memory.
 template <class V>
 SIMD_INLINE void gather_word_pairs(const char* const* bases, int count, const int64_t* at,
                                    V* words) {
@@ -194,7 +194,7 @@ SIMD_INLINE V gather_quads(const char* base, const int64_t* at, As<V>) {
     return v;
 }
 
-// A vector whose k-th 16 bytes lie at from + k * pitch.
+// Load a vector whose k-th 128-bit part lies at from + k * pitch.
 template <class V>
 SIMD_INLINE V read_parts(const char* from, int64_t pitch, As<V>) {
     V v;

@@ -1,8 +1,8 @@
-// Vectors as quads: groups of four lanes that hold four adjacent elements for one point, which may
-// be four channels or four taps.
+// A quad is a group of four lanes that holds four adjacent elements (channels or taps) of one
+// point.
 //
-// Quad k of vector j belongs to point 4k + j, so that four vectors hold a vector's worth of points
-// and become one vector for each element by shuffles within quads. Two lanes make no quad.
+// Quad k of vector j belongs to point 4k + j. Four such vectors are therefore transposed to one
+// vector per element by shuffles within quads. A vector of two lanes has no quads.
 #pragma once
 
 #include "elements.h"
@@ -18,14 +18,14 @@ constexpr bool has_quads(const S*) { return HAS_QUADS<S>; }
 template <class S>
 using Lanes = std::make_index_sequence<LANES<S>>;
 
-// Lane i of each quad takes lane First + i * Step of that quad, round and round.
+// Lane i of each quad takes lane (First + i * Step) % 4 of that quad.
 template <int First, int Step, class V, size_t... I>
 SIMD_INLINE V permute_quads(V v, std::index_sequence<I...>) {
     return __builtin_shufflevector(v, v, (I / 4 * 4 + (First + I * Step) % 4)...);
 }
 
-// Quad k is the four elements at[4k] bytes from base. If backwards, the load starts one element
-// earlier instead, and only the first three lanes are meaningful.
+// Quad k is the four elements at byte offset at[4k]. If `backwards`, the load starts one element
+// earlier to stay inside the array, and only the first three lanes are valid.
 template <class S>
 SIMD_INLINE Vec<S> gather_quads(const S* base, const int64_t* at, bool backwards) {
     if constexpr (HAS_QUADS<S>) {
@@ -36,7 +36,7 @@ SIMD_INLINE Vec<S> gather_quads(const S* base, const int64_t* at, bool backwards
     return {};
 }
 
-// Each quad is filled with its own lane `lane`, a constant.
+// Broadcast lane `lane`, which must be a constant, within each quad.
 template <class S>
 SIMD_INLINE Vec<S> spread_in_quads(Vec<S> a, int lane) {
     if constexpr (HAS_QUADS<S>) {
@@ -55,16 +55,16 @@ SIMD_INLINE V join_halves(V a, V b, std::index_sequence<I...>) {
         a, b, (I / 4 * 4 + 2 * Half + I % 2 + I / 2 % 2 * sizeof...(I))...);
 }
 
-// From four vectors of quads to one vector for each of their elements.
+// Transpose four vectors of quads into one vector for each of the four elements.
 template <class S>
 SIMD_INLINE void transpose_quads(Vec<S>* vectors) {
     Native<Real<S>> v[] = {vectors[0].v, vectors[1].v, vectors[2].v, vectors[3].v};
     if constexpr (sizeof(Real<S>) == 4) {
-        riffle<4>(v, 4);
+        perfect_shuffle<4>(v, 4);
         for (int k = 0; k < 4; k++) vectors[k].v = v[k];
     } else if constexpr (HAS_QUADS<S>) {
-        riffle<2>(v, 2);
-        riffle<2>(v + 2, 2);
+        perfect_shuffle<2>(v, 2);
+        perfect_shuffle<2>(v + 2, 2);
         for (int k = 0; k < 2; k++) {
             vectors[k].v = join_halves<0>(v[k], v[k + 2], Lanes<S>{});
             vectors[k + 2].v = join_halves<1>(v[k], v[k + 2], Lanes<S>{});

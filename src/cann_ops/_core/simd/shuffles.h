@@ -1,7 +1,7 @@
 // Transposes and (de)interleaving of unsigned words W.
 //
-// Every shuffle stays within 16 bytes, where it is cheapest. A wider vector works on several such
-// parts side by side, and the loads and stores put each part in its place.
+// Every shuffle stays within a 128-bit part of the vector, where it is cheapest. Wider vectors
+// process several parts in parallel, and only the loads and stores move data between parts.
 #pragma once
 
 #include "level.h"
@@ -19,7 +19,7 @@ SIMD_INLINE V read_parts(const char* from, int64_t pitch) {
     return V(cpu::read_parts(from, pitch, cpu::As<Native<uint64_t, sizeof(V) / 8>>{}));
 }
 
-// Alternate the words of the low (Half = 0) or high halves of each part of a and b.
+// Interleave the words of the low (Half = 0) or high halves of each part of a and b.
 template <int Half, class V, size_t... I>
 SIMD_INLINE V zip(V a, V b, std::index_sequence<I...>) {
     constexpr int N = PART<cpu::Element<V>>;
@@ -30,7 +30,7 @@ SIMD_INLINE V zip(V a, V b, std::index_sequence<I...>) {
 // Each round is a perfect shuffle of all the words, which rotates the bits of their indices by
 // one. Rotating by log2(factor) therefore transposes a matrix of `factor` rows.
 template <int Ways, class V>
-SIMD_INLINE void riffle(V* v, int factor) {
+SIMD_INLINE void perfect_shuffle(V* v, int factor) {
 #pragma GCC unroll 4
     for (; factor > 1; factor /= 2) {
         V next[Ways];
@@ -44,8 +44,8 @@ SIMD_INLINE void riffle(V* v, int factor) {
     }
 }
 
-// Three is coprime with the size of a part, so the words of one way sit at distinct places in
-// three interleaved parts: two blends and one permutation move them.
+// The part size is coprime with 3, so the words of one row occupy distinct positions in three
+// interleaved parts. Two blends and one permutation are therefore enough to move them.
 template <class V, size_t... I>
 SIMD_INLINE V blend_thirds(const V* v, int rotation, int scale, std::index_sequence<I...>) {
     using W = cpu::Element<V>;
@@ -65,7 +65,7 @@ SIMD_INLINE V permute_thirds(V v, std::index_sequence<I...>) {
         v, v, (I / N * N + (Spread ? third_source(I % N, Way, N) : (3 * (I % N) + Way) % N))...);
 }
 
-// One vector from each of Ways rows, `at` bytes in, to Ways vectors of alternating words.
+// Interleave one vector from each of Ways rows, read at byte offset `at`.
 template <class W, int Ways>
 SIMD_INLINE void interleave_ways(char* to, char* const* rows, int64_t at) {
     using V = Native<W>;
@@ -77,12 +77,12 @@ SIMD_INLINE void interleave_ways(char* to, char* const* rows, int64_t at) {
                             permute_thirds<2, true>(v[2], Order<V>{})};
         for (int k = 0; k < 3; k++) v[k] = blend_thirds(spread, k * PART<W>, 1, Order<V>{});
     } else {
-        riffle<Ways>(v, Ways);
+        perfect_shuffle<Ways>(v, Ways);
     }
     for (int k = 0; k < Ways; k++) cpu::write_parts(to + 16 * k, 16 * Ways, Native<uint64_t>(v[k]));
 }
 
-// The reverse, for the first `rows` ways only.
+// The inverse of interleave_ways. Only the first `rows` rows are written.
 template <class W, int Ways>
 SIMD_INLINE void deinterleave_ways(char* to, int64_t pitch, const char* from, int rows) {
     using V = Native<W>;
@@ -98,7 +98,7 @@ SIMD_INLINE void deinterleave_ways(char* to, int64_t pitch, const char* from, in
         v[1] = permute_thirds<1, false>(mixed[1], Order<V>{});
         v[2] = permute_thirds<2, false>(mixed[2], Order<V>{});
     } else {
-        riffle<Ways>(v, PART<W>);
+        perfect_shuffle<Ways>(v, PART<W>);
     }
     for (int k = 0; k < rows; k++) write(to + k * pitch, v[k]);
 }
@@ -109,7 +109,7 @@ SIMD_INLINE void transpose_parts(char* to, int64_t to_pitch, const char* from, i
     V v[PART<W>];
 #pragma GCC unroll 16
     for (int k = 0; k < PART<W>; k++) v[k] = read_parts<V>(from + k * pitch, PART<W> * pitch);
-    riffle<PART<W>>(v, PART<W>);
+    perfect_shuffle<PART<W>>(v, PART<W>);
 #pragma GCC unroll 16
     for (int k = 0; k < PART<W>; k++) write(to + k * to_pitch, v[k]);
 }
@@ -144,7 +144,7 @@ SIMD_INLINE V reverse_parts(V v, std::index_sequence<I...>) {
     return __builtin_shufflevector(v, v, (I ^ (PART<cpu::Element<V>> - 1))...);
 }
 
-// Copy a vector of words that run down through memory from `from`.
+// Copy one vector of words, reading downwards through memory from `from`.
 template <class W>
 SIMD_INLINE void copy_reversed(W* to, const char* from) {
     using V = Native<W>;
@@ -162,13 +162,13 @@ SIMD_INLINE void swap_bytes(W* words) {
     write(words, v);
 }
 
-// Copy `size` bytes, a constant. A whole vector moves as one, which memcpy does not promise.
+// Copy a constant number of bytes. A whole vector takes one move, which memcpy does not guarantee.
 SIMD_INLINE void move(void* to, const void* from, int size) {
     if (size == BYTES) write(to, read<Native<uint64_t>>(from));
     else std::memcpy(to, from, size);
 }
 
-// Copy one vector to an aligned address, past the caches where the CPU can.
+// Copy one vector to an aligned address, with a non-temporal store if the CPU has one.
 SIMD_INLINE void stream(void* to, const void* from) { cpu::stream(to, read<Doubles>(from)); }
 SIMD_INLINE void finish_streams() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 

@@ -1,4 +1,4 @@
-// What the portable level's vector types cannot say well on x86-64.
+// SSE2 overrides for primitives that compile poorly from generic vector types.
 #pragma once
 
 #include <emmintrin.h>

@@ -1,4 +1,4 @@
-// The element types, and the compiler's vector types at this level's width.
+// The element types, and the compiler's vector types at this CPU level's width.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +12,10 @@
 namespace simd {
 
 constexpr int BYTES = CANN_OPS_VECTOR_BYTES;  // in a vector
-constexpr int LINE = 64;                      // bytes in a cache line
+constexpr int CACHE_LINE = 64;                      // bytes in a cache line
 
-// A function of a .pxd file is always inlined. noinline(f)(...) calls one shared copy instead,
-// which keeps the code small and gives its loops the registers.
+// Functions in .pxd files are always inlined. noinline(f)(...) calls one shared copy instead, which
+// keeps the code small and gives the function's loops all the registers.
 template <class F>
 SIMD_INLINE F* noinline(F* function) {
     asm("" : "+r"(function));
@@ -31,8 +31,8 @@ constexpr bool IS_BOOLEAN = std::is_same_v<S, boolean>;
 template <class S>
 constexpr bool IS_WHOLE = std::is_integral_v<S> || IS_BOOLEAN<S>;
 
-// Arrays of these give scratch memory that starts on a cache line.
-struct alignas(LINE) Line { char bytes[LINE]; };
+// An array of these is a buffer aligned to a cache line.
+struct alignas(CACHE_LINE) CacheLine { char bytes[CACHE_LINE]; };
 
 template <class T, int N>
 struct NativeOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
@@ -43,14 +43,14 @@ template <int Size>
 using Word = std::conditional_t<Size == 1, uint8_t, std::conditional_t<Size == 2, uint16_t,
              std::conditional_t<Size == 4, uint32_t, uint64_t>>>;
 
-// The type in which elements of type S are computed.
+// The compute type of element type S.
 template <class S>
 using Real = std::conditional_t<sizeof(S) <= 2 || std::is_same_v<S, float>, float, double>;
 
 template <class S>
 constexpr int LANES = BYTES / sizeof(Real<S>);
 
-// Signed integers as wide as the lanes of R: comparisons give these, all ones or all zeros.
+// Signed integer lanes as wide as R. A comparison gives all ones or all zeros in each.
 template <class R>
 using Ints = Native<std::make_signed_t<Word<sizeof(R)>>>;
 
@@ -61,7 +61,7 @@ using Bits = Native<Word<sizeof(S)>, LANES<S>>;
 using Floats = Native<float>;
 using Doubles = Native<double>;
 
-// Every access to an array goes through these two, so none assumes alignment.
+// Every array access goes through these two, so no access assumes alignment.
 template <class T>
 SIMD_INLINE T read(const void* from) {
     T value;
@@ -74,6 +74,6 @@ SIMD_INLINE void write(void* to, T value) { std::memcpy(to, &value, sizeof value
 
 // Subtracting zero broadcasts a value and keeps the sign of -0.
 template <class V, class T>
-SIMD_INLINE V filled(T value) { return value - V{}; }
+SIMD_INLINE V splat(T value) { return value - V{}; }
 
 }  // namespace simd

@@ -1,15 +1,14 @@
-# The primitives of this folder's headers, where each is described.
+# Declarations of the primitives in this folder's headers, which document them.
 #
 # Vec[S] and Real[S] are the vector and scalar in which elements of type S are computed.
 
 from libc.stdint cimport int64_t, uint32_t
 
-
 cdef extern from "simd/elements.h" namespace "simd" nogil:
     enum:
         BYTES
-        LINE
-        FUSES
+        CACHE_LINE
+        HAS_FMA
 
     F noinline[F](F function)
 
@@ -22,7 +21,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     ctypedef struct boolean:
         pass
 
-    ctypedef struct Line:
+    ctypedef struct CacheLine:
         pass
 
     cdef cppclass Real[S]:
@@ -53,7 +52,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
 
     int lanes[S](const S* array)
     bint can_be_nan[S](const S* array)
-    Vec[S] count_from[S](Vec[S] start)
+    Vec[S] iota[S](Vec[S] start)
     Vec[S] broadcast[S](const Real[S]* source)
     Vec[S] load_real[S](const Real[S]* source)
 
@@ -75,11 +74,12 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     Vec[S] load[S](const S* source)
     Vec[double] load_doubles(const float* source)
     Vec[double] load_doubles(const double* source)
-    Vec[S] load_some[S](const S* source, int64_t count)
+    Vec[S] load_n[S](const S* source, int64_t count)
+    Vec[S] load_up_to[S](const S* source, int64_t count)
     void store[S](S* target, Vec[S] a)
-    void store_some[S](S* target, Vec[S] a, int64_t count)
+    void store_n[S](S* target, Vec[S] a, int64_t count)
     void store_real[S](Real[S]* target, Vec[S] a)
-    void store_some_real[S](Real[S]* target, Vec[S] a, int64_t count)
+    void store_n_real[S](Real[S]* target, Vec[S] a, int64_t count)
     void store_reals[S](void* target, bint doubles, Vec[S] a)
     void add_to_pair[R](R* sums, R first, R second, R value)
     void prefetch(const void* base, int64_t offset)
@@ -91,7 +91,6 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
     Vec[S] gather_keys[S](const S* base, const int64_t* at)
     Vec[S] broadcast_key[S](const S* source)
     void store_keys[S](S* target, Vec[S] a, int64_t count)
-
 
 cdef extern from "simd/words.h" namespace "simd" nogil:
     cdef cppclass Words:
@@ -112,7 +111,6 @@ cdef extern from "simd/words.h" namespace "simd" nogil:
     void store_wide(int64_t* target, Words a)
     void add_to_offsets(int64_t* offsets, int64_t count, int64_t nbytes)
 
-
 cdef extern from "simd/shuffles.h" namespace "simd" nogil:
     void interleave[W](W* target, char** rows, int64_t at, int ways)
     void deinterleave[W](W* target, int64_t pitch, const char* source, int ways, int rows)
@@ -123,30 +121,26 @@ cdef extern from "simd/shuffles.h" namespace "simd" nogil:
     void finish_streams()
     void move(void* target, const void* source, int size)
 
-
 cdef extern from "simd/denormals.h" namespace "simd" nogil:
     size_t flush_denormals(bint flushes)
     void set_float_modes(size_t modes)
 
-
-cdef extern from "simd/lookups.h" namespace "simd" nogil:
+cdef extern from "simd/byte_shuffles.h" namespace "simd" nogil:
     enum:
-        LOOKS_UP
-        WINDOW
+        HAS_BYTE_SHUFFLE
+        SHUFFLE_BYTES
 
-    ctypedef struct Window:
-        unsigned char place[16]
+    ctypedef struct ByteShuffle:
+        unsigned char index[16]
         int64_t at
 
-    void look_up(char* target, const char* source, const Window* windows, int count)
-
+    void shuffle_bytes(char* target, const char* source, const ByteShuffle* shuffles, int count)
 
 cdef extern from "simd/quads.h" namespace "simd" nogil:
     bint has_quads[S](const S* array)
     Vec[S] gather_quads[S](const S* base, const int64_t* at, bint backwards)
     Vec[S] spread_in_quads[S](Vec[S] a, int lane)
     void transpose_quads[S](Vec[S]* vectors)
-
 
 cdef extern from "simd/corners.h" namespace "simd" nogil:
     void store_addresses[R](char** target, Vec[R] index, char* base, int64_t pitch, char* elsewhere)

@@ -1,16 +1,16 @@
-// Vectors of whole numbers, for fixed-point positions and for offsets.
+// Integer vectors, for fixed-point positions and for offsets.
 #pragma once
 
 #include "vector.h"
 
 namespace simd {
 
-// 32-bit lanes, as many as a Vec<float> has, whose sums wrap round.
+// As many 32-bit lanes as a Vec<float> has. Arithmetic wraps on overflow.
 struct Words {
     Native<uint32_t> v;
     Words() = default;
     SIMD_INLINE Words(Native<uint32_t> lanes) : v(lanes) {}
-    SIMD_INLINE explicit Words(int64_t value) : v(filled<Native<uint32_t>>(uint32_t(value))) {}
+    SIMD_INLINE explicit Words(int64_t value) : v(splat<Native<uint32_t>>(uint32_t(value))) {}
     SIMD_INLINE Words operator+(Words b) const { return {v + b.v}; }
     SIMD_INLINE Words operator*(Words b) const { return {v * b.v}; }
     SIMD_INLINE Words operator&(Words b) const { return {v & b.v}; }
@@ -21,11 +21,11 @@ struct Words {
 SIMD_INLINE Words load_words(const uint32_t* from) { return {read<Native<uint32_t>>(from)}; }
 SIMD_INLINE void store_words(uint32_t* to, Words a) { write(to, a.v); }
 
-// Two vectors of positions under 2^20 in size, as whole numbers and 31 bits of fraction.
-// Returns the whole numbers.
+// Split two vectors of positions, of magnitude below 2^20, into integer parts and 31-bit fractions.
+// Stores both, and returns the integer parts.
 SIMD_INLINE Words store_fixed(uint32_t* wholes, uint32_t* fractions, const Vec<double>* positions) {
     using V = Native<uint32_t>;
-    const Doubles rounder = filled<Doubles>(0x1.8p21);  // whose last bit is worth 2^-31
+    const Doubles rounder = splat<Doubles>(0x1.8p21);  // its ulp is 2^-31
     const auto steps = [&](int k) __attribute__((always_inline)) {
         return V(Ints<double>(positions[k].v + rounder) - Ints<double>(rounder));
     };
@@ -42,7 +42,7 @@ SIMD_INLINE Words top_bits(Words a) { return {Native<uint32_t>(Ints<float>(a.v) 
 
 SIMD_INLINE Vec<float> as_floats(Words bits) { return {Floats(bits.v)}; }
 
-// These two take the lanes as signed.
+// These two treat the lanes as signed.
 SIMD_INLINE Vec<float> to_floats(Words a) {
     return {__builtin_convertvector(Ints<float>(a.v), Floats)};
 }

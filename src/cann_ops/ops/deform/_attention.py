@@ -2,18 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..._core import (
-    Array,
-    DType,
-    clear,
-    copy_into,
-    deliver,
-    kernels,
-    readable,
-    stand_in,
-    threads_for,
-)
-from ..._core.contracts import AttentionParams, FeatureLevel
+from ..._core import clear, copy_into, kernels, readable, safe_output, threads_for, write_back
+from ..._core.contracts import Array, AttentionParams, DType, FeatureLevel
 from ..._inputs import arguments as args
 from ..._inputs.arguments import Input, Output, Result
 from .._memory import Scratch
@@ -65,14 +55,14 @@ def run(
     if plan.is_empty:
         clear(out)
         return
-    target = stand_in(out, value, locations, weights)
+    target = safe_output(out, value, locations, weights)
     kernels.attention.attend(
         read_value(plan, value, workspace),
         read_params(plan, levels, locations, weights),
         as_rows(plan, target),
         threads_for(plan.nanoseconds),
     )
-    deliver(out, target)
+    write_back(out, target)
 
 
 def deform_attention(

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ..._core import Array, DType, clear, computed_type, deliver, kernels, readable, threads_for
+from ..._core import Array, DType, clear, computed_type, kernels, readable, threads_for, write_back
 from ..._core.contracts import FeatureLevel
 from ..._inputs import arguments as args
 from ..._inputs.arguments import Input, Result
@@ -55,7 +55,7 @@ def run(
             sums = scratch_by_head(plan, computed, workspace)
         clear(sums)
         kernels.attention.add_value_gradient(incoming, sums, params, threads)
-        deliver(grad_value, sums)
+        write_back(grad_value, sums)
 
 
 def deform_attention_backward(

@@ -1,6 +1,6 @@
 """deform_conv2d."""
 
-from ..._core import Array, copy_into, deliver, kernels, overlap, stand_in, threads_for
+from ..._core import Array, copy_into, kernels, overlap, safe_output, threads_for, write_back
 from ..._inputs import arguments as args
 from ..._inputs.arguments import Input, Output, PaddingLike, PairLike, Result
 from .._memory import Scratch, channels_first
@@ -41,10 +41,10 @@ def run_packed(
     # The kernel steps through all the pixels of an output image with one stride.
     row = 1 if plan.channels_last else 2
     usable = out.flags.c_contiguous or out.strides[row] == out.shape[row + 1] * out.strides[row + 1]
-    target = stand_in(out, x, offset, mask, usable=usable)
+    target = safe_output(out, x, offset, mask, usable=usable)
     columns = None
     if columns_out is not None:
-        columns = stand_in(columns_out, x, offset, mask, usable=columns_out.flags.c_contiguous)
+        columns = safe_output(columns_out, x, offset, mask, usable=columns_out.flags.c_contiguous)
     wide = kernels.deform.is_wide_band(plan.band, plan.computed.itemsize, True)
     kernels.deform.convolve_all(
         *layouts.read_bands(plan, x, plan.band, wide, scratch),
@@ -55,9 +55,9 @@ def run_packed(
         None if columns is None else columns.reshape(*columns.shape[:2], -1).transpose(0, 2, 1),
         threads_for(plan.nanoseconds),
     )
-    deliver(out, target)
+    write_back(out, target)
     if columns_out is not None and columns is not None:
-        deliver(columns_out, columns)
+        write_back(columns_out, columns)
 
 
 def run(

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..._chunked.reader import Reader
-from ..._chunked.warp_tiles import Warping
-from ..._core import Array, deliver
+from ..._chunked.warp_tiles import TiledWarp
+from ..._core import Array, write_back
 from ..._foreign.stores import Store, as_store, unwrap_xarray
 from ..._inputs import holes
 from ..._inputs.arguments import Input, Output, Result
@@ -17,30 +17,30 @@ from ..._inputs.checks import Checked, check_warp, is_in_fortran_order, plain_wa
 from ..._inputs.masked import Masked, Pixels, as_numpy, as_pixels, data_of, produce
 from ..._inputs.resampling import stated_layout
 
-# Holes cost a copy of the input. From this many elements, it pays to find the box that is read.
+# Holes need a copy of the input. From this many elements, it pays to copy only the region read.
 _WORTH_CROPPING = 1 << 18
 
 
 def _write_by_boxes(
-    job: Warping, x: Store | Array, field: Array | None, is_new: bool, out: Pixels
+    job: TiledWarp, x: Store | Array, field: Array | None, is_new: bool, out: Pixels
 ) -> None:
     holes.check_mask(as_pixels("x", x.sample if isinstance(x, Store) else x), out)
-    # A store may give views of out's memory, and may fail halfway.
+    # Write to a temporary, since a store may return views of out's memory, or fail halfway.
     data = data_of(out)
     separate = data if is_new else np.empty_like(data)
     target = Masked(separate, out.mask, out.fill_value) if isinstance(out, Masked) else separate
     job.write_all(Reader.of(x), target, field)
-    deliver(data, separate)
+    write_back(data, separate)
 
 
 def _writer(checked: Checked, x: Pixels | Store, is_new: bool) -> Callable[[Pixels], None]:
     call, unchunked = checked.call, (1,) * x.ndim
     if isinstance(x, Store):
-        job = Warping(call, x.dtype, x.chunks or unchunked)
+        job = TiledWarp(call, x.dtype, x.chunks or unchunked)
         return partial(_write_by_boxes, job, x, checked.field, is_new)
     has_holes = call.missing.skipna or isinstance(x, Masked)
     if has_holes and x.size > max(_WORTH_CROPPING, 4 * math.prod(call.shape)):
-        job = Warping(call, x.dtype, unchunked)
+        job = TiledWarp(call, x.dtype, unchunked)
         return partial(_write_by_boxes, job, as_numpy(x), checked.field, is_new)
     return partial(holes.run, checked.resampler(), x, call.fill, call.missing)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core import Array, computed_type, copy_into, kernels, native, readable, threads_for
-from ..._core.contracts import Rules, Source
+from ..._core.contracts import Coords, SampleParams
 from ..._core.plan import Method, by_transform
 from ..._inputs import arguments as args
 from ..._inputs import sampling
@@ -21,7 +21,7 @@ class WarpGradients(NamedTuple):
 
 
 def _less_fill(x: Array, fill: Array | None, dims: int) -> Array:
-    """An input whose slopes into zeros are those of x into the fill, if that is finite."""
+    """Subtract a finite fill, so that slopes against zero padding equal those against the fill."""
     if fill is None or not (fill := np.where(np.isfinite(fill), fill, 0)).any():
         return native(x)
     with np.errstate(over="ignore"):
@@ -29,40 +29,40 @@ def _less_fill(x: Array, fill: Array | None, dims: int) -> Array:
     return lowered
 
 
-def _spoiled(incoming: Array, x: Array, source: Source, fill: Array | None) -> Array:
-    """The incoming gradient, with NaN wherever it is not 0 and a fill that is not finite counts."""
+def _with_fill_nans(incoming: Array, x: Array, coords: Coords, fill: Array | None) -> Array:
+    """The incoming gradient, set to NaN where it is nonzero and a non-finite fill has weight."""
     if fill is None or (finite := np.isfinite(fill)).all():
         return incoming
     dims, reached = x.ndim - 2, np.empty((len(x), 1, *incoming.shape[2:]), x.dtype)
-    field = None if source.field is None else source.field[0]
+    field = None if coords.field is None else coords.field[0]
     zeros, nan = np.broadcast_to(x.dtype.type(0), (len(x), 1, *x.shape[2:])), np.array(np.nan)
-    by_transform(Method("linear"), 2, dims, source.matrices, field, True).run(zeros, nan, reached)
-    spoils = np.isnan(reached) & ~finite[..., *[None] * dims] & (incoming != 0)
-    return np.where(spoils, np.array(np.nan, computed_type(incoming.dtype)), incoming)
+    by_transform(Method("linear"), 2, dims, coords.matrices, field, True).run(zeros, nan, reached)
+    is_nan = np.isnan(reached) & ~finite[..., *[None] * dims] & (incoming != 0)
+    return np.where(is_nan, np.array(np.nan, computed_type(incoming.dtype)), incoming)
 
 
-def _input_gradient(grad_output: Array, x: Array, source: Source, rules: Rules) -> Array:
+def _input_gradient(grad_output: Array, x: Array, coords: Coords, params: SampleParams) -> Array:
     sums = np.empty(x.shape, computed_type(x.dtype))
     threads = threads_for(6 * grad_output.size + sums.nbytes / 16)
-    kernels.sample_backward.input_gradient(grad_output, sums, source, rules, threads)
+    kernels.sample_backward.input_gradient(grad_output, sums, coords, params, threads)
     return sums
 
 
 def _position_gradients(
-    grad_output: Array, x: Array, source: Source, rules: Rules, wants_field: bool
+    grad_output: Array, x: Array, coords: Coords, params: SampleParams, wants_field: bool
 ) -> tuple[Array, Array | None]:
-    """Those of the matrices, and of the displacement that all batch items share."""
+    """The gradients of the matrices, and of the displacement that all batch items share."""
     threads, dims = threads_for(4 * grad_output.size), x.ndim - 2
-    run = kernels.sample_backward.map_gradient
+    run = kernels.sample_backward.transform_gradient
     if not wants_field:
-        return run(grad_output, x, source, None, rules, threads).sum(axis=1), None
+        return run(grad_output, x, coords, None, params, threads).sum(axis=1), None
     matrices = np.empty((len(x), dims, dims + 1))
     part = total = np.empty((1, dims, *grad_output.shape[2:]), computed_type(x.dtype))
     for n in range(len(x)):
         item = slice(n, n + 1)
-        own = source if source.matrices is None else source._replace(matrices=source.matrices[item])
+        own = coords if coords.matrices is None else coords._replace(matrices=coords.matrices[item])
         part = np.empty_like(total) if n == 1 else part
-        matrices[n] = run(grad_output[item], x[item], own, part, rules, threads).sum(axis=1)
+        matrices[n] = run(grad_output[item], x[item], own, part, params, threads).sum(axis=1)
         if n:
             total += part
     return matrices, total[0]
@@ -87,7 +87,7 @@ def warp_backward(
     fill: Input = 0,
     wanted: tuple[bool, bool, bool] = (True, True, True),
 ) -> WarpGradients:
-    """For channels first, and an affine matrix without its last row or a stack of such.
+    """Channels are first, and the matrix is affine without its last row, or a stack of such.
 
     A gradient is None if it is not wanted or its argument is absent. The matrix's is float64.
     """
@@ -114,21 +114,25 @@ def warp_backward(
     if grad_output.size:
         items = batch, math.prod(forward.channels) // batch
         incoming = readable(grad_output).reshape(*items, *forward.points)
-        source = Source(
+        coords = Coords(
             None if displacement is None else readable(displacement)[None],
             order=(*range(dims),),
             matrices=None if matrix is None else np.array(matrix, np.float64, order="C", ndmin=3),
         )
-        rules = Rules("linear", padding_mode, double_positions=True, exact=True)
+        params = SampleParams("linear", padding_mode, double_positions=True, exact_weights=True)
         if wanted[0]:
-            grad_x = _input_gradient(incoming, x.reshape(*items, *forward.spatial), source, rules)
+            grad_x = _input_gradient(incoming, x.reshape(*items, *forward.spatial), coords, params)
         if wants_matrix or wants_field:
             outside = None
             if elements.any() and padding_mode == "zeros":
                 outside = np.broadcast_to(elements, forward.channels).reshape(items)
             lowered = _less_fill(x.reshape(*items, *forward.spatial), outside, dims)
             grad_matrix, grad_field = _position_gradients(
-                _spoiled(incoming, lowered, source, outside), lowered, source, rules, wants_field
+                _with_fill_nans(incoming, lowered, coords, outside),
+                lowered,
+                coords,
+                params,
+                wants_field,
             )
 
     def finished(is_wanted: bool, array: Array | None, gradient: Array | None) -> Array | None:

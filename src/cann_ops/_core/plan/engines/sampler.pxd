@@ -1,4 +1,4 @@
-# Running the mixed axes through the sampling kernel, which takes two axes of channels.
+# Running the mixed axes through the sampling kernel, which accepts two channel axes.
 #
 # The arrays are [*channels, *spatial] and [*channels, *points].
 
@@ -8,23 +8,23 @@ from libc.stdint cimport INT64_MAX, int64_t
 from numpy cimport ndarray, npy_intp
 
 from base.numbers cimport magnitude
-from base.views cimport View, kind_of, view_of
+from base.views cimport View, elements_of, kind_of, view_of
 from cann_ops._core.arrays cimport copy_into
-from cann_ops._core.plan.splines cimport coefficients_of, tails_of
+from cann_ops._core.plan.splines cimport coefficients_of, extrapolation_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.calls cimport SampleCall
 from plan.layout cimport (
-    Order, Shape, add_loop, allocate, broadcast, copy_as, extent_along, order_by, real_type,
-    shape_of, step_of, take_loop, view_into
+    Order, Shape, add_loop, allocate, broadcast, copy_as, dim_along, order_by, real_type, shape_of,
+    step_of, take_loop, view_into
 )
 from plan.request cimport MIXED, Plan, axes_with
-from sampling.coords.geometry cimport BLENDED, Rules, picks
-from sampling.coords.sources cimport PIXEL_UNITS
-from separable.extents cimport Extent, Loops, Place, elements_of, place_of
+from sampling.coords.geometry cimport BLENDED, SampleParams, picks
+from sampling.coords.positions cimport PIXEL_UNITS
+from separable.loops cimport Dim, Loops, Offsets, offsets_at
 
 cdef enum:
-    WORTH_A_CALL = 1 << 14  # Below this many elements a call, making the arrays dense is cheaper.
-    MANY_CHANNELS = 16  # Fewer are sampled faster as planes than interleaved.
+    WORTH_A_CALL = 1 << 14  # Below this many elements a kernel call, a contiguous copy is cheaper.
+    MANY_CHANNELS = 16  # Fewer channels are sampled faster as planes than interleaved.
 
 
 cdef inline void set_axis(View* view, int axis, int64_t length, int64_t stride) noexcept:
@@ -32,18 +32,18 @@ cdef inline void set_axis(View* view, int axis, int64_t length, int64_t stride) 
 
 
 cdef inline void group_channels(
-    Loops* loops, Extent* items, Extent* channels, int leading, bint stacked, ndarray x,
+    Loops* loops, Dim* items, Dim* channels, int leading, bint stacked, ndarray x,
     ndarray fill, ndarray out
 ) noexcept:
-    """Merge the channel axes. The kernel shares a tile's geometry among `channels`, and may have a
-    matrix for each of the `items`. It is called once for each place in the loops.
+    """Merge the channel axes, and choose the kernel's two. It shares each stencil among `channels`,
+    and may have a matrix for each of `items`. It is called once for each index of `loops`.
     """
     cdef Order order = order_by(leading, x.shape, x.strides)
     cdef int k, longest
     loops.rank, loops.count = 0, 1
     for k in range(leading):
         if order.axis[k] or not stacked:
-            add_loop(loops, extent_along(order.axis[k], x, fill, out), True)
+            add_loop(loops, dim_along(order.axis[k], x, fill, out), True)
     cdef bint has_spare = loops.rank + stacked > 2
     for k in range(2 - stacked):
         longest = loops.rank - 1
@@ -53,33 +53,33 @@ cdef inline void group_channels(
                     longest = place
         (items if k else channels)[0] = take_loop(loops, longest)
     if stacked:
-        items[0] = extent_along(0, x, fill, out)
+        items[0] = dim_along(0, x, fill, out)
 
 
 cdef inline Order order_points(int leading, ndarray x, ndarray field, ndarray out) noexcept:
     cdef int count = out.ndim - leading
     cdef Order order = order_by(count, out.shape + leading, out.strides + leading)
     cdef const npy_intp* read = x.strides + leading if field is None else field.strides + 1
-    # A tile spans the last two axes, so what is read should be consecutive along one of them too.
+    # A tile spans the last two axes, so the input should be contiguous along one of them too.
     if count == 3 and order_by(3, out.shape + leading, read).axis[2] == order.axis[0]:
         order.axis[0], order.axis[1] = order.axis[1], order.axis[0]
     return order
 
 
 cdef inline int call_sampler(
-    const Rules* rules, int dims, ndarray x, ndarray fill, ndarray out, ndarray matrices,
+    const SampleParams* params, int dims, ndarray x, ndarray fill, ndarray out, ndarray matrices,
     ndarray field, bint displaces
 ) except -1:
-    """There are at most three axes of points. The fill is as `SampleCall` says, at any strides."""
+    """Takes at most three axes of points. The fill has SampleCall's type, but any strides."""
     cdef int a, place, leading = x.ndim - dims, count = out.ndim - leading
     cdef bint stacked = matrices is not None and matrices.shape[0] > 1
     cdef SampleCall call
     cdef Loops loops
-    cdef Extent items, channels
+    cdef Dim items, channels
     cdef Shape shape
     cdef npy_intp strides[2]
     cdef ndarray dense
-    if fill is not None and fill.size > 1:  # In x's order it keeps no axes from merging.
+    if fill is not None and fill.size > 1:  # In x's order, the fill lets the same axes merge.
         shape = shape_of(x)
         for a in range(leading, x.ndim):
             shape.length[a] = 1
@@ -87,40 +87,40 @@ cdef inline int call_sampler(
     group_channels(&loops, &items, &channels, leading, stacked, x, fill, out)
     if loops.count > 4 and (x.size + out.size) // loops.count < WORTH_A_CALL:
         dense = allocate(shape_of(out), out.descr, None, 0)
-        call_sampler(rules, dims, copy_as(x, x.descr, None), fill, dense, matrices, field,
+        call_sampler(params, dims, copy_as(x, x.descr, None), fill, dense, matrices, field,
                      displaces)
         return copy_into(out, dense)
 
     cdef Order order = order_points(leading, x, field, out)
     call.x, call.out = elements_of(x), elements_of(out)
-    call.fill, call.rules = view_of(None), rules[0]
-    call.source.field = view_of(None) if field is None else elements_of(field)
-    call.source.matrices, call.source.units = view_of(matrices), PIXEL_UNITS
-    call.source.has_map, call.x.rank = displaces or field is None, dims + 2
+    call.fill, call.params = view_of(None), params[0]
+    call.coords.field = view_of(None) if field is None else elements_of(field)
+    call.coords.matrices, call.coords.units = view_of(matrices), PIXEL_UNITS
+    call.coords.has_transform, call.x.rank = displaces or field is None, dims + 2
     set_axis(&call.x, 0, items.length, items.step.x)
     set_axis(&call.x, 1, channels.length, channels.step.x)
     set_axis(&call.out, 0, items.length, items.step.out)
     set_axis(&call.out, 1, channels.length, channels.step.out)
     if field is not None:
-        set_axis(&call.source.field, 1, dims, field.strides[0])
+        set_axis(&call.coords.field, 1, dims, field.strides[0])
     for a in range(dims):
         set_axis(&call.x, 2 + a, x.shape[leading + a], x.strides[leading + a])
     for place in range(count):
-        a = call.source.order[place] = order.axis[place]
+        a = call.coords.order[place] = order.axis[place]
         set_axis(&call.out, 5 - count + place, out.shape[leading + a], out.strides[leading + a])
         if field is not None:
-            set_axis(&call.source.field, 5 - count + place, field.shape[1 + a],
+            set_axis(&call.coords.field, 5 - count + place, field.shape[1 + a],
                      field.strides[1 + a])
 
     cdef int threads = threads_for(2.0 * out.size / loops.count)
     cdef int64_t index
-    cdef Place at
+    cdef Offsets at
     shape.rank, shape.length[0], shape.length[1] = 2, items.length, channels.length
     strides[0], strides[1] = items.step.fill, channels.step.fill
     for index in range(loops.count):
         if index:
             PyErr_CheckSignals()
-        at = place_of(&loops, index)
+        at = offsets_at(&loops, index)
         call.x.data, call.out.data = x.data + at.x, out.data + at.out
         if fill is not None:
             dense = cnp.PyArray_NewCopy(view_into(fill, at.fill, fill.descr, &shape, strides),
@@ -145,26 +145,26 @@ cdef inline int run_sampler(
     const Plan* plan, ndarray x, ndarray fill, ndarray out, ndarray matrices, ndarray field,
     bint displaces
 ) except -1:
-    cdef Rules rules = plan.rules
+    cdef SampleParams params = plan.params
     cdef int a, dims = plan.dims, leading = x.ndim - dims
     cdef ndarray written = out
-    if rules.prefilters:
-        x = coefficients_of(x, axes_with(plan, MIXED, 0), &rules, plan.doubles, fill,
+    if params.prefilters:
+        x = coefficients_of(x, axes_with(plan, MIXED, 0), &params, plan.doubles, fill,
                             None if has_few_interleaved_channels(x, dims) else x)
     elif plan.widens_labels:
         x = copy_as(x, real_type(True), x)
     if fill is not None:
-        as_it_is = rules.ties != BLENDED or (picks(&rules) and kind_of(x) == kind_of(out))
+        as_it_is = params.ties != BLENDED or (picks(&params) and kind_of(x) == kind_of(out))
         fill = fill.astype(x.descr if as_it_is else real_type(plan.doubles))
-    if out.ndim - leading > 3:  # Coordinates of any shape are one list of points.
+    if out.ndim - leading > 3:  # Flatten coordinates of higher rank to a list of points.
         if not cnp.PyArray_IS_C_CONTIGUOUS(out):
             written = allocate(shape_of(out), out.descr, None, 0)
         field = field.reshape(dims, -1)
     points = written if out.ndim - leading <= 3 else written.reshape(
         (<object>out).shape[:leading] + (-1,))
-    # Wide filters load several taps of the last axis at once, so that axis should be consecutive.
-    if rules.filter.taps > 2 and x.strides[leading] == cnp.PyArray_ITEMSIZE(x) != x.strides[
-            x.ndim - 1]:
+    # Wide filters load several taps of the last axis at once, so make that the contiguous axis.
+    cdef int64_t itemsize = cnp.PyArray_ITEMSIZE(x)
+    if params.filter.taps > 2 and x.strides[leading] == itemsize != x.strides[x.ndim - 1]:
         x = x.swapaxes(leading, -1)
         if matrices is not None:
             rows = list(range(matrices.shape[1]))
@@ -174,6 +174,6 @@ cdef inline int run_sampler(
         else:
             field = field[::-1]
     for a in range(dims):
-        rules.tails[a] = tails_of(&rules, x.shape[leading + a], plan.doubles)
-    call_sampler(&rules, dims, x, fill, points, matrices, field, displaces)
+        params.extrapolation[a] = extrapolation_of(&params, x.shape[leading + a], plan.doubles)
+    call_sampler(&params, dims, x, fill, points, matrices, field, displaces)
     return 0 if written is out else copy_into(out, written)

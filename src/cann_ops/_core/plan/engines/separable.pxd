@@ -1,6 +1,6 @@
-# Running the axes that have tables: by a copy, the picking kernel or the separable one.
+# Running the axes that have tables, by a copy, the pick kernel or the separable kernel.
 #
-# `axes` has a bit for each axis that is to be resampled. The arrays have one rank.
+# `axes` has a bit set for each axis to resample. All the arrays have the same rank.
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
@@ -9,11 +9,12 @@ from libc.stdint cimport int64_t, uint64_t
 from numpy cimport ndarray
 
 from base.numbers cimport Range, ceil_div, range_of
-from base.types cimport INT64, UINT64
-from base.views cimport kind_of
+from base.types cimport INT64, UINT64, fits_float32
+from base.views cimport elements_of, kind_of
 from cann_ops._core.arrays cimport copy_into, is_below
 from cann_ops._core.plan.splines cimport coefficients_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
+from plan.averaging cimport average_parts
 from plan.calls cimport PickCall, SeparableCall
 from plan.engines.routes cimport layouts_disagree, route_pick, route_separable
 from plan.layout cimport (
@@ -21,20 +22,18 @@ from plan.layout cimport (
 )
 from plan.request cimport TABLE, AxisPlan, Plan, axes_with, bit
 from plan.tables cimport crop_table, make_table, table_bytes
-from plan.windows cimport average_parts
-from sampling.coords.geometry cimport is_narrow
-from sampling.weights.edges cimport has_fill
-from separable.extents cimport MAX_LOOPS, elements_of
-from separable.tables cimport Table, missing_at
+from sampling.weights.boundaries cimport has_fill
+from separable.loops cimport MAX_LOOPS
+from separable.tables cimport Table, fill_weight_at
 
 cdef enum:
-    MOST_ENTRIES = 1 << 16  # of a table that is held whole; each takes 16 bytes
+    MAX_ENTRIES = 1 << 16  # in a table that is built at once; each takes 16 bytes
 
 
 cdef inline int sum_tables(
     Table* tables, uint64_t axes, bint doubles, bint flushes, ndarray x, ndarray fill, ndarray out
 ) except -1:
-    """Take as many runs of the kernel as the tables need. The fill is float64."""
+    """Apply the tables, in as many kernel runs as they need. The fill must be float64."""
     cdef SeparableCall call
     cdef uint64_t first = route_separable(&call, tables, axes, x, fill, out)
     cdef ndarray between
@@ -61,16 +60,15 @@ cdef inline int sum_tables(
 
 
 cdef inline int convert_into(ndarray out, ndarray x) except -1:
-    """Round and saturate as a blend's result is."""
+    """Convert with the same rounding and saturation as a blend's result."""
     if kind_of(x) == kind_of(out):
         return copy_into(out, x)
-    return sum_tables(NULL, 0, not (is_narrow(kind_of(x), cnp.PyArray_ITEMSIZE(x))
-                                    and is_narrow(kind_of(out), cnp.PyArray_ITEMSIZE(out))),
-                      False, x, None, out)
+    cdef bint doubles = not (fits_float32(kind_of(x)) and fits_float32(kind_of(out)))
+    return sum_tables(NULL, 0, doubles, False, x, None, out)
 
 
-cdef inline int paint(ndarray out, int axis, Range results, ndarray fill) except -1:
-    """Give the fill to these results along one axis."""
+cdef inline int fill_range(ndarray out, int axis, Range results, ndarray fill) except -1:
+    """Write the fill to this range of results along one axis."""
     if results.start >= results.stop:
         return 0
     cdef ndarray value = (cnp.PyArray_ZEROS(0, NULL, cnp.PyArray_TYPE(out), 0) if fill is None
@@ -81,38 +79,39 @@ cdef inline int paint(ndarray out, int axis, Range results, ndarray fill) except
     return copy_into(out, broadcast(value, shape_of(out)))
 
 
-cdef inline int paint_outside(ndarray out, int axis, Range inside, ndarray fill) except -1:
-    paint(out, axis, Range(0, inside.start), fill)
-    return paint(out, axis, Range(inside.stop, out.shape[axis]), fill)
+cdef inline int fill_outside_range(ndarray out, int axis, Range inside, ndarray fill) except -1:
+    fill_range(out, axis, Range(0, inside.start), fill)
+    return fill_range(out, axis, Range(inside.stop, out.shape[axis]), fill)
 
 
 cdef inline bint reads_nothing(const Table* table, int64_t result) noexcept:
     cdef int64_t tap
+    if not fill_weight_at(table, result):
+        return False
     for tap in range(result * table.taps, (result + 1) * table.taps):
         if table.weights[tap]:
             return False
     return True
 
 
-cdef inline int paint_unread(
+cdef inline int fill_unread(
     const Table* tables, uint64_t axes, ndarray fill, ndarray out
 ) except -1:
-    """Give exactly the fill to the results that read no pixel."""
+    """Write the exact fill to the results that read no pixel."""
     cdef int64_t i, start
     cdef int a
     for a in range(out.ndim):
         start = 0
         for i in range(out.shape[a] + 1 if axes & bit(a) else 0):
-            if i == out.shape[a] or not (missing_at(&tables[a], i) and reads_nothing(&tables[a],
-                                                                                     i)):
+            if i == out.shape[a] or not reads_nothing(&tables[a], i):
                 if start < i:
-                    paint(out, a, Range(start, i), fill)
+                    fill_range(out, a, Range(start, i), fill)
                 start = i + 1
     return 0
 
 
 cdef inline int run_pick(Table* tables, uint64_t axes, ndarray x, ndarray out) except -1:
-    """Copy bits by tables of one tap. Results that read nothing are left for the fill."""
+    """Copy elements by one-tap tables. The caller fills the results that are out of bounds."""
     cdef Table kept[MAX_LOOPS]
     cdef PickCall call
     cdef const int64_t* index
@@ -122,9 +121,9 @@ cdef inline int run_pick(Table* tables, uint64_t axes, ndarray x, ndarray out) e
         if not axes & bit(a):
             continue
         index, start, stop = tables[a].index, 0, out.shape[a]
-        while start < stop and missing_at(&tables[a], start):
+        while start < stop and fill_weight_at(&tables[a], start):
             start += 1
-        while start < stop and missing_at(&tables[a], stop - 1):
+        while start < stop and fill_weight_at(&tables[a], stop - 1):
             stop -= 1
         if start == stop:
             return 0
@@ -145,7 +144,7 @@ cdef inline int run_pick(Table* tables, uint64_t axes, ndarray x, ndarray out) e
 
 
 cdef inline tuple in_one_order(ndarray x, ndarray out):
-    """The arrays for a kernel. If their layouts differ greatly, the smaller is replaced."""
+    """The arrays for a kernel. If their layouts disagree, a temporary replaces the smaller."""
     if not layouts_disagree(x, out):
         return x, out
     if cnp.PyArray_NBYTES(x) > cnp.PyArray_NBYTES(out):
@@ -153,10 +152,10 @@ cdef inline tuple in_one_order(ndarray x, ndarray out):
     return copy_as(x, x.descr, out), out
 
 
-cdef inline int run_held_tables(
+cdef inline int run_short_tables(
     Plan* plan, uint64_t axes, bint flushes, ndarray x, ndarray fill, ndarray out
 ) except -1:
-    """Make the tables, none of which is long, and apply them."""
+    """Build the tables, each within MAX_ENTRIES, and apply them."""
     cdef Table tables[MAX_LOOPS]
     cdef ndarray doubles = None if fill is None else fill.astype(real_type(True))
     cdef bint fill_is_finite = fill is None or is_below(doubles, INFINITY)
@@ -170,35 +169,35 @@ cdef inline int run_held_tables(
             size, taps = size - table_bytes(&plan.axis[a]), max(taps, plan.axis[a].taps)
             make_table(&tables[a], memory.data + size, plan, &plan.axis[a], x.shape[a],
                        fill_is_finite)
-            if plan.axis[a].is_piece and axes != bit(a):  # The order of passes depends on it.
+            if plan.axis[a].is_piece and axes != bit(a):  # Cropping affects the pass order.
                 x = cropped(x, a, crop_table(&tables[a]))
     if taps == 1 and kind_of(x) == kind_of(out):
         run_pick(tables, axes, x, out)
-        return paint_unread(tables, axes, fill, out) if has_fill(plan.rules.edge) else 0
+        return fill_unread(tables, axes, fill, out) if has_fill(plan.params.boundary) else 0
     x, written = in_one_order(x, out)
     sum_tables(tables, axes, plan.double_sums, flushes, x, doubles, written)
     if written is not out:
         copy_into(out, written)
-    # The passes have blended the fill with itself, which only two taps do without error.
+    # The passes have blended the fill with itself, which is exact only with two taps.
     if fill is not None and (taps > 2 or kind_of(out) in (INT64, UINT64)):
-        paint_unread(tables, axes, fill, out)
+        fill_unread(tables, axes, fill, out)
     return 0
 
 
 cdef inline int run_in_pieces(
     Plan* plan, uint64_t axes, bint flushes, ndarray x, ndarray fill, ndarray out
 ) except -1:
-    """A table could outweigh the arrays, so a long one is made and applied a piece at a time."""
+    """A table could be larger than the arrays, so build and apply a long one in pieces."""
     cdef AxisPlan* axis = NULL
     cdef int a
     for a in range(x.ndim):
-        if axes & bit(a) and out.shape[a] * plan.axis[a].taps > MOST_ENTRIES:
+        if axes & bit(a) and out.shape[a] * plan.axis[a].taps > MAX_ENTRIES:
             axis = &plan.axis[a]
             break
     if axis == NULL:
-        return run_held_tables(plan, axes, flushes, x, fill, out)
+        return run_short_tables(plan, axes, flushes, x, fill, out)
     cdef Range rows = axis.rows, piece
-    cdef int64_t k, step = MOST_ENTRIES // axis.taps
+    cdef int64_t k, step = MAX_ENTRIES // axis.taps
     for k in range(ceil_div(out.shape[a], step)):
         PyErr_CheckSignals()
         piece = range_of(k, step, out.shape[a])
@@ -211,12 +210,12 @@ cdef inline int run_in_pieces(
 cdef inline int run_tables(Plan* plan, ndarray x, ndarray fill, ndarray out) except -1:
     """Resample along every axis that has a table. With none, copy or convert."""
     cdef uint64_t blended = axes_with(plan, TABLE, 2)
-    cdef bint prefilters = blended and plan.rules.prefilters
+    cdef bint prefilters = blended and plan.params.prefilters
     cdef ndarray sums
     cdef Shape shape
     cdef int a
     if prefilters:
-        x = coefficients_of(x, blended, &plan.rules, plan.doubles, fill, x)
+        x = coefficients_of(x, blended, &plan.params, plan.doubles, fill, x)
     for a in range(x.ndim):
         while blended & bit(a) and plan.axis[a].parts > 1:
             shape = shape_of(x)
@@ -225,6 +224,6 @@ cdef inline int run_tables(Plan* plan, ndarray x, ndarray fill, ndarray out) exc
             run_in_pieces(plan, bit(a), False, x, None, sums)
             average_parts(&plan.axis[a], out.shape[a])
             x = sums
-    # A spline's float32 coefficients decay into the slow denormals wherever the data is 0.
+    # A spline's float32 coefficients decay into slow denormals wherever the data is 0.
     return run_in_pieces(plan, axes_with(plan, TABLE, 1), prefilters and not plan.double_sums, x,
                          fill, out)

@@ -1,4 +1,4 @@
-// What GCC and Clang call for a `prange` of one iteration a thread, served by pool.h.
+// The OpenMP entry points that GCC and Clang emit for our one `prange`, implemented on pool.h.
 //
 // Cython includes this in place of the compiler's <omp.h>, and no OpenMP library is linked. The
 // symbols are hidden, so another runtime in the process neither sees nor replaces them.
@@ -8,7 +8,7 @@
 
 #include "runtime/pool.h"
 
-// Cython has the last member copy the loop's index out, which would need a barrier. None reads it.
+// Cython marks the loop index lastprivate, which would need a barrier. Nothing reads it afterwards.
 #define lastprivate(index)
 
 #pragma GCC visibility push(hidden)
@@ -33,7 +33,7 @@ void __kmpc_barrier(void*, int) {}
 void __kmpc_for_static_fini(void*, int) {}
 void __kmpc_push_num_threads(void*, int, int size) { runtime::this_member().team_size = size; }
 
-// The body takes two thread numbers, and then a pointer to each variable that it shares.
+// The body takes two thread numbers, followed by a pointer to each shared variable.
 void __kmpc_fork_call(void*, int count, void (*body)(), ...) {
     struct Call {
         void (*body)(int*, int*, void*, void*, void*, void*, void*, void*);

@@ -1,4 +1,4 @@
-# From the gradient of a tile's positions to those of the matrix and the displacement behind them.
+# The chain rule from a tile's position gradients to those of the matrix and the displacement.
 #
 #     position = matrix @ [index + displacement, 1]
 #
@@ -7,38 +7,38 @@
 from libc.stdint cimport int64_t
 
 from base.types cimport real
-from sampling.coords.maps cimport Map
 from sampling.coords.rows cimport Row, vectors_in
 from sampling.coords.tiles cimport Box
-from simd.vectors cimport Real, Vec, add_lanes, count_from, fma, keep, lanes, load, load_doubles
+from sampling.coords.transforms cimport Transform
+from simd.vectors cimport Real, Vec, add_lanes, fma, iota, keep, lanes, load, load_doubles
 
 
 cdef inline void add_to_matrix(
     double* sums, const Row* gradient, const Box* box, const double** displacement,
     const real* precision, const int dims
 ) noexcept nogil:
-    """The sums are a dense matrix. The displacement has a row for each axis, or NULLs."""
+    """Add to the matrix's gradient, `sums`. `displacement` has a row for each axis, or NULLs."""
     cdef Vec[double] zero = Vec[double](0), stop = Vec[double](box.start[2] + box.cols)
     cdef Vec[double] column, part
     cdef Vec[double] totals[3][4]
-    cdef Vec[double] moved[3]
+    cdef Vec[double] index[3]
     cdef int64_t width = lanes(sums), row, at
     cdef int a, j
     for a in range(dims):
         for j in range(dims + 1):
             totals[a][j] = zero
     for row in range(box.rows):
-        column, at = count_from(Vec[double](box.start[2])), row * box.cols
+        column, at = iota(Vec[double](box.start[2])), row * box.cols
         while at < (row + 1) * box.cols:
-            moved[0], moved[dims - 1] = Vec[double](box.start[0]), column
-            moved[dims - 2] = Vec[double](box.start[1] + row)
+            index[0], index[dims - 1] = Vec[double](box.start[0]), column
+            index[dims - 2] = Vec[double](box.start[1] + row)
             for j in range(dims if displacement[0] != NULL else 0):
                 part = load(displacement[j] + at)
-                moved[j] = moved[j] + keep(part - part == zero, part)  # a wild point adds nothing
+                index[j] = index[j] + keep(part - part == zero, part)  # unless it is not finite
             for a in range(dims):
                 part = keep(column < stop, load_doubles(<const real*>&gradient[a] + at))
                 for j in range(dims):
-                    totals[a][j] = fma(part, moved[j], totals[a][j])
+                    totals[a][j] = fma(part, index[j], totals[a][j])
                 totals[a][dims] = totals[a][dims] + part
             column, at = column + Vec[double](width), at + width
     for a in range(dims):
@@ -47,7 +47,7 @@ cdef inline void add_to_matrix(
 
 
 cdef inline void to_displacement(
-    Row* gradient, const Map* map, int count, const real* precision, const int dims
+    Row* gradient, const Transform* transform, int count, const real* precision, const int dims
 ) noexcept nogil:
     """Multiply by the transposed matrix, in place."""
     cdef Vec[real] zero = Vec[real](0), total
@@ -59,5 +59,6 @@ cdef inline void to_displacement(
         for j in range(dims):
             total = zero
             for a in range(dims):
-                total = total + keep(parts[a] != zero, parts[a] * Vec[real](map.term[a].mix[j]))
+                total = total + keep(parts[a] != zero,
+                                     parts[a] * Vec[real](transform.row[a].mix[j]))
             (<Vec[real]*>&gradient[j])[i] = total

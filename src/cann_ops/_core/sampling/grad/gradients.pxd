@@ -1,25 +1,25 @@
-# The gradient of a position.
+# The gradient with respect to the positions.
 #
-# It needs only each corner's dot product with the incoming gradient, over the channels. Those are
-# gathered first, a row for each corner, and then blended like samples, with slopes for weights.
+# It depends only on each corner's dot product with the incoming gradient over the channels. Those
+# are computed first, one Row a corner, and then blended like samples, with slopes as weights.
 
 from libc.stdint cimport int64_t
 
-from base.copies cimport Plane, clear_rows
+from base.copies cimport View2D, clear_rows
 from base.numbers cimport ceil_div, round_up
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, Kind, inexact, real
 from sampling.coords.geometry cimport Geometry, corners_of
 from sampling.coords.rows cimport Row, vectors_in
 from sampling.interp.gather cimport (
-    ALONE, LAST_AXIS, Pairing, blend_corners, gather_corners, pairing_of, shifted
+    LAST_AXIS, SINGLE, LoadPattern, blend_corners, gather_corners, load_pattern, shifted
 )
 from sampling.weights.stencil cimport MAX_WEIGHTS, Derivatives, Stencil
 from simd.vectors cimport (
-    BYTES, Mask, Real, Vec, add_lanes, bfloat, count_from, fma, half, keep, lanes, load, load_real,
+    BYTES, Mask, Real, Vec, add_lanes, bfloat, fma, half, iota, keep, lanes, load, load_real,
     noinline, prefetch
 )
 
-cdef struct Dotting:
+cdef struct DotProducts:
     const Geometry* geometry
     const Stencil* stencil
     Kind kind  # of the input
@@ -29,8 +29,8 @@ cdef struct Dotting:
 
 
 cdef inline void dot_point_lanes(
-    const Dotting* d, int first, const inexact* x, const char* gradient, const int corners,
-    const Pairing pairing
+    const DotProducts* d, int first, const inexact* x, const char* gradient, const int corners,
+    const LoadPattern pattern
 ) noexcept nogil:
     cdef const int64_t* offsets = &d.stencil.offset[0]
     cdef Row* dots = d.dots + first
@@ -44,21 +44,21 @@ cdef inline void dot_point_lanes(
     for i in range(ceil_div(d.stencil.count, lanes(x))):
         for k in range(lanes(x) // 2):
             prefetch(shifted(x, next_channel + step[corners - 1]), offsets[i * lanes(x) + 2 * k])
-        gather_corners(x, step, offsets + i * lanes(x), values, corners, pairing)
+        gather_corners(x, step, offsets + i * lanes(x), values, corners, pattern)
         for k in range(corners):
             total = <Vec[inexact]*>&dots[k] + i
             total[0] = fma(values[k], (<const Vec[inexact]*>gradient)[i], total[0])
 
 
 cdef inline void dot_channel_lanes(
-    const Dotting* d, int first, const inexact* x, Plane gradient, int64_t channels,
+    const DotProducts* d, int first, const inexact* x, View2D gradient, int64_t channels,
     const int corners
 ) noexcept nogil:
     cdef const int64_t* offsets = &d.stencil.offset[0]
     cdef const int64_t* step = &d.geometry.step[first]
     cdef Row* dots = d.dots + first
     cdef Vec[inexact] totals[8]
-    cdef Vec[inexact] weight, tail = count_from(Vec[inexact](0))
+    cdef Vec[inexact] weight, tail = iota(Vec[inexact](0))
     cdef int64_t width = lanes(x), at, point
     cdef Mask[inexact] fresh = tail > Vec[inexact](width - 1 - channels % width)
     cdef const inexact* pixel
@@ -76,7 +76,7 @@ cdef inline void dot_channel_lanes(
                 totals[k] = fma(load(shifted(pixel + at, step[k])), weight, totals[k])
             at += width
         if at < channels:
-            at = channels - width  # overlaps the vector before
+            at = channels - width  # This overlaps the previous vector.
             for k in range(corners):
                 tail = load(shifted(pixel + at, step[k])) * load_real(row + at)
                 totals[k] = totals[k] + keep(fresh, tail)
@@ -85,11 +85,11 @@ cdef inline void dot_channel_lanes(
 
 
 cdef inline void dot_corners(
-    const Dotting* d, int first, const inexact* x, Plane gradient, int64_t channels,
+    const DotProducts* d, int first, const inexact* x, View2D gradient, int64_t channels,
     const int corners
 ) noexcept nogil:
-    """Serve `corners` of each window, from the first."""
-    cdef bint paired = pairing_of(d.geometry, sizeof(inexact)) == LAST_AXIS
+    """Process `corners` corners of each window, starting at corner `first`."""
+    cdef bint paired = load_pattern(d.geometry, sizeof(inexact)) == LAST_AXIS
     cdef int64_t channel
     if d.channel_lanes:
         dot_channel_lanes(d, first, x, gradient, channels, corners)
@@ -98,12 +98,12 @@ cdef inline void dot_corners(
         if paired:
             dot_point_lanes(d, first, x, gradient.data + channel * gradient.col, corners, LAST_AXIS)
         else:
-            dot_point_lanes(d, first, x, gradient.data + channel * gradient.col, corners, ALONE)
+            dot_point_lanes(d, first, x, gradient.data + channel * gradient.col, corners, SINGLE)
         x = shifted(x, d.channel_stride)
 
 
 cdef inline void dot_as(
-    const Dotting* d, const inexact* x, Plane gradient, int64_t channels
+    const DotProducts* d, const inexact* x, View2D gradient, int64_t channels
 ) noexcept nogil:
     cdef int group
     if d.geometry.corners == 4:
@@ -113,9 +113,9 @@ cdef inline void dot_as(
 
 
 cdef inline void add_dots(
-    const Dotting* d, const char* x, Plane gradient, int64_t channels
+    const DotProducts* d, const char* x, View2D gradient, int64_t channels
 ) noexcept nogil:
-    """The gradient is [point, channel], consecutive along the lanes, in aligned rows."""
+    """The gradient is [point, channel], contiguous along the lanes, with aligned rows."""
     if d.kind == FLOAT32:
         noinline(dot_as[float])(d, <const float*>x, gradient, channels)
     elif d.kind == FLOAT64:
@@ -126,16 +126,16 @@ cdef inline void add_dots(
         noinline(dot_as[bfloat])(d, <const bfloat*>x, gradient, channels)
 
 
-cdef inline void clear_dots(const Dotting* d) noexcept nogil:
+cdef inline void clear_dots(const DotProducts* d) noexcept nogil:
     clear_rows(<char*>d.dots, sizeof(Row), d.geometry.corners,
                round_up(d.stencil.count * (8 if d.geometry.double_weights else 4), BYTES))
 
 
 cdef inline void blend_dot_rows(
-    const Dotting* d, const Derivatives* derivatives, int axis, real* row, const int dims,
+    const DotProducts* d, const Derivatives* derivatives, int axis, real* row, const int dims,
     const int taps
 ) noexcept nogil:
-    cdef Vec[real] values[16]  # a volume's linear window, or an image's cubic one
+    cdef Vec[real] values[16]  # enough for a trilinear or a bicubic window
     cdef Vec[real] weights[MAX_WEIGHTS]
     cdef Vec[real] factors[MAX_WEIGHTS]
     cdef Vec[real] zero = Vec[real](0), result
@@ -155,7 +155,7 @@ cdef inline void blend_dot_rows(
 
 
 cdef inline void blend_dots_as(
-    const Dotting* d, const Derivatives* derivatives, int axis, real* row
+    const DotProducts* d, const Derivatives* derivatives, int axis, real* row
 ) noexcept nogil:
     if d.geometry.filter.taps > 2:
         blend_dot_rows(d, derivatives, axis, row, d.geometry.dims, d.geometry.filter.taps)
@@ -166,9 +166,9 @@ cdef inline void blend_dots_as(
 
 
 cdef inline void blend_dots(
-    const Dotting* d, const Derivatives* derivatives, int axis, Row* row
+    const DotProducts* d, const Derivatives* derivatives, int axis, Row* row
 ) noexcept nogil:
-    """The gradient of an axis's field; for axis -1, that of a factor on the sample."""
+    """The gradient of one axis's field or, for axis -1, of a factor that scales the sample."""
     if d.geometry.double_weights:
         noinline(blend_dots_as[double])(d, derivatives, axis, <double*>row)
     else:

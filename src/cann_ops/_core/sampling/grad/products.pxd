@@ -1,4 +1,4 @@
-# Each corner's own weight, multiplied out: for kernels that use it on many channels.
+# The product of each corner's tap weights, for kernels that reuse it over many channels.
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
@@ -10,8 +10,8 @@ from sampling.weights.stencil cimport Stencil
 from simd.vectors cimport Mask, Vec, keep, noinline, select
 
 cdef struct Products:
-    Row* partial  # not 0 where a point has a dropped corner
-    Row* corner  # a row for each; a dropped corner's product is -0, and no other
+    Row* partial  # nonzero where a point has a masked corner
+    Row* corner  # one Row a corner; a product is -0 exactly if the corner is masked
 
 
 cdef inline bint is_partial(Products products, int64_t point, int itemsize) noexcept nogil:
@@ -23,9 +23,9 @@ cdef inline bint is_partial(Products products, int64_t point, int itemsize) noex
 cdef inline void multiply_weights(
     const Stencil* stencil, const real* factors, Products products, const int dims, const int taps
 ) noexcept nogil:
-    """From the last axis to the first, each tap multiplies all the products so far."""
+    """Form the outer product of the tap weights, from the last axis to the first."""
     cdef Vec[real] zero = Vec[real](0), weight
-    cdef Vec[real] product[16]  # a volume's linear window, or an image's cubic one
+    cdef Vec[real] product[16]  # enough for a trilinear or a bicubic window
     cdef Mask[real] read[16]
     cdef Mask[real] whole
     cdef int i, k, a, tap, done
@@ -60,14 +60,14 @@ cdef inline void weigh_as(
         multiply_weights(stencil, factors, products, 3, 2)
     else:
         for i in range(stencil.count):
-            partial[i] = stencil.dropped[i >> 6] >> (i & 63) & 1
+            partial[i] = stencil.outside[i >> 6] >> (i & 63) & 1
             corner[i] = -0.0 if partial[i] else 1
 
 
 cdef inline Products weigh(
     const Geometry* g, const Stencil* stencil, const Row* factors, Row* rows
 ) noexcept nogil:
-    """Fill g.corners + 1 rows. Unless NULL, each point's factor goes into its products too."""
+    """Fill g.corners + 1 rows. Unless NULL, `factors` scales each point's products."""
     cdef Products products = Products(rows, rows + 1)
     if g.double_weights:
         noinline(weigh_as[double])(g, stencil, <const double*>factors, products)

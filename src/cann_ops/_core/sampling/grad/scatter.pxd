@@ -1,32 +1,32 @@
-# The gradient of the input: a scatter.
+# The gradient with respect to the input, which is a scatter-add.
 #
-# A task owns a slab of the destination's pixels, visits the points in a fixed order and adds only
-# what falls in its slab. Each element thus gets the same terms in the same order however the slabs
-# are cut: no atomics, no copies, and the same bits on any team.
+# Each task owns a slab (a range of the destination's pixels), visits the points in a fixed order,
+# and adds only what falls in its slab. Every element thus gets the same terms in the same order
+# however the slabs are cut, so results are reproducible without atomics or private copies.
 
 from libc.math cimport signbit
 from libc.stdint cimport int16_t, int64_t, uint64_t
 
-from base.copies cimport Plane, moved
+from base.copies cimport View2D, subview
 from base.numbers cimport Range, ceil_div
 from base.types cimport real
 from sampling.coords.geometry cimport Geometry
 from sampling.coords.rows cimport Row
 from sampling.grad.products cimport Products, is_partial
 from sampling.weights.stencil cimport Stencil
-from simd.tuning cimport SCATTERED_PLANES, STRANDS, TILE
+from simd.tuning cimport SCATTERED_PLANES, SCATTER_WAYS, TILE
 from simd.vectors cimport Real, Vec, add_to_pair, broadcast, fma, lanes, load, noinline, store
 
-cdef struct Touching:
+cdef struct SlabPoints:
     int16_t point[TILE + 1]  # the points with a corner in the slab
     int count
 
 cdef struct Scatter:
     const Geometry* geometry
     const Stencil* stencil
-    const Touching* touching
+    const SlabPoints* hits
     Products products
-    Range slab  # of offsets in a channel of the sums
+    Range slab  # a range of byte offsets within one channel of the sums
     int64_t channel_stride  # of the sums
     bint channel_lanes
 
@@ -34,7 +34,7 @@ cdef struct Scatter:
 cdef inline void add_scaled(
     real* target, const real* values, const real* weight, int64_t count
 ) noexcept nogil:
-    """At least a vector. The last one overlaps, so it is summed first and stored last."""
+    """target += weight * values, for at least one vector. The overlapping tail is summed first."""
     cdef int64_t width = lanes(target), at = 0
     cdef Vec[real] factor = broadcast(<const Real[real]*>weight)
     cdef Vec[real] last = fma(load(values + count - width), factor, load(target + count - width))
@@ -44,11 +44,11 @@ cdef inline void add_scaled(
     store(target + count - width, last)
 
 
-cdef inline void scatter_edge(
-    const Scatter* s, int64_t point, int first, real* sums, Plane gradient, int64_t channels,
+cdef inline void scatter_checked(
+    const Scatter* s, int64_t point, int first, real* sums, View2D gradient, int64_t channels,
     const int corners, const bint channel_lanes
 ) noexcept nogil:
-    """Add those of a point's corners that are read and lie in the slab."""
+    """The slow path: add only those corners of a point that are unmasked and in the slab."""
     cdef const real* weight
     cdef char* target
     cdef int64_t channel, offset
@@ -69,9 +69,9 @@ cdef inline void scatter_edge(
 
 cdef inline void scatter_planes(
     const Row* products, int64_t point, const int64_t* step, real* window, int64_t channel_stride,
-    Plane gradient, int64_t channels, const int corners
+    View2D gradient, int64_t channels, const int corners
 ) noexcept nogil:
-    """Add all of a point's corners, which are distinct, to each channel's plane."""
+    """Add all of a point's corners, which must be distinct pixels, to each channel's plane."""
     cdef real weights[8]
     cdef real value
     cdef int64_t _
@@ -85,7 +85,7 @@ cdef inline void scatter_planes(
         for k in range(corners // 2):
             add_to_pair(<real*>(<char*>window + step[2 * k]), weights[2 * k], weights[2 * k + 1],
                         value)
-        window, gradient = <real*>(<char*>window + channel_stride), moved(gradient, 0, 1)
+        window, gradient = <real*>(<char*>window + channel_stride), subview(gradient, 0, 1)
 
 
 cdef inline bint all_finite(const real* values, int64_t pitch, int64_t count) noexcept nogil:
@@ -97,19 +97,19 @@ cdef inline bint all_finite(const real* values, int64_t pitch, int64_t count) no
 
 
 cdef inline void scatter_points(
-    const Scatter* s, int first, real* sums, Plane gradient, int64_t channels, const int corners,
+    const Scatter* s, int first, real* sums, View2D gradient, int64_t channels, const int corners,
     const bint channel_lanes
 ) noexcept nogil:
-    """Serve `corners` of each window, from the first."""
+    """Process `corners` corners of each window, starting at corner `first`."""
     cdef const Geometry* g = s.geometry
     cdef const Stencil* stencil = s.stencil
-    cdef const Touching* touching = s.touching
+    cdef const SlabPoints* hits = s.hits
     cdef Products products = s.products
     cdef Range slab = s.slab
     cdef int64_t step[8]
-    cdef int64_t i, point, offset, count = touching.count, start = g.step[first]
+    cdef int64_t i, point, offset, count = hits.count, start = g.step[first]
     cdef int64_t channel_stride = s.channel_stride
-    cdef Plane values
+    cdef View2D values
     cdef bint whole, distinct = True
     cdef int k
     for k in range(g.dims):
@@ -117,14 +117,14 @@ cdef inline void scatter_points(
     for k in range(corners):
         step[k] = g.step[first + k] - start
     for i in range(count):
-        point = touching.point[i]
-        offset, values = stencil.offset[point] + start, moved(gradient, point, 0)
+        point = hits.point[i]
+        offset, values = stencil.offset[point] + start, subview(gradient, point, 0)
         whole = offset >= slab.start and offset + step[corners - 1] < slab.stop and distinct
         if whole and is_partial(products, point, sizeof(real)):
-            # A finite value adds 0 to a dropped corner.
+            # A masked corner may be written as usual if the values are finite, since it gets 0.
             whole = not channel_lanes and all_finite(<const real*>values.data, values.col, channels)
         if not whole:
-            scatter_edge(s, point, first, sums, values, channels, corners, channel_lanes)
+            scatter_checked(s, point, first, sums, values, channels, corners, channel_lanes)
         elif channel_lanes:
             for k in range(corners):
                 add_scaled(<real*>(<char*>sums + offset + step[k]), <const real*>values.data,
@@ -135,7 +135,7 @@ cdef inline void scatter_points(
 
 
 cdef inline void scatter_corners(
-    const Scatter* s, int first, real* sums, Plane gradient, int64_t channels, const int corners
+    const Scatter* s, int first, real* sums, View2D gradient, int64_t channels, const int corners
 ) noexcept nogil:
     cdef int64_t done = 0
     if s.channel_lanes:
@@ -143,13 +143,13 @@ cdef inline void scatter_corners(
         return
     while done < channels:
         scatter_points(s, first, <real*>(<char*>sums + done * s.channel_stride),
-                       moved(gradient, 0, done), min(channels - done, <int64_t>SCATTERED_PLANES),
+                       subview(gradient, 0, done), min(channels - done, <int64_t>SCATTERED_PLANES),
                        corners, False)
         done += SCATTERED_PLANES
 
 
 cdef inline void scatter_as(
-    const Scatter* s, real* sums, Plane gradient, int64_t channels
+    const Scatter* s, real* sums, View2D gradient, int64_t channels
 ) noexcept nogil:
     cdef int group
     if s.geometry.corners == 1:
@@ -161,7 +161,7 @@ cdef inline void scatter_as(
 
 
 cdef inline void scatter(
-    const Scatter* s, char* sums, Plane gradient, int64_t channels
+    const Scatter* s, char* sums, View2D gradient, int64_t channels
 ) noexcept nogil:
     """Add the gradient, [point, channel], to the corners whose offset lies in the slab."""
     if s.geometry.double_weights:
@@ -170,36 +170,35 @@ cdef inline void scatter(
         noinline(scatter_as[float])(s, <float*>sums, gradient, channels)
 
 
-cdef inline bint find_touching(
-    const Geometry* g, const Stencil* stencil, Range slab, Touching* touching
+cdef inline bint find_slab_points(
+    const Geometry* g, const Stencil* stencil, Range slab, SlabPoints* hits
 ) noexcept nogil:
-    """List the points that reach the slab, with no branch, and say whether there are any.
+    """List the points that reach the slab, without branching. Return whether there are any.
 
-    The list takes from several strands of the tile in turn. Neighbours often share a corner, and
-    one would wait for the other's sum.
+    The list interleaves several parts of the tile, to break the store-to-load dependencies between
+    neighbouring points that share a corner.
     """
     cdef int64_t low = slab.start - g.step[g.corners - 1]
-    cdef int length = stencil.count // STRANDS, found = 0, i, strand, point
+    cdef int length = stencil.count // SCATTER_WAYS, found = 0, i, way, point
     for i in range(length):
-        for strand in range(STRANDS):
-            point = strand * length + i
-            touching.point[found] = point
+        for way in range(SCATTER_WAYS):
+            point = way * length + i
+            hits.point[found] = point
             found += <uint64_t>(stencil.offset[point] - low) < <uint64_t>(slab.stop - low)
-    for point in range(STRANDS * length, stencil.count):
-        touching.point[found] = point
+    for point in range(SCATTER_WAYS * length, stencil.count):
+        hits.point[found] = point
         found += <uint64_t>(stencil.offset[point] - low) < <uint64_t>(slab.stop - low)
-    touching.count = found
+    hits.count = found
     return found
 
 
 cdef inline int64_t slabs_for(int64_t owners, int64_t pixels, int threads) noexcept nogil:
-    """Slabs repeat work at their edges, so there are only enough to keep all threads busy."""
+    """Slabs repeat work at their boundaries, so use only enough to keep all threads busy."""
     if owners % threads == 0 or owners >= 4 * threads:
         return 1
     return min(pixels, ceil_div(threads, owners) if owners < threads else 2)
 
 
-cdef inline Range slab_of(int64_t part, int64_t slabs, int64_t pixels,
-                          int64_t pitch) noexcept nogil:
-    """The offsets of one slab, when pixels lie `pitch` bytes apart."""
-    return Range(pixels * part // slabs * pitch, pixels * (part + 1) // slabs * pitch)
+cdef inline Range slab_of(int64_t part, int64_t slabs, int64_t size, int64_t pitch) noexcept nogil:
+    """The byte offsets of one slab, among `size` pixels that lie `pitch` bytes apart."""
+    return Range(size * part // slabs * pitch, size * (part + 1) // slabs * pitch)

@@ -1,8 +1,8 @@
-# Samples from a stencil of two taps an axis, whose window fits the registers.
+# Linear interpolation: two taps an axis, so that a whole window fits in registers.
 #
-# Lanes are points when channels are few, and channels when they are many. Between the two, up to
-# four consecutive channels of each point share a load. All do the same operations in the same
-# order, so the choice never changes a bit.
+# Lanes are points when there are few channels, and channels when there are many. In between, up to
+# four adjacent channels of a point share a load. All variants do the same operations in the same
+# order, so they give the same bits.
 
 from libc.stdint cimport int64_t, uint8_t
 
@@ -10,19 +10,20 @@ from base.numbers cimport ceil_div
 from base.types cimport stored
 from sampling.coords.geometry cimport Geometry, corners_of
 from sampling.interp.gather cimport (
-    ALONE, FIRST_AXIS, FOUR_CHANNELS, LAST_AXIS, RGBA_PAIR, RGB_PAIR, THREE_CHANNELS, TWO_CHANNELS,
-    Pairing, Reading, blend_corners, channels_of, gather_corners, is_common, is_scattered, shifted
+    FIRST_AXIS, FOUR_CHANNELS, LAST_AXIS, RGBA_PAIR, RGB_PAIR, SINGLE, THREE_CHANNELS, TWO_CHANNELS,
+    LoadPattern, SampleContext, blend_corners, channels_of, gather_corners, is_common, is_scattered,
+    shifted
 )
 from sampling.weights.stencil cimport Stencil
-from simd.tuning cimport FETCH_SPACING, POINTS_AHEAD
+from simd.tuning cimport POINTS_AHEAD, PREFETCH_SPACING
 from simd.vectors cimport (
     Mask, Real, Vec, bitmask, broadcast, can_be_nan, gather_quads, lanes, load, load_real, prefetch,
-    spread_in_quads, store, store_real, store_some, store_some_real, transpose_quads
+    spread_in_quads, store, store_n, store_n_real, store_real, transpose_quads
 )
 
 
 cdef inline bint loads_quads(const stored* x) noexcept nogil:
-    """Whether three or four channels of this type are loaded as one. See simd/quads.h."""
+    """Whether three or four channels of this type share one load. See simd/quads.h."""
     return can_be_nan(x) and sizeof(stored) <= 4
 
 
@@ -35,12 +36,12 @@ cdef inline bint has_last_corner(const Geometry* g, int64_t itemsize) noexcept n
     return True
 
 
-cdef inline Pairing channel_pairing(
+cdef inline LoadPattern channel_pattern(
     const Geometry* g, const stored* x, int64_t left
 ) noexcept nogil:
-    """Take as many of the consecutive channels that are left as one load can fetch."""
+    """The pattern that fetches most of the `left` remaining adjacent channels in one load."""
     if not is_common(x):
-        return ALONE
+        return SINGLE
     if stored is uint8_t and g.dims == 2 and left in (3, 4) and g.axis[1].stride == left:
         return RGB_PAIR if left == 3 else RGBA_PAIR
     if loads_quads(x) and left >= 4:
@@ -49,20 +50,20 @@ cdef inline Pairing channel_pairing(
         return THREE_CHANNELS
     if sizeof(stored) == 1 and left not in (1, 2, 4):
         return THREE_CHANNELS
-    return TWO_CHANNELS if left > 1 else ALONE
+    return TWO_CHANNELS if left > 1 else SINGLE
 
 
 cdef inline void blend_quads(
     const stored* x, const int64_t* step, const int64_t* offsets, const Vec[stored]* weights,
     Vec[stored]* results, const int channels, const int dims
 ) noexcept nogil:
-    """Blend three or four consecutive channels, with one load a corner and without care."""
+    """Blend three or four adjacent channels, with one load a corner. This is not NaN-safe."""
     cdef Vec[stored] values[8]
     cdef Vec[stored] spread[6]
     cdef int corners = corners_of(dims, 2), point, k
     for point in range(4):
         for k in range(corners):
-            # A load of three channels takes a fourth element, from between the corners.
+            # With three channels a load takes a spare element, which must lie between the corners.
             values[k] = gather_quads(shifted(x, step[k]), offsets + point,
                                      channels == 3 and k == corners - 1)
         for k in range(2 * dims):
@@ -72,75 +73,75 @@ cdef inline void blend_quads(
 
 
 cdef inline bint blend_point_lanes(
-    const Reading* reading, const stored* x, char* target, int64_t pitch, const int dims,
-    const Pairing pairing, const bint nan_safe
+    const SampleContext* ctx, const stored* x, char* target, int64_t pitch, const int dims,
+    const LoadPattern pattern, const bint nan_safe
 ) noexcept nogil:
-    """Write a row of points for each channel of the pairing; say whether any came out NaN."""
-    cdef const Stencil* stencil = reading.stencil
+    """Write a row of points for each channel of the pattern. Return whether any is NaN."""
+    cdef const Stencil* stencil = ctx.stencil
     cdef int corners = corners_of(dims, 2), width = lanes(x), k, channel
-    cdef int last_row = corners // 2 - 1 if pairing == FIRST_AXIS else corners - 2
-    cdef int spacing = FETCH_SPACING // 2 if dims == 3 and sizeof(stored) > 2 else FETCH_SPACING
-    cdef bint scattered = is_scattered(reading.geometry, stencil)
-    cdef bint in_quads = loads_quads(x) and channels_of(pairing) > 2
+    cdef int last_row = corners // 2 - 1 if pattern == FIRST_AXIS else corners - 2
+    cdef int spacing = PREFETCH_SPACING // (2 if dims == 3 and sizeof(stored) > 2 else 1)
+    cdef bint scattered = is_scattered(ctx.geometry, stencil)
+    cdef bint in_quads = loads_quads(x) and channels_of(pattern) > 2
     cdef int64_t at = 0, count = stencil.count
-    cdef const int64_t* next_offset = &reading.next_stencil.offset[reading.phase % spacing]
-    cdef const char* next_x = reading.next_x
-    cdef bint narrows = sizeof(stored) <= 2 and reading.narrows
+    cdef const int64_t* next_offset = &ctx.next_stencil.offset[ctx.phase % spacing]
+    cdef const char* next_x = ctx.next_x
+    cdef bint narrows = sizeof(stored) <= 2 and ctx.narrows
     cdef char* row
     cdef int64_t step[8]
     cdef Vec[stored] values[3 * 8]
     cdef Vec[stored] weights[6]
-    cdef Vec[stored] zero_too = Vec[stored](-0.0 if reading.exact else 0.0)
+    cdef Vec[stored] skip_zeros = Vec[stored](-0.0 if ctx.exact_weights else 0.0)
     cdef Vec[stored] result
-    cdef Mask[stored] not_numbers = zero_too != zero_too
+    cdef Mask[stored] not_numbers = skip_zeros != skip_zeros
     for k in range(corners):
-        step[k] = reading.geometry.step[k]
+        step[k] = ctx.geometry.step[k]
     while at < count:
-        # Only a window's last row is new to the cache. Scattered windows are new throughout, and
-        # their own loads keep the memory busy.
+        # Prefetch only each window's last row, since the others are cached already. Scattered
+        # windows are not prefetched, because their own loads saturate the memory.
         if not scattered:
             for k in range(ceil_div(width, spacing)):
                 prefetch(next_x + step[last_row], next_offset[at + k * spacing])
         for k in range(2 * dims):
             weights[k] = load_real(<const Real[stored]*>&stencil.weight[k] + at)
         if in_quads:
-            blend_quads(x, step, stencil.offset + at, weights, values, channels_of(pairing), dims)
+            blend_quads(x, step, stencil.offset + at, weights, values, channels_of(pattern), dims)
         else:
-            gather_corners(x, step, stencil.offset + at, values, corners, pairing)
-        for channel in range(channels_of(pairing)):
+            gather_corners(x, step, stencil.offset + at, values, corners, pattern)
+        for channel in range(channels_of(pattern)):
             result = values[channel] if in_quads else blend_corners(
-                values + channel * corners, weights, weights, dims, 2, nan_safe, zero_too)
+                values + channel * corners, weights, weights, dims, 2, nan_safe, skip_zeros)
             not_numbers = not_numbers | (result != result)
             row = target + channel * pitch
             if narrows:
-                store_some(<stored*>row + at, result, count - at)
+                store_n(<stored*>row + at, result, count - at)
             else:
-                store_some_real(<Real[stored]*>row + at, result, count - at)
+                store_n_real(<Real[stored]*>row + at, result, count - at)
         at += width
     return can_be_nan(x) and bitmask(not_numbers)
 
 
 cdef inline bint blend_channel_lanes(
-    const Reading* reading, const stored* x, char* target, int64_t pitch, int64_t channels,
+    const SampleContext* ctx, const stored* x, char* target, int64_t pitch, int64_t channels,
     const int dims, const bint nan_safe
 ) noexcept nogil:
-    """Write a row of channels, at least a vector's worth, for each point."""
-    cdef const Stencil* stencil = reading.stencil
+    """For each point, write its channels, which must fill at least one vector."""
+    cdef const Stencil* stencil = ctx.stencil
     cdef int corners = corners_of(dims, 2), width = lanes(x), k
     cdef int64_t point, at, last = channels - width, count = stencil.count
-    cdef bint narrows = (stored is not float and stored is not double) and reading.narrows
-    cdef bint scattered = is_scattered(reading.geometry, stencil)
+    cdef bint narrows = (stored is not float and stored is not double) and ctx.narrows
+    cdef bint scattered = is_scattered(ctx.geometry, stencil)
     cdef const stored* pixel
-    cdef const int64_t* next_offset = &reading.next_stencil.offset[0]
-    cdef const char* next_x = reading.next_x
+    cdef const int64_t* next_offset = &ctx.next_stencil.offset[0]
+    cdef const char* next_x = ctx.next_x
     cdef int64_t step[8]
     cdef Vec[stored] values[8]
     cdef Vec[stored] weights[6]
-    cdef Vec[stored] zero_too = Vec[stored](-0.0 if reading.exact else 0.0)
+    cdef Vec[stored] skip_zeros = Vec[stored](-0.0 if ctx.exact_weights else 0.0)
     cdef Vec[stored] result
-    cdef Mask[stored] not_numbers = zero_too != zero_too
+    cdef Mask[stored] not_numbers = skip_zeros != skip_zeros
     for k in range(corners):
-        step[k] = reading.geometry.step[k]
+        step[k] = ctx.geometry.step[k]
     for point in range(count):
         pixel = shifted(x, stencil.offset[point])
         prefetch(next_x + step[corners - 1], next_offset[point])
@@ -153,7 +154,7 @@ cdef inline bint blend_channel_lanes(
         while True:
             for k in range(corners):
                 values[k] = load(shifted(pixel + at, step[k]))
-            result = blend_corners(values, weights, weights, dims, 2, nan_safe, zero_too)
+            result = blend_corners(values, weights, weights, dims, 2, nan_safe, skip_zeros)
             not_numbers = not_numbers | (result != result)
             if narrows:
                 store(<stored*>target + at, result)
@@ -161,52 +162,54 @@ cdef inline bint blend_channel_lanes(
                 store_real(<Real[stored]*>target + at, result)
             if at == last:
                 break
-            at = min(at + width, last)  # the last vector overlaps the one before
+            at = min(at + width, last)  # The last vector overlaps the previous one.
         target += pitch
     return can_be_nan(x) and bitmask(not_numbers)
 
 
-cdef inline bint blend_paired(
-    const Reading* reading, const stored* x, char* target, int64_t pitch, Pairing pairing,
+cdef inline bint blend_by_pattern(
+    const SampleContext* ctx, const stored* x, char* target, int64_t pitch, LoadPattern pattern,
     const int dims
 ) noexcept nogil:
-    if pairing == LAST_AXIS:
-        return blend_point_lanes(reading, x, target, pitch, dims, LAST_AXIS, False)
-    if is_common(x) and pairing == FIRST_AXIS:
-        return blend_point_lanes(reading, x, target, pitch, dims, FIRST_AXIS, False)
-    if is_common(x) and pairing == TWO_CHANNELS:
-        return blend_point_lanes(reading, x, target, pitch, dims, TWO_CHANNELS, False)
-    if (loads_quads(x) or stored is uint8_t) and pairing == THREE_CHANNELS:
-        return blend_point_lanes(reading, x, target, pitch, dims, THREE_CHANNELS, False)
-    if stored is uint8_t and dims == 2 and pairing == RGB_PAIR:
-        return blend_point_lanes(reading, x, target, pitch, dims, RGB_PAIR, False)
-    if stored is uint8_t and dims == 2 and pairing == RGBA_PAIR:
-        return blend_point_lanes(reading, x, target, pitch, dims, RGBA_PAIR, False)
-    if loads_quads(x) and pairing == FOUR_CHANNELS:
-        return blend_point_lanes(reading, x, target, pitch, dims, FOUR_CHANNELS, False)
-    return blend_point_lanes(reading, x, target, pitch, dims, ALONE, False)
+    if pattern == LAST_AXIS:
+        return blend_point_lanes(ctx, x, target, pitch, dims, LAST_AXIS, False)
+    if is_common(x) and pattern == FIRST_AXIS:
+        return blend_point_lanes(ctx, x, target, pitch, dims, FIRST_AXIS, False)
+    if is_common(x) and pattern == TWO_CHANNELS:
+        return blend_point_lanes(ctx, x, target, pitch, dims, TWO_CHANNELS, False)
+    if (loads_quads(x) or stored is uint8_t) and pattern == THREE_CHANNELS:
+        return blend_point_lanes(ctx, x, target, pitch, dims, THREE_CHANNELS, False)
+    if stored is uint8_t and dims == 2 and pattern == RGB_PAIR:
+        return blend_point_lanes(ctx, x, target, pitch, dims, RGB_PAIR, False)
+    if stored is uint8_t and dims == 2 and pattern == RGBA_PAIR:
+        return blend_point_lanes(ctx, x, target, pitch, dims, RGBA_PAIR, False)
+    if loads_quads(x) and pattern == FOUR_CHANNELS:
+        return blend_point_lanes(ctx, x, target, pitch, dims, FOUR_CHANNELS, False)
+    return blend_point_lanes(ctx, x, target, pitch, dims, SINGLE, False)
 
 
 cdef inline void blend_points(
-    Reading* reading, const stored* x, char* target, int64_t pitch, Pairing pairing, const int dims
+    SampleContext* ctx, const stored* x, char* target, int64_t pitch, LoadPattern pattern,
+    const int dims
 ) noexcept nogil:
     cdef int channel
-    if not reading.nan_safe:
-        reading.nan_safe = blend_paired(reading, x, target, pitch, pairing, dims)
-    if not (can_be_nan(x) and reading.nan_safe):
+    if not ctx.nan_safe:
+        ctx.nan_safe = blend_by_pattern(ctx, x, target, pitch, pattern, dims)
+    if not (can_be_nan(x) and ctx.nan_safe):
         return
-    # Each pairing is a loop to compile, so only the usual one has a nan_safe form.
-    if pairing == LAST_AXIS:
-        blend_point_lanes(reading, x, target, pitch, dims, LAST_AXIS, True)
+    # To limit code size, only the usual pattern has a NaN-safe variant.
+    if pattern == LAST_AXIS:
+        blend_point_lanes(ctx, x, target, pitch, dims, LAST_AXIS, True)
         return
-    for channel in range(channels_of(pairing)):
-        blend_point_lanes(reading, x + channel, target + channel * pitch, 0, dims, ALONE, True)
+    for channel in range(channels_of(pattern)):
+        blend_point_lanes(ctx, x + channel, target + channel * pitch, 0, dims, SINGLE, True)
 
 
 cdef inline void blend_channels(
-    Reading* reading, const stored* x, char* target, int64_t pitch, int64_t channels, const int dims
+    SampleContext* ctx, const stored* x, char* target, int64_t pitch, int64_t channels,
+    const int dims
 ) noexcept nogil:
-    if not reading.nan_safe:
-        reading.nan_safe = blend_channel_lanes(reading, x, target, pitch, channels, dims, False)
-    if can_be_nan(x) and reading.nan_safe:
-        blend_channel_lanes(reading, x, target, pitch, channels, dims, True)
+    if not ctx.nan_safe:
+        ctx.nan_safe = blend_channel_lanes(ctx, x, target, pitch, channels, dims, False)
+    if can_be_nan(x) and ctx.nan_safe:
+        blend_channel_lanes(ctx, x, target, pitch, channels, dims, True)

@@ -1,28 +1,28 @@
-# Giving the outside its share of a tile's samples, once the input has had its own.
+# Adding the fill value's contribution to a tile's samples, after the input has been blended.
 #
-# The target is [channel, point], consecutive one way. The fill is an element of its type for each
-# channel, or NULL for zeros.
+# The target is [channel, point], contiguous along one axis. The fill has one element of the
+# target's type for each channel, or is NULL for zeros.
 
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from base.copies cimport Plane, clear_rows, copy_rows, moved
+from base.copies cimport View2D, clear_rows, copy_rows, subview
 from base.numbers cimport ceil_div, lowest_bit
 from base.types cimport real
 from sampling.coords.geometry cimport Geometry
 from sampling.coords.rows cimport Row
-from sampling.weights.edges cimport SNAP
+from sampling.weights.boundaries cimport SNAP
 from sampling.weights.stencil cimport Stencil
 from simd.vectors cimport (
-    Real, Vec, absolute, bitmask, broadcast, fma, keep, lanes, load, load_real, load_some, select,
-    store_some
+    Real, Vec, absolute, bitmask, broadcast, fma, keep, lanes, load, load_real, load_up_to, select,
+    store_n
 )
 
 
 cdef inline void fill_run(
-    Plane target, const char* fill, int64_t channels, int64_t points, int64_t itemsize
+    View2D target, const char* fill, int64_t channels, int64_t points, int64_t itemsize
 ) noexcept nogil:
-    """These points are wholly outside."""
+    """Write the fill to a run of points that are wholly out of bounds."""
     cdef int64_t channel
     if target.row == itemsize and target.col == channels * itemsize and fill == NULL:
         clear_rows(target.data, 0, 1, points * target.col)
@@ -49,26 +49,26 @@ cdef inline void fill_each(
         bits &= bits - 1
 
 
-cdef inline void fill_dropped(
-    const Stencil* stencil, Plane target, const char* fill, int64_t channels, int64_t itemsize
+cdef inline void fill_outside(
+    const Stencil* stencil, View2D target, const char* fill, int64_t channels, int64_t itemsize
 ) noexcept nogil:
-    """For a stencil of one tap: point by point if a pixel is one word, else run by run."""
+    """Fill the marked points of a one-tap stencil: singly if a pixel is one word, else in runs."""
     cdef int64_t nbytes = channels * itemsize if channels == 1 or target.row == itemsize else 0
     cdef uint64_t bits, rest
     cdef int word, start
     for word in range(ceil_div(stencil.count, 64)):
-        bits = stencil.dropped[word]
+        bits = stencil.outside[word]
         if nbytes == 4:
             fill_each(target.data, target.col, bits, fill, 4)
         elif nbytes == 1:
             fill_each(target.data, target.col, bits, fill, 1)
         while bits and nbytes not in (1, 4):
             start = lowest_bit(bits)
-            rest = bits + (<uint64_t>1 << start)  # which carries through the run
-            fill_run(moved(target, 0, start), fill, channels,
+            rest = bits + (<uint64_t>1 << start)  # The carry moves to the first bit after the run.
+            fill_run(subview(target, 0, start), fill, channels,
                      (lowest_bit(rest) if rest else 64) - start, itemsize)
             bits &= rest
-        target = moved(target, 0, 64)
+        target = subview(target, 0, 64)
 
 
 cdef inline Vec[real] row_at(
@@ -82,41 +82,39 @@ cdef inline void add_fill(
     const Geometry* g, const Stencil* stencil, int64_t point, real* samples, int64_t count,
     Vec[real] fill, const bint one_point
 ) noexcept nogil:
-    """To a vector of samples, or fewer: of the points from `point` on, or of its channels."""
-    cdef Vec[real] missing = row_at(&stencil.missing, samples, point, one_point)
+    """Add the fill to up to one vector: the channels of `point`, or the points from it on."""
+    cdef Vec[real] fill_weight = row_at(&stencil.fill_weight, samples, point, one_point)
     cdef Vec[real] zero = Vec[real](0), flat = fill, left, right
-    cdef Vec[real] value = load(samples) if count >= lanes(samples) else load_some(samples, count)
-    cdef Vec[real] result = fma(fill, missing, value)
+    cdef Vec[real] value = load_up_to(samples, count)
+    cdef Vec[real] result = fma(fill, fill_weight, value)
     cdef int a
     if g.filter.taps == 2:
-        # What the blend gives if the input too holds the fill. The sum is then the fill exactly.
+        # `flat` is the blend of an input that equals the fill. There the result must be exact.
         for a in range(g.dims - 1, -1, -1):
             left = row_at(&stencil.weight[2 * a], samples, point, one_point)
             right = row_at(&stencil.weight[2 * a + 1], samples, point, one_point)
             flat = flat * (left + right)
         result = select(value == flat, fill, result)
-    # A weight as small as a rounding error of the position must not bring in a NaN.
-    store_some(samples, select(absolute(missing) > keep(fill - fill != zero, Vec[real](SNAP)),
-                               result, value), count)
+    # A non-finite fill is ignored if its weight is only a rounding error of the position.
+    store_n(samples, select(absolute(fill_weight) > keep(fill - fill != zero, Vec[real](SNAP)),
+                            result, value), count)
 
 
-cdef inline void fill_missing(
-    const Geometry* g, const Stencil* stencil, Plane target, const real* fill, int64_t channels
+cdef inline void blend_fill(
+    const Geometry* g, const Stencil* stencil, View2D target, const real* fill, int64_t channels
 ) noexcept nogil:
-    """For a stencil of two taps or more, whose samples are not yet rounded."""
-    cdef const real* missing = <const real*>&stencil.missing
+    """Add fill times fill weight to unrounded samples, for a stencil of two or more taps."""
+    cdef const real* fill_weight = <const real*>&stencil.fill_weight
     cdef int64_t width = lanes(fill), point, channel, i
     if target.col != sizeof(real):
         for point in range(stencil.count):
-            for i in range(ceil_div(channels, width) if missing[point] != 0 else 0):
+            for i in range(ceil_div(channels, width) if fill_weight[point] != 0 else 0):
                 channel = i * width
-                add_fill(g, stencil, point, <real*>moved(target, channel, point).data,
-                         channels - channel,
-                         load(fill + channel) if channel + width <= channels
-                         else load_some(fill + channel, channels - channel), True)
+                add_fill(g, stencil, point, <real*>subview(target, channel, point).data,
+                         channels - channel, load_up_to(fill + channel, channels - channel), True)
         return
     for i in range(ceil_div(stencil.count, width)):
         point = i * width
-        for channel in range(channels if bitmask(load(missing + point) != Vec[real](0)) else 0):
-            add_fill(g, stencil, point, <real*>moved(target, channel, point).data,
+        for channel in range(channels if bitmask(load(fill_weight + point) != Vec[real](0)) else 0):
+            add_fill(g, stencil, point, <real*>subview(target, channel, point).data,
                      stencil.count - point, Vec[real](fill[channel]), False)

@@ -1,7 +1,7 @@
-# Reading the corners of a vector of windows, and summing them by weight. See Note [Stencil].
+# Gathering the corners of a vector of windows, and summing them by weight. See Note [Stencil].
 #
-# Arguments marked const are constants at every call, so inlining unrolls these loops and keeps the
-# corners in registers.
+# The const scalar arguments are constants at every call site, so inlining unrolls these loops and
+# keeps the corners in registers.
 
 from libc.stdint cimport int64_t, uint8_t
 
@@ -11,38 +11,38 @@ from sampling.coords.geometry cimport Geometry
 from sampling.coords.rows cimport Row
 from sampling.weights.stencil cimport Stencil
 from simd.vectors cimport (
-    FUSES, Mask, Real, Vec, can_be_nan, fma, gather, gather_pairs, gather_runs, keep, or_bits,
+    HAS_FMA, Mask, Real, Vec, can_be_nan, fma, gather, gather_pairs, gather_runs, keep, or_bits,
     same_bits, select
 )
 
-cdef enum Pairing:
-    # What lies next to a corner in memory, so that one load can fetch it too.
-    ALONE, LAST_AXIS, FIRST_AXIS, TWO_CHANNELS, THREE_CHANNELS, FOUR_CHANNELS
-    ADJACENT_CHANNELS  # as many as can be had, which channel_pairing settles
-    RGB_PAIR, RGBA_PAIR  # of bytes: all channels, and the next pixel's too
+cdef enum LoadPattern:
+    # What is adjacent to a corner in memory, and so is fetched by the same load.
+    SINGLE, LAST_AXIS, FIRST_AXIS, TWO_CHANNELS, THREE_CHANNELS, FOUR_CHANNELS
+    ADJACENT_CHANNELS  # any number of channels; channel_pattern picks one of the above
+    RGB_PAIR, RGBA_PAIR  # for bytes: all the channels of two neighbouring pixels
 
-cdef struct Reading:
-    # What the stages that turn a stencil into samples share.
+cdef struct SampleContext:
+    # The state shared by the stages that turn a stencil into samples.
     const Geometry* geometry
     const Stencil* stencil
-    bint exact  # see Rules in contracts.py
-    bint narrows  # whether to write the input's own type, rather than that of the computation
-    Row* picked  # elements of the input's type, on their way to that of the computation
-    bint nan_safe  # set once a NaN was met, since more will follow; see blend_corners
-    const Stencil* next_stencil  # with next_x, what is read next and so fetched meanwhile
+    bint exact_weights  # see SampleParams in coords/geometry.pxd
+    bint narrows  # whether to write the input's own type, rather than the compute type
+    Row* picked  # picked elements of the input's type, before conversion to the compute type
+    bint nan_safe  # set at the first NaN, since more are likely; see blend_corners
+    const Stencil* next_stencil  # with next_x, the input to prefetch
     const char* next_x
-    int phase  # which of every few points do the fetching, so that all take their turn
+    int phase  # which point in every PREFETCH_SPACING prefetches; it changes with each tile
 
 
 cdef inline bint is_common(const stored* x) noexcept nogil:
-    """Whether images come in this type. The others have fewer loops compiled for them."""
+    """Whether images commonly have this type. Fewer specialised loops are built for the others."""
     return can_be_nan(x) or sizeof(stored) == 2 or stored is uint8_t
 
 
 cdef inline bint can_pair(const Geometry* g, int64_t itemsize, int paired_axis) noexcept nogil:
     """Whether one load may fetch two taps of this axis or, for axis -1, two channels."""
     cdef int a
-    # Bytes are loaded in fours, which the other corners must keep inside the array.
+    # Bytes are loaded four at a time, so the other axes' strides must keep that in the array.
     for a in range(g.dims if itemsize == 1 else 0):
         if a != paired_axis and g.axis[a].stride < 2:
             return False
@@ -50,16 +50,16 @@ cdef inline bint can_pair(const Geometry* g, int64_t itemsize, int paired_axis) 
                                and g.axis[paired_axis].length >= g.filter.taps)
 
 
-cdef inline Pairing pairing_of(const Geometry* g, int64_t itemsize) noexcept nogil:
+cdef inline LoadPattern load_pattern(const Geometry* g, int64_t itemsize) noexcept nogil:
     if can_pair(g, itemsize, g.dims - 1):
         return LAST_AXIS
-    return FIRST_AXIS if g.filter.taps == 2 and can_pair(g, itemsize, 0) else ALONE
+    return FIRST_AXIS if g.filter.taps == 2 and can_pair(g, itemsize, 0) else SINGLE
 
 
-cdef inline int channels_of(Pairing pairing) noexcept nogil:
-    if pairing in (THREE_CHANNELS, RGB_PAIR):
+cdef inline int channels_of(LoadPattern pattern) noexcept nogil:
+    if pattern in (THREE_CHANNELS, RGB_PAIR):
         return 3
-    return 4 if pairing in (FOUR_CHANNELS, RGBA_PAIR) else 2 if pairing == TWO_CHANNELS else 1
+    return 4 if pattern in (FOUR_CHANNELS, RGBA_PAIR) else 2 if pattern == TWO_CHANNELS else 1
 
 
 cdef inline const stored* shifted(const stored* x, int64_t offset) noexcept nogil:
@@ -68,36 +68,36 @@ cdef inline const stored* shifted(const stored* x, int64_t offset) noexcept nogi
 
 cdef inline void gather_corners(
     const stored* x, const int64_t* step, const int64_t* offsets, Vec[stored]* values,
-    const int corners, const Pairing pairing
+    const int corners, const LoadPattern pattern
 ) noexcept nogil:
-    """Lanes are points. Any further channel's corners follow this one's."""
-    cdef int channels = channels_of(pairing), i, k, tap, channel
-    cdef int taps = 2 if pairing in (LAST_AXIS, FIRST_AXIS, RGB_PAIR, RGBA_PAIR) else 1  # in a load
+    """Gather into values[channel * corners + corner], with points as lanes."""
+    cdef int channels = channels_of(pattern), i, k, tap, channel
+    cdef int taps = 2 if pattern in (LAST_AXIS, FIRST_AXIS, RGB_PAIR, RGBA_PAIR) else 1  # in a load
     cdef int loads = corners // taps, length = taps * channels
     cdef int64_t starts[8]
     cdef Vec[stored] runs[3 * 8]
     for i in range(loads):
-        starts[i] = step[i if pairing == FIRST_AXIS else i * taps]
-        if pairing == ALONE:
+        starts[i] = step[i if pattern == FIRST_AXIS else i * taps]
+        if pattern == SINGLE:
             runs[i] = gather(shifted(x, starts[i]), offsets)
         elif sizeof(Real[stored]) == 8:
             gather_pairs(shifted(x, starts[i]), offsets, &runs[2 * i], &runs[2 * i + 1])
-    if pairing != ALONE and sizeof(Real[stored]) == 4:
+    if pattern != SINGLE and sizeof(Real[stored]) == 4:
         gather_runs(x, starts, loads, offsets, length, runs)
     for k in range(corners):
-        i, tap = (k % loads, k // loads) if pairing == FIRST_AXIS else (k // taps, k % taps)
+        i, tap = (k % loads, k // loads) if pattern == FIRST_AXIS else (k // taps, k % taps)
         for channel in range(channels):
             values[channel * corners + k] = runs[i * length + tap * channels + channel]
 
 
-cdef inline Mask[stored] is_read(Vec[stored] weight, Vec[stored] zero_too) noexcept nogil:
-    """False for a dropped tap; and for any of weight 0, if zero_too is -0."""
-    return ~same_bits(or_bits(weight, zero_too), Vec[stored](-0.0))
+cdef inline Mask[stored] is_read(Vec[stored] weight, Vec[stored] skip_zeros) noexcept nogil:
+    """False for a masked tap (weight -0). If skip_zeros is -0, also false for weight +0."""
+    return ~same_bits(or_bits(weight, skip_zeros), Vec[stored](-0.0))
 
 
 cdef inline void blend_axis(
     Vec[stored]* values, const int results, const int taps, const Vec[stored]* factors,
-    const Vec[stored]* weights, const bint nan_safe, Vec[stored] zero_too
+    const Vec[stored]* weights, const bint nan_safe, Vec[stored] skip_zeros
 ) noexcept nogil:
     cdef Vec[stored] total, value
     cdef Mask[stored] flat
@@ -107,34 +107,34 @@ cdef inline void blend_axis(
         for tap in range(taps):
             value = values[k * taps + tap]
             if nan_safe:
-                value = keep(is_read(weights[tap], zero_too), value)
+                value = keep(is_read(weights[tap], skip_zeros), value)
             total = fma(value, factors[tap], total)
-        if not FUSES and taps == 2 and (nan_safe or not can_be_nan(<const stored*>NULL)):
-            # With a fused multiply and add, weights that sum to 1 keep equal values by themselves.
-            flat = (values[2 * k] == value) & same_bits(zero_too, Vec[stored](-0.0))
+        if not HAS_FMA and taps == 2 and (nan_safe or not can_be_nan(<const stored*>NULL)):
+            # Keep flat regions exactly flat. With FMA, weights that sum to 1 do so by themselves.
+            flat = (values[2 * k] == value) & same_bits(skip_zeros, Vec[stored](-0.0))
             total = select(flat, value * (factors[0] + factors[1]), total)
         values[k] = total
 
 
 cdef inline Vec[stored] blend_corners(
     Vec[stored]* values, const Vec[stored]* factors, const Vec[stored]* weights, const int dims,
-    const int taps, const bint nan_safe, Vec[stored] zero_too
+    const int taps, const bint nan_safe, Vec[stored] skip_zeros
 ) noexcept nogil:
     """Sum the corners times their factors, last axis first. The factors are usually the weights.
 
-    A dropped corner times its weight is 0 unless it is NaN or infinite, and then the result is NaN.
-    So callers first blend without care, and repeat with it only if they get a NaN.
+    A masked corner contributes 0, unless it is NaN or infinite, which makes the result NaN. So
+    callers first blend without masking, and repeat with `nan_safe` only if they get a NaN.
     """
     if dims == 3:
         blend_axis(values, taps * taps, taps, factors + 2 * taps, weights + 2 * taps, nan_safe,
-                   zero_too)
-    blend_axis(values, taps, taps, factors + taps, weights + taps, nan_safe, zero_too)
-    blend_axis(values, 1, taps, factors, weights, nan_safe, zero_too)
+                   skip_zeros)
+    blend_axis(values, taps, taps, factors + taps, weights + taps, nan_safe, skip_zeros)
+    blend_axis(values, 1, taps, factors, weights, nan_safe, skip_zeros)
     return values[0]
 
 
 cdef inline bint is_scattered(const Geometry* g, const Stencil* stencil) noexcept nogil:
-    """Whether neighbouring points, by a sample of them, have windows far apart."""
+    """Whether neighbouring points read far apart, judging by the first few."""
     cdef int64_t slowest = 0
     cdef int i, far = 0
     for i in range(g.dims):

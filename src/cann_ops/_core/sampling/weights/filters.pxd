@@ -1,5 +1,5 @@
-# A filter says how many consecutive pixels (taps) a position reads along one axis, and their
-# weights. It knows nothing of edges, or of the other axes.
+# A filter gives the number of consecutive pixels (taps) that a position reads along one axis, and
+# their weights. It is independent of the boundary mode and of the other axes.
 
 from base.types cimport real
 from simd.vectors cimport Vec, floor, fma, round_even
@@ -9,7 +9,7 @@ cdef enum:
 
 cdef enum Curve:
     HALF_UP, HALF_EVEN, LINEAR, KEYS, SPLINE
-    BOX  # a mean over each result's area, which only resize has
+    BOX  # the mean over each result's area, for resize only
 
 cdef struct Filter:
     Curve curve
@@ -44,7 +44,7 @@ cdef inline void linear(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noex
 cdef inline void keys(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noexcept nogil:
     """Keys' cubic with a = -0.75, at distances 1 + t, t, 1 - t and 2 - t.
 
-    In these factors no rounding can make a weight 0, which would decide whether a NaN is read.
+    In this factored form no weight can round to 0, which would change whether a NaN is read.
     """
     cdef Vec[real] one = Vec[real](1), a = Vec[real](-0.75), u = one - t
     # Adding 0 turns a weight of -0 into +0.
@@ -59,7 +59,7 @@ cdef inline void keys(Vec[real] t, Vec[real]* weights, Vec[real]* slopes) noexce
 
 
 cdef inline void cubic_spline(Vec[real] t, Vec[real]* weights) noexcept nogil:
-    """The usual case of `spline`, in half the operations."""
+    """The cubic case of `spline`, in half the operations."""
     cdef Vec[real] half = Vec[real](0.5), one = Vec[real](1), peak = Vec[real](2.0 / 3), u = one - t
     cdef Vec[real] t2 = t * t, u2 = u * u
     weights[0], weights[3] = u2 * (u * Vec[real](1.0 / 6)), t2 * (t * Vec[real](1.0 / 6))
@@ -85,9 +85,9 @@ cdef inline void spline(Vec[real] t, Vec[real]* weights, const int taps) noexcep
 cdef inline void weigh_taps(
     Curve curve, const int taps, Vec[real] t, Vec[real]* weights, Vec[real]* slopes
 ) noexcept nogil:
-    """The weights, never -0, and for the filters that have gradients their derivatives.
+    """Compute the weights, which are never -0, and their derivatives for linear and Keys filters.
 
-    t runs from 0 to 1 while a position keeps its taps.
+    t is the fractional position, which runs from 0 to 1 while the taps stay the same.
     """
     cdef int tap
     for tap in range(taps):
@@ -99,4 +99,4 @@ cdef inline void weigh_taps(
     elif taps == 4:
         cubic_spline(t, weights)
     else:
-        spline(t, weights, taps)  # the nearest pixel is that of degree 0
+        spline(t, weights, taps)  # One tap is the B-spline of degree 0.

@@ -1,22 +1,22 @@
-# Bringing a window that crosses an edge back inside the input. See Note [Stencil] in stencil.pxd.
+# Sliding a window that crosses the boundary back inside. See Note [Stencil] in stencil.pxd.
 
 from libc.stdint cimport int64_t
 
-from base.numbers cimport bounded
+from base.numbers cimport clip
 from base.types cimport real
-from sampling.weights.edges cimport Axis, folded
+from sampling.weights.boundaries cimport Axis, remapped
 from sampling.weights.filters cimport MAX_TAPS
 from simd.vectors cimport Mask, Vec, clamp, keep, lanes, noinline, select
 
 cdef enum:
-    TAIL_WIDTH = 3
+    EDGE_TERMS = 3  # coefficients inside the input from which those outside are extrapolated
 
 
 cdef inline Vec[real] slide_window(
-    const Axis* axis, Vec[real] start, Vec[real]* weights, Vec[real]* slopes, Vec[real]* lost,
+    const Axis* axis, Vec[real] start, Vec[real]* weights, Vec[real]* slopes, Vec[real]* outside,
     const int taps
 ) noexcept nogil:
-    """Add each tap's weight to the pixel that it lands on, or to `lost`. Give the new start."""
+    """Move each tap's weight to its remapped pixel, or to `outside`. Return the new start."""
     cdef Vec[real] zero = Vec[real](0), first = Vec[real](max(axis.length - taps, 0)), unused = zero
     cdef Vec[real] index[MAX_TAPS]
     cdef Vec[real] tap_weights[MAX_TAPS]
@@ -27,12 +27,12 @@ cdef inline Vec[real] slide_window(
         tap_weights[tap], tap_slopes[tap] = weights[tap], slopes[tap]
         index[tap] = start + Vec[real](tap)
         if taps > 2:
-            index[tap] = folded(axis, index[tap], &unused)
+            index[tap] = remapped(axis, index[tap], &unused)
         first = clamp(index[tap], zero, first)
         lands = clamp(index[tap], zero, Vec[real](axis.length - 1)) == index[tap]
-        lost[0] = lost[0] + keep(~lands, weights[tap])
+        outside[0] = outside[0] + keep(~lands, weights[tap])
         any_lands = any_lands | lands
-    lost[0] = select(any_lands, lost[0], Vec[real](1))  # which the weights sum to only roughly
+    outside[0] = select(any_lands, outside[0], Vec[real](1))  # The sum is only roughly 1.
     for slot in range(taps):
         weights[slot] = slopes[slot] = zero
         used = zero != zero
@@ -45,26 +45,26 @@ cdef inline Vec[real] slide_window(
     return first
 
 
-cdef inline void follow_tails(
-    const Axis* axis, int taps, real* starts, real* weights, real* lost
+cdef inline void extrapolate_taps(
+    const Axis* axis, int taps, real* starts, real* weights, real* outside
 ) noexcept nogil:
-    """slide_window for a spline's coefficients under an edge that does not repeat.
+    """slide_window for spline coefficients under a CONSTANT or CLAMP boundary, one lane at a time.
 
-    Outside the input these decay, and each is a weighted sum of the outermost three inside. Row
-    k - 1 of the tails has those weights for the one that is k pixels out, so none need be stored.
-    The arguments are vectors, taken lane by lane.
+    The coefficients outside the input are not stored. Each is a weighted sum of the outermost three
+    inside, and row k - 1 of axis.extrapolation holds those weights for the one k pixels out.
     """
     cdef int64_t width = lanes(starts), last = axis.length - 1, start, first, index
     cdef double sums[MAX_TAPS]
     cdef double weight
-    cdef const double* tail
-    cdef real missing
-    cdef int lane, tap, j, terms = min(<int64_t>TAIL_WIDTH, axis.length) if axis.tails[1] else 1
+    cdef const double* row
+    cdef real fill_weight
+    cdef int lane, tap, j, terms = min(<int64_t>EDGE_TERMS,
+                                       axis.length) if axis.extrapolation[1] else 1
     for lane in range(width):
         start = <int64_t>starts[lane]
         if 0 <= start and start + taps <= axis.length:
             continue
-        first, missing = bounded(start, 0, axis.length - taps), lost[lane]
+        first, fill_weight = clip(start, 0, axis.length - taps), outside[lane]
         for tap in range(MAX_TAPS):
             sums[tap] = 0
         for tap in range(taps):
@@ -72,30 +72,31 @@ cdef inline void follow_tails(
             if 0 <= index <= last:
                 sums[index - first] += weight
                 continue
-            tail = axis.tails + TAIL_WIDTH * (min(max(-index, index - last), axis.tail_length) - 1)
-            missing += <real>(weight * (1 - tail[0] - tail[1] - tail[2]))
+            row = axis.extrapolation + EDGE_TERMS * (min(max(-index, index - last),
+                                                         axis.extrapolated) - 1)
+            fill_weight += <real>(weight * (1 - row[0] - row[1] - row[2]))
             for j in range(terms):
-                sums[(j if index < 0 else last - j) - first] += weight * tail[j]
-        starts[lane], lost[lane] = <real>first, missing
+                sums[(j if index < 0 else last - j) - first] += weight * row[j]
+        starts[lane], outside[lane] = <real>first, fill_weight
         for tap in range(taps):
             weights[tap * width + lane] = <real>sums[tap]
 
 
 cdef inline Vec[real] bring_inside(
-    const Axis* axis, Vec[real] start, Vec[real]* weights, Vec[real]* slopes, Vec[real]* lost,
+    const Axis* axis, Vec[real] start, Vec[real]* weights, Vec[real]* slopes, Vec[real]* outside,
     const int taps
 ) noexcept nogil:
-    """Give the window's new start."""
-    cdef Vec[real] spilled[MAX_TAPS + 2]  # so that the others can stay in registers
+    """Slide the window inside the input, and return its new start."""
+    cdef Vec[real] spilled[MAX_TAPS + 2]  # copies, so that the originals can stay in registers
     cdef int tap
-    if taps <= 2 or axis.tails == NULL:
-        return slide_window(axis, start, weights, slopes, lost, taps)
-    spilled[0], spilled[1] = start, lost[0]
+    if taps <= 2 or axis.extrapolation == NULL:
+        return slide_window(axis, start, weights, slopes, outside, taps)
+    spilled[0], spilled[1] = start, outside[0]
     for tap in range(taps):
         spilled[2 + tap] = weights[tap]
-    noinline(follow_tails[real])(axis, taps, <real*>&spilled[0], <real*>&spilled[2],
-                                 <real*>&spilled[1])
+    noinline(extrapolate_taps[real])(axis, taps, <real*>&spilled[0], <real*>&spilled[2],
+                                     <real*>&spilled[1])
     for tap in range(taps):
         weights[tap] = spilled[2 + tap]
-    lost[0] = spilled[1]
+    outside[0] = spilled[1]
     return spilled[0]

@@ -1,22 +1,22 @@
-"""The arguments of a SciPy call that we can follow to the letter.
+"""Checks that accept only the SciPy arguments whose behaviour we reproduce exactly.
 
-Each function raises NotServed for anything else, and no other exception whatever it is given. So a
-bad argument meets SciPy's own checks.
+Each function raises NotServed for anything else, and never raises another exception. A bad argument
+therefore reaches SciPy's own checks.
 """
 
 from typing import Any
 
 import numpy as np
 
-from cann_ops._core import Array, DType, Shape, holds, is_below, native, overlap
+from cann_ops._core import Array, DType, Shape, can_hold, is_below, native, overlap
 from cann_ops._core.arrays import overlaps_itself
 from cann_ops._core.plan import Method
-from cann_ops.ndimage._arguments import EDGES, REALS, NotServed, method_of
+from cann_ops.ndimage._arguments import BOUNDARIES, REALS, NotServed, method_of
 
-# SciPy takes any other through np.asarray too, but the owner may have given that a meaning.
+# SciPy passes other types through np.asarray too, but that may have side effects.
 ARRAYS = np.ndarray, np.memmap
 WARNS = "SciPy gives a warning"
-FAR = 1e9  # pixels. From much further on, SciPy's folding overflows.
+FAR = 1e9  # pixels; far beyond this, SciPy's boundary remapping overflows
 
 _INTEGERS = {int, np.int32, np.int64, np.longlong}
 _REALS = {float, np.float32, np.float64, *_INTEGERS}
@@ -32,12 +32,12 @@ _TYPES |= {
 _METHODS = {
     (order, mode, prefilter): method_of(order, mode, prefilter).replace(dialect="scipy")
     for order in range(6)
-    for mode in EDGES
+    for mode in BOUNDARIES
     for prefilter in (False, True)
 }
-# Beside a larger value, the terms that our prefilter leaves out would show.
+# Next to a larger value, the terms that our prefilter truncates would be visible.
 _LARGEST_BLENDED = 1e15
-# Among larger values, the rounding of a sum would now and then choose between two integers.
+# With larger values, a sum's rounding error could change which integer it rounds to.
 _LARGEST_ROUNDED = 2.0**24
 
 
@@ -64,7 +64,7 @@ def method(order: Any, mode: Any, prefilter: Any = True) -> Method:
 
 
 def numbers(name: str, given: Any, count: int, whole: bool = False) -> list[Any]:
-    """One modest number for each of `count` axes, with the types that they have."""
+    """One number of magnitude below FAR for each of `count` axes, with its type unchanged."""
     if type(given) in _REALS:
         given = [given] * count
     elif not _is_sequence(given):
@@ -94,7 +94,7 @@ def axis(name: str, given: Any, rank: int) -> int:
 
 
 def matrix(given: Any, rank: int, out_rank: int) -> Array:
-    """As float64, in one of the forms that `matrix_rows` takes."""
+    """Convert to float64, in one of the forms that `matrix_rows` takes."""
     rows = given.tolist() if type(given) in (np.ndarray, np.matrix) else given
     if not (isinstance(rows, list | tuple) and rows):
         raise _unusual("matrix")
@@ -150,13 +150,13 @@ def check_apart(output: Any, read: Array) -> None:
         raise NotServed("an output that SciPy would overwrite as it reads")
 
 
-def check_prefilter(shape: Shape, order: int, edge: str) -> None:
-    if edge == "reflection" and any(1 < length < 4 * order + 4 for length in shape):
+def check_prefilter(shape: Shape, order: int, boundary: str) -> None:
+    if boundary == "reflection" and any(1 < length < 4 * order + 4 for length in shape):
         raise NotServed("a short axis, on which SciPy's reflecting prefilter is inexact")
 
 
 def _limit(dtype: DType, blends: bool) -> float:
-    """Of the magnitudes that we bring to a result of this type just as SciPy does."""
+    """The bound on magnitudes for which a result of this type matches SciPy's."""
     if blends:
         return _LARGEST_ROUNDED if dtype.kind in "iu" else _LARGEST_BLENDED
     return 2.0**53
@@ -167,7 +167,7 @@ def needs_scan(x: DType, blends: bool) -> bool:
 
 
 def checked_values(x: Array, dtype: DType, blends: bool) -> Array:
-    """x in native byte order, once it is known to hold nothing that SciPy treats otherwise."""
+    """Return x in native byte order, after checking for values that SciPy treats differently."""
     if dtype.kind == "b" and (blends or x.dtype.kind != "b"):
         raise NotServed("a boolean result, which SciPy truncates")
     if dtype.kind in "iu" and x.dtype.kind == "f" and not blends:
@@ -188,19 +188,19 @@ def fill(cval: Any, x: Array, dtype: DType, method: Method) -> complex:
         raise _unusual("cval")
     value = complex(cval)
     parts = (value.real, value.imag) if is_complex else (value.real,)
-    if method.edge in ("zeros", "hard"):
-        blends = method.edge == "zeros" and method.filter != "nearest"
+    if method.boundary in ("zeros", "hard"):
+        blends = method.boundary == "zeros" and method.filter != "nearest"
         # SciPy pads with the input's own type.
         is_padding = blends and method.is_spline and method.prefilters
         for part in parts:
             if (
                 ((blends or dtype.kind in "iu") and not abs(part) < _limit(dtype, blends))
-                or (is_padding and not _holds(x.real.dtype, part))
+                or (is_padding and not _holds_exactly(x.real.dtype, part))
                 or (dtype.kind == "b" and part not in (0, 1))
             ):
                 raise NotServed("a cval that SciPy would spread, round or overflow")
     return value if is_complex else value.real
 
 
-def _holds(dtype: DType, value: float) -> bool:
-    return float(dtype.type(value)) == value if dtype.kind == "f" else holds(dtype, value)
+def _holds_exactly(dtype: DType, value: float) -> bool:
+    return float(dtype.type(value)) == value if dtype.kind == "f" else can_hold(dtype, value)

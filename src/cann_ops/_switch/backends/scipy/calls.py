@@ -1,7 +1,7 @@
-"""SciPy's seven functions, as far as we give its own results.
+"""SciPy's seven functions, for the calls where we reproduce its results.
 
-Each has the parameters that we know for its namesake, after a `Check` of the cost. It raises
-NotServed, or returns the work still to be done: nothing is written before that is called.
+Each takes a `Check` of the cost, followed by the parameters of its SciPy namesake. It raises
+NotServed, or returns a function that does the work. Nothing is written until that is called.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from cann_ops._core.plan import Method
 from cann_ops._core.plan.planner import count_mixed_axes
 from cann_ops.ndimage import _geometry as geometry
 from cann_ops.ndimage._arguments import REALS, NotServed, matrix_rows
-from cann_ops.ndimage._filters import filter_into, prefilter_edge
+from cann_ops.ndimage._filters import filter_into, prefilter_boundary
 from cann_ops.ndimage._results import produce
 
 from . import arguments as given
@@ -31,12 +31,12 @@ def _result(output: Any, shape: Shape, dtype: DType) -> Array:
 def _resampling(
     x: Array, output: Any, shape: Shape, method: Method, cval: Any, filtered: Shape, *route: Any
 ) -> Work:
-    """The route is a function of `geometry`, and its last arguments."""
+    """`route` is a function of `geometry`, followed by its last arguments."""
     dtype, picks = given.result_type(x, output, shape), method.filter == "nearest"
     fill = given.fill(cval, x, dtype, method)
     prefilters = method.is_spline and method.prefilters
     if prefilters:
-        given.check_prefilter(filtered, int(method.filter[-1]), method.edge)
+        given.check_prefilter(filtered, int(method.filter[-1]), method.boundary)
     if not (prefilters and output is x):
         given.check_apart(output, x)
     values = given.checked_values(x, dtype, not picks)
@@ -44,7 +44,7 @@ def _resampling(
     def work() -> Array:
         out = produce(route[0], values, _result(output, shape, dtype), method, fill, *route[1:])
         if picks and x.dtype.kind in "fc":
-            out += 0  # SciPy adds each pick to 0, which loses the sign of a zero.
+            out += 0  # SciPy adds each picked value to 0, which loses the sign of a zero.
         return out
 
     return work
@@ -75,10 +75,8 @@ def map_coordinates(
     check: Check, input: Any, coordinates: Any, output: Any, order: Any, mode: Any, cval: Any,
     prefilter: Any,
 ) -> Work:  # fmt: skip
-    method, shape = (
-        given.method(order, mode, prefilter),
-        given.coordinate_rows(coordinates, input.ndim),
-    )
+    method = given.method(order, mode, prefilter)
+    shape = given.coordinate_rows(coordinates, input.ndim)
     check(FIELD, input, shape, input.ndim, order, method)
     if input.ndim > 3:
         raise NotServed("coordinates in more than three axes")
@@ -87,7 +85,7 @@ def map_coordinates(
         raise NotServed(f"coordinates of {field.dtype}")
     given.check_apart(output, field)
     field = native(field)
-    if method.edge != "hard" and not is_below(field, given.FAR):
+    if method.boundary != "hard" and not is_below(field, given.FAR):
         raise NotServed("NaN, infinity or a huge value in the coordinates")
     route = geometry.at_coordinates, field
     return _resampling(input, output, shape, method, cval, input.shape, *route)
@@ -99,22 +97,18 @@ def rotate(
 ) -> Work:  # fmt: skip
     method = given.method(order, mode, prefilter)
     check(MATRIX, input, input.shape, 2, order, method)
-    if (
-        not isinstance(axes, list | tuple)
-        or len(axes) != 2
-        or isinstance(angle, list | tuple | np.ndarray)
-    ):
+    is_pair = isinstance(axes, list | tuple) and len(axes) == 2
+    if not is_pair or isinstance(angle, list | tuple | np.ndarray):
         raise NotServed("a bad or unusual angle or plane")
     plane = tuple(sorted(given.axis("axis", axis, input.ndim) for axis in axes))
     if plane[0] == plane[1]:
         raise NotServed("a bad or unusual angle or plane")
     (angle,) = given.numbers("angle", angle, 1)
-    turn = float(special.cosdg(angle)), float(special.sindg(angle))
-    shape, rows = geometry.turned(input.shape, plane, *turn, given.flag("reshape", reshape))
+    cosine, sine = float(special.cosdg(angle)), float(special.sindg(angle))
+    shape, rows = geometry.rotated(input.shape, plane, cosine, sine, given.flag("reshape", reshape))
     filtered = tuple(input.shape[axis] for axis in plane)
-    return _resampling(
-        input, output, shape, method, cval, filtered, geometry.in_planes, plane, rows
-    )
+    route = geometry.in_planes, plane, rows
+    return _resampling(input, output, shape, method, cval, filtered, *route)
 
 
 def shift(
@@ -123,7 +117,8 @@ def shift(
 ) -> Work:  # fmt: skip
     method, shape = given.method(order, mode, prefilter), input.shape
     check(TABLES, input, shape, len(shape), order, method)
-    lines = [geometry.Line(after=-float(by)) for by in given.numbers("shift", shift, len(shape))]
+    distances = given.numbers("shift", shift, len(shape))
+    lines = [geometry.Affine1D(offset=-float(distance)) for distance in distances]
     return _resampling(input, output, shape, method, cval, shape, geometry.along_axes, lines)
 
 
@@ -156,11 +151,11 @@ def _filtering(check: Check, x: Array, axes: Shape, order: Any, output: Any, mod
     dtype = given.result_type(x, output, x.shape)
     if order < 2 or dtype.kind not in "fc":
         raise NotServed("a prefilter that copies or truncates")
-    given.check_prefilter(lengths, order, prefilter_edge(method.edge))
+    given.check_prefilter(lengths, order, prefilter_boundary(method.boundary))
     if output is not x:
         given.check_apart(output, x)
-    values = given.checked_values(x, dtype, blends=True)
-    return lambda: filter_into(values, _result(output, x.shape, dtype), axes, order, method.edge)
+    values, boundary = given.checked_values(x, dtype, blends=True), method.boundary
+    return lambda: filter_into(values, _result(output, x.shape, dtype), axes, order, boundary)
 
 
 def spline_filter(check: Check, input: Any, order: Any, output: Any, mode: Any) -> Work:
@@ -173,15 +168,5 @@ def spline_filter1d(
     return _filtering(check, input, (given.axis("axis", axis, input.ndim),), order, output, mode)
 
 
-CALLS: dict[str, Callable[..., Work]] = {
-    call.__name__: call
-    for call in (
-        affine_transform,
-        map_coordinates,
-        rotate,
-        shift,
-        spline_filter,
-        spline_filter1d,
-        zoom,
-    )
-}
+_ALL = affine_transform, map_coordinates, rotate, shift, spline_filter, spline_filter1d, zoom
+CALLS: dict[str, Callable[..., Work]] = {call.__name__: call for call in _ALL}

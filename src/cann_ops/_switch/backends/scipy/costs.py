@@ -1,6 +1,6 @@
-"""Whether a call is done sooner here than by SciPy.
+"""A cost model that decides whether a call is faster here than in SciPy.
 
-Costs are nanoseconds on one core, since a worker has no more. They are rough, and lean towards
+Costs are nanoseconds on one core, since a worker process has only one. They are rough, and favour
 SciPy; `python -m benchmarks promise` lists the calls that they misjudge.
 """
 
@@ -9,18 +9,18 @@ from math import prod
 
 from cann_ops._core import Array, Shape
 from cann_ops._core.plan import Method
-from cann_ops._core.plan.splines import MOST_PREFILTERED
+from cann_ops._core.plan.splines import MAX_PREFILTER_LINE
 from cann_ops.ndimage._arguments import NotServed
 
 from .arguments import needs_scan
 
-# How a call finds its positions. A filter has none, and its shape is that of the filtered axes.
+# How a call gets its positions. FILTER has none, and its shape is that of the filtered axes.
 FIELD, MATRIX, TABLES, FILTER = range(4)
 Check = Callable[[int, Array, Shape, int, int, Method], None]
 
-_SETUP = 50_000, 80_000, 70_000, 30_000  # our Python
+_SETUP = 50_000, 80_000, 70_000, 30_000  # our fixed overhead for each kind
 _LEAST_GAIN = 1.5
-_FEW_LINES = 8  # along an axis, which leave most lanes of the prefilter idle
+_FEW_LINES = 8  # Fewer lines than this leave most lanes of the prefilter idle.
 
 
 def check_gain(kind: int, x: Array, shape: Shape, axes: int, order: int, method: Method) -> None:
@@ -38,13 +38,13 @@ def check_gain(kind: int, x: Array, shape: Shape, axes: int, order: int, method:
         ours += points * (0.5 + 0.2 * axes * taps) + sum(shape) * (20 + 5 * taps)
     else:
         # A window that wraps is sampled twice.
-        ours += points * (3 + max(corners, taps**2) * (0.9 if method.edge == "wrap" else 0.6))
+        ours += points * (3 + max(corners, taps**2) * (0.9 if method.boundary == "wrap" else 0.6))
     for length in (shape if kind == FILTER else x.shape) if prefilters else ():
-        is_slow = length > MOST_PREFILTERED or size < _FEW_LINES * length
+        is_slow = length > MAX_PREFILTER_LINE or size < _FEW_LINES * length
         ours += 12_000 + size * (8 if is_slow else 1.5)
     if theirs < _LEAST_GAIN * ours:
         raise NotServed("a small or narrow call")
-    # A scan, or a copy in native byte order, or a pass along the axes that are not mixed.
+    # Work on the whole input: a scan, a byte swap, or a pass along the axes that are not mixed.
     whole = needs_scan(x.dtype, taps > 1) / 16 + (not x.dtype.isnative) / 2
     if theirs < _LEAST_GAIN * (ours + x.nbytes * whole + size * (kind == MATRIX and axes > 3)):
         raise NotServed("a few points of a large input")

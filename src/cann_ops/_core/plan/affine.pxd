@@ -1,21 +1,19 @@
-# What a matrix or a line does to each axis: which axes it mixes, and where it hits whole pixels.
+# Analysis of affine transforms: which axes a matrix mixes, and where positions are integers.
 
 from libc.math cimport ceil, fabs, floor, remainder, rint
 from libc.stdint cimport int64_t
 from numpy cimport npy_intp
 
 from base.numbers cimport Range
-from plan.request cimport ON_FIXED_POINT_LINE, AxisPlan, Line
-from sampling.coords.maps cimport LATTICE_STEP, snapped
-from sampling.weights.edges cimport SNAP
-from separable.extents cimport MAX_LOOPS
+from plan.request cimport AFFINE_FIXED_POINT, Affine1D, AxisPlan
+from sampling.coords.transforms cimport FIXED_POINT_STEP, snapped
+from sampling.weights.boundaries cimport SNAP
+from separable.loops cimport MAX_LOOPS
 from simd.vectors cimport Vec
 
 cdef extern from *:
-    """
-    constexpr double HALVES_REACH = 0x1p52;
-    """
-    const double HALVES_REACH  # From here a double has no half pixels, and folding it rounds.
+    """constexpr double HALF_PIXEL_LIMIT = 0x1p52;"""
+    const double HALF_PIXEL_LIMIT  # From here on a double has no half pixels, and remapping rounds.
 
 cdef enum:
     MIXES = -1
@@ -23,9 +21,9 @@ cdef enum:
 
 
 cdef inline int find_columns(const double* matrix, int dims, int* column) noexcept:
-    """For each row of a [dims, dims + 1] matrix, the one column that it alone reads, or MIXES.
+    """For each row of a [dims, dims + 1] matrix, find the one column that only it reads, or MIXES.
 
-    A row of zeros is paired with a column of zeros, while those last. Return how many rows mix.
+    A row of zeros is paired with an unused column, if one is left. Return the number of MIXES rows.
     """
     cdef int readers[MAX_LOOPS]
     cdef int i, j, mixed = 0, spare = 0
@@ -49,27 +47,27 @@ cdef inline int find_columns(const double* matrix, int dims, int* column) noexce
     return mixed
 
 
-cdef inline Line line_of(const double* matrix, int dims, int row, int column) noexcept:
-    return Line(matrix[row * (dims + 1) + column], matrix[row * (dims + 1) + dims], 0)
+cdef inline Affine1D affine_of(const double* matrix, int dims, int row, int column) noexcept:
+    return Affine1D(matrix[row * (dims + 1) + column], matrix[row * (dims + 1) + dims], 0)
 
 
 cdef inline bint is_whole(double value) noexcept:
-    return fabs(value) < HALVES_REACH and value == floor(value)
+    return fabs(value) < HALF_PIXEL_LIMIT and value == floor(value)
 
 
-cdef inline bint is_whole_line(Line line) noexcept:
-    return (is_whole(line.step) and is_whole(line.before) and is_whole(line.after)
-            and is_whole(line.before * line.step))
+cdef inline bint is_whole_affine(Affine1D affine) noexcept:
+    return (is_whole(affine.step) and is_whole(affine.pre_offset) and is_whole(affine.offset)
+            and is_whole(affine.pre_offset * affine.step))
 
 
 cdef inline bint round_row(
     double* rounded, const double* row, int dims, const npy_intp* points
 ) noexcept:
-    """Round a matrix's row. Say whether every position would have snapped to the same pixel."""
+    """Round a matrix row to integers. Return whether every position would have snapped alike."""
     cdef double error = 0
     cdef int j
     for j in range(dims, -1, -1):
-        if not fabs(row[j]) < HALVES_REACH:
+        if not fabs(row[j]) < HALF_PIXEL_LIMIT:
             return False
         rounded[j] = rint(row[j])
         error += fabs(row[j] - rounded[j]) * (points[j] if j < dims else 1)
@@ -79,7 +77,7 @@ cdef inline bint round_row(
 
 
 cdef inline void round_offset(double* row, int dims) noexcept:
-    """With whole slopes, rounding an offset that is not near a tie keeps each nearest pixel."""
+    """If the slopes are integers, round the offset too. Away from a tie, nearest is unaffected."""
     cdef int j
     for j in range(dims):
         if row[j] != floor(row[j]):
@@ -88,22 +86,22 @@ cdef inline void round_offset(double* row, int dims) noexcept:
         row[dims] = rint(row[dims])
 
 
-cdef inline Range results_inside(Line line, int64_t results, int64_t length) noexcept:
-    """Those whose position is a pixel, for a whole line whose step is not 0."""
-    cdef double start = line.before * line.step + line.after
-    cdef double first = -start / line.step, last = (length - 1 - start) / line.step
-    if line.step < 0:
+cdef inline Range results_inside(Affine1D affine, int64_t results, int64_t length) noexcept:
+    """The results that are in bounds, for integer positions with a nonzero step."""
+    cdef double start = affine.pre_offset * affine.step + affine.offset
+    cdef double first = -start / affine.step, last = (length - 1 - start) / affine.step
+    if affine.step < 0:
         first, last = last, first
     first = min(max(ceil(first), 0.0), <double>results)
     return Range(<int64_t>first, <int64_t>max(min(floor(last) + 1, <double>results), first))
 
 
 cdef inline double position_of(const AxisPlan* axis, int64_t result) noexcept:
-    cdef Line line = axis.line
-    if axis.weighting == ON_FIXED_POINT_LINE:
-        return (rint(line.step * result / LATTICE_STEP) + rint(line.after / LATTICE_STEP)
-                + 0.5) * LATTICE_STEP
-    return (result + line.before) * line.step + line.after
+    cdef Affine1D affine = axis.affine
+    if axis.weighting == AFFINE_FIXED_POINT:
+        return (rint(affine.step * result / FIXED_POINT_STEP)
+                + rint(affine.offset / FIXED_POINT_STEP) + 0.5) * FIXED_POINT_STEP
+    return (result + affine.pre_offset) * affine.step + affine.offset
 
 
 cdef inline double snap(double position, double step) noexcept nogil:

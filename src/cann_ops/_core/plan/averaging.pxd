@@ -1,13 +1,13 @@
-# The tables of resize's averaging modes, in which a result is a weighted mean over a window.
+# Tables for resize's averaging modes, in which a result is a weighted mean over its footprint.
 #
-# A window too long for the separable kernel is cut into parts. One pass sums each part, with
-# weights scaled so that the plain mean of the parts, taken by a further pass, is the weighted mean.
+# A footprint that is too long for the separable kernel is split into parts. One pass sums each
+# part, with weights scaled so that a second pass, a plain mean of the parts, gives the result.
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
-from base.numbers cimport Range, bounded, ceil_div, gcd
+from base.numbers cimport Range, ceil_div, clip, gcd
 from plan.request cimport ANTIALIASED, AREA, OVERLAP, SCALED, AxisPlan, Scale
 from separable.sums cimport MAX_TAPS
 from separable.tables cimport skip_if_zero
@@ -15,14 +15,14 @@ from separable.tables cimport skip_if_zero
 cdef extern from *:
     ctypedef long long int128 "__int128"
 
-cdef struct Ramp:  # divmod(offset + step * i, divisor) as i counts up, without a division
+cdef struct Ramp:  # divmod(offset + step * i, divisor), stepped through i without division
     int64_t whole
     int64_t rest
     int64_t whole_step
     int64_t rest_step
     int64_t divisor
 
-cdef struct Window:  # of one result
+cdef struct Footprint:  # the input pixels under one result
     int64_t result
     Ramp low
     Ramp high
@@ -49,13 +49,13 @@ cdef inline int64_t reach_of(const Scale* scale, int filter_taps) noexcept nogil
     return max(scale.step, scale.divisor) * filter_taps // 2
 
 
-cdef inline void set_window(AxisPlan* axis, int filter_taps, int64_t results) noexcept nogil:
-    """Settle the size of a scale's table."""
+cdef inline void size_table(AxisPlan* axis, int filter_taps, int64_t results) noexcept nogil:
+    """Set the taps, parts and rows of a resized axis's table."""
     cdef const Scale* s = &axis.scale
     cdef int64_t pixels = filter_taps
     if axis.weighting == ANTIALIASED:
         pixels = min(ceil_div(2 * reach_of(s, filter_taps), s.divisor), s.old)
-    elif axis.weighting != SCALED:  # A window starts at most 1 - gcd / new into its first pixel.
+    elif axis.weighting != SCALED:  # A footprint starts at most 1 - gcd / new into a pixel.
         pixels = ceil_div(s.old + s.new - gcd(s.old, s.new), s.new)
     axis.parts, axis.totalled = ceil_div(pixels, MAX_TAPS), -1
     axis.taps = ceil_div(pixels, axis.parts)
@@ -63,37 +63,39 @@ cdef inline void set_window(AxisPlan* axis, int filter_taps, int64_t results) no
 
 
 cdef inline void average_parts(AxisPlan* axis, int64_t results) noexcept nogil:
-    """Once its parts are summed, turn an axis into the pass that averages them."""
+    """After its parts are summed, turn an axis's plan into the pass that averages them."""
     axis.weighting, axis.scale.old = AREA, axis.scale.new * axis.parts
     axis.scale.first_pixel, axis.scale.counted = axis.rows.start, axis.rows
-    set_window(axis, 0, results)
+    size_table(axis, 0, results)
 
 
-cdef inline Window window_at(const AxisPlan* axis, int filter_taps, int64_t result) noexcept nogil:
+cdef inline Footprint footprint_at(
+    const AxisPlan* axis, int filter_taps, int64_t result
+) noexcept nogil:
     cdef const Scale* s = &axis.scale
     # As in PyTorch, align_corners changes an antialiased filter's scale and nothing else.
     cdef int64_t centre = (s.step + s.divisor) // 2, reach = reach_of(s, filter_taps)
     if axis.weighting == ANTIALIASED:
-        return Window(result, ramp_at(result, s.step, centre - reach, s.divisor),
-                      ramp_at(result, s.step, centre + reach - 1, s.divisor), Range(0, 0))
-    return Window(result, ramp_at(result, s.old, 0, s.new), ramp_at(result, s.old, s.old, s.new),
-                  Range(0, 0))
+        return Footprint(result, ramp_at(result, s.step, centre - reach, s.divisor),
+                         ramp_at(result, s.step, centre + reach - 1, s.divisor), Range(0, 0))
+    return Footprint(result, ramp_at(result, s.old, 0, s.new), ramp_at(result, s.old, s.old, s.new),
+                     Range(0, 0))
 
 
 cdef inline double weight_of(
-    const AxisPlan* axis, int filter_taps, const Window* window, int64_t pixel
+    const AxisPlan* axis, int filter_taps, const Footprint* footprint, int64_t pixel
 ) noexcept nogil:
-    """In any unit."""
+    """The weight of one pixel, before normalisation."""
     cdef const Scale* s = &axis.scale
     cdef int64_t start, stop
     cdef double d
     if axis.weighting == AREA:
         return 1
-    if axis.weighting == OVERLAP:  # In whole units, a pixel is `new` long.
-        start = window.low.rest if pixel == window.low.whole else 0
-        stop = window.high.rest if pixel == window.high.whole else s.new
+    if axis.weighting == OVERLAP:  # In integer units, a pixel is `new` long.
+        start = footprint.low.rest if pixel == footprint.low.whole else 0
+        stop = footprint.high.rest if pixel == footprint.high.whole else s.new
         return <double>(stop - start) / s.new
-    d = fabs((pixel + 0.5) * s.divisor - (window.result + 0.5) * s.step) / max(s.step, s.divisor)
+    d = fabs((pixel + 0.5) * s.divisor - (footprint.result + 0.5) * s.step) / max(s.step, s.divisor)
     if filter_taps == 2:
         return 1 - d
     # Keys' cubic with a = -0.5, which PyTorch takes from Pillow when it antialiases.
@@ -101,16 +103,16 @@ cdef inline double weight_of(
 
 
 cdef inline void weigh_part(
-    double* weights, const AxisPlan* axis, int filter_taps, const Window* window, int64_t part
+    double* weights, const AxisPlan* axis, int filter_taps, const Footprint* footprint, int64_t part
 ) noexcept nogil:
-    cdef int64_t tap, first = window.pixels.start + part * axis.taps
+    cdef int64_t tap, first = footprint.pixels.start + part * axis.taps
     for tap in range(axis.taps):
-        weights[tap] = skip_if_zero(weight_of(axis, filter_taps, window, first + tap)
-                                    if first + tap < window.pixels.stop else 0)
+        weights[tap] = skip_if_zero(weight_of(axis, filter_taps, footprint, first + tap)
+                                    if first + tap < footprint.pixels.stop else 0)
 
 
 cdef inline double total_weight(const AxisPlan* axis, int filter_taps,
-                                const Window* window) except? 0 nogil:
+                                const Footprint* footprint) except? 0 nogil:
     cdef double weights[MAX_TAPS]
     cdef double lane[8]  # Pairwise sums round less than one running sum.
     cdef double total = 0, part_total
@@ -120,7 +122,7 @@ cdef inline double total_weight(const AxisPlan* axis, int filter_taps,
         if part % 4096 == 4095:
             with gil:
                 PyErr_CheckSignals()
-        weigh_part(weights, axis, filter_taps, window, part)
+        weigh_part(weights, axis, filter_taps, footprint, part)
         for tap in range(blocked):
             lane[tap % 8] = weights[tap] + (lane[tap % 8] if tap >= 8 else 0)
         part_total = (((lane[0] + lane[1]) + (lane[2] + lane[3]))
@@ -132,7 +134,7 @@ cdef inline double total_weight(const AxisPlan* axis, int filter_taps,
 
 
 cdef inline void normalise(double* weights, int taps, bint float_weights) noexcept nogil:
-    """Round the weights so that they add up to exactly 1, and a mask of ones stays ones."""
+    """Round the weights so that they sum to exactly 1, and an input of ones gives ones."""
     cdef double rounder = 1.5 * (1 << 29 if float_weights else 2), before = 0, share
     cdef int tap
     for tap in range(1, taps):
@@ -142,41 +144,41 @@ cdef inline void normalise(double* weights, int taps, bint float_weights) noexce
         weights[tap], before = skip_if_zero(share - before), share
 
 
-cdef inline int tabulate_windows(
+cdef inline int tabulate_averages(
     AxisPlan* planned, int filter_taps, bint float_weights, int64_t* index, double* weights
 ) except -1 nogil:
-    """Write the wanted rows, with indices into the whole input."""
+    """Write the table's rows, with indices into the whole input."""
     cdef AxisPlan axis = planned[0]  # a copy, which the compiler can keep in registers
-    cdef Window window = window_at(&axis, filter_taps, axis.rows.start // axis.parts)
+    cdef Footprint footprint = footprint_at(&axis, filter_taps, axis.rows.start // axis.parts)
     cdef int64_t _, tap, count, first, taps = axis.taps, part = axis.rows.start % axis.parts
     cdef bint ends_inside_pixel
-    # Plain means have windows of at most two lengths, so each length's row is worked out once.
+    # AREA footprints have at most two lengths, so the weights for each are computed once.
     cdef double* known[2]
     cdef double* same
     known[0] = known[1] = NULL
     for _ in range(axis.rows.start, axis.rows.stop):
-        ends_inside_pixel = axis.weighting != ANTIALIASED and window.high.rest > 0
-        window.pixels = Range(max(window.low.whole, 0),
-                              bounded(window.high.whole + ends_inside_pixel, 0, axis.scale.old))
-        count = window.pixels.stop - window.pixels.start
-        same, first = known[count & 1], window.pixels.start + part * taps
+        ends_inside_pixel = axis.weighting != ANTIALIASED and footprint.high.rest > 0
+        footprint.pixels = Range(max(footprint.low.whole, 0),
+                                 clip(footprint.high.whole + ends_inside_pixel, 0, axis.scale.old))
+        count = footprint.pixels.stop - footprint.pixels.start
+        same, first = known[count & 1], footprint.pixels.start + part * taps
         for tap in range(taps):
-            index[tap] = min(first + tap, window.pixels.stop - 1)
+            index[tap] = min(first + tap, footprint.pixels.stop - 1)
             weights[tap] = same[tap] if same != NULL else 0
         if same == NULL and axis.parts == 1:
-            weigh_part(weights, &axis, filter_taps, &window, 0)
+            weigh_part(weights, &axis, filter_taps, &footprint, 0)
             normalise(weights, taps, float_weights)
             known[count & 1] = weights if axis.weighting == AREA else NULL
         elif same == NULL:
-            if planned.totalled != window.result:
-                planned.total = total_weight(&axis, filter_taps, &window)
-                planned.totalled = window.result
-            weigh_part(weights, &axis, filter_taps, &window, part)
+            if planned.totalled != footprint.result:
+                planned.total = total_weight(&axis, filter_taps, &footprint)
+                planned.totalled = footprint.result
+            weigh_part(weights, &axis, filter_taps, &footprint, part)
             for tap in range(taps):
                 weights[tap] *= axis.parts / planned.total
         index, weights, part = index + taps, weights + taps, part + 1
         if part == axis.parts:
-            part, window.result = 0, window.result + 1
-            advance(&window.low)
-            advance(&window.high)
+            part, footprint.result = 0, footprint.result + 1
+            advance(&footprint.low)
+            advance(&footprint.high)
     return 0
