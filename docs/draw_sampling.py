@@ -13,7 +13,7 @@ ROW = np.array([[2.0, 5, 5, 1, 3]])
 LENGTH = ROW.size
 POSITIONS = np.linspace(-4.5, LENGTH + 3.5, 1301)
 COLOURS = {"nearest": "#8a8a8a", "bilinear": "#1f6fb2", "bicubic": "#2a9d6f", "spline": "#d1402f"}
-EDGES = ["zeros", "hard", "extent", "border", "reflection", "mirror", "wrap"]
+BOUNDARIES = ["zeros", "hard", "extent", "border", "reflection", "mirror", "wrap"]
 
 
 def draw(axes, title, modes, padding_mode):
@@ -42,8 +42,8 @@ def main():
 
     bottom.suptitle("padding_mode, with fill=0", fontweight="bold")
     *panels, key = bottom.subplots(2, 4).flat
-    for axes, edge in zip(panels, EDGES, strict=True):
-        draw(axes, f'"{edge}"', ["bilinear", "spline"], edge)
+    for axes, boundary in zip(panels, BOUNDARIES, strict=True):
+        draw(axes, f'"{boundary}"', ["bilinear", "spline"], boundary)
     key.legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
     key.set_axis_off()
     figure.savefig(parser.parse_args().picture, metadata={"Date": None})

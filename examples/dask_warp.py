@@ -1,6 +1,6 @@
-"""Turn a Zarr volume into another, chunk by chunk, with a progress bar.
+"""Rotate a Zarr volume into another, chunk by chunk, with a progress bar.
 
-    python examples/dask_warp.py [source.zarr] [--target turned.zarr] [--workers N]
+    python examples/dask_warp.py [source.zarr] [--target rotated.zarr] [--workers N]
 
 Without a source, it makes a small volume. Dask's threads do the work, or with --workers a cluster
 on this machine. For several machines, give `Client` the address of their scheduler.
@@ -17,8 +17,8 @@ from dask.diagnostics import ProgressBar
 import cann_ops.dask
 
 
-def turn(shape, degrees):
-    """The matrix that turns each plane of a volume about its centre."""
+def rotation(shape, degrees):
+    """The matrix that rotates each plane of a volume about its centre."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     linear = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
     centre = (np.array(shape) - 1) / 2
@@ -39,7 +39,7 @@ def run_on_cluster(writing, workers):
 def main(scratch):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", nargs="?", help="a 3-D Zarr array")
-    parser.add_argument("--target", default=scratch / "turned.zarr", help="default: not kept")
+    parser.add_argument("--target", default=scratch / "rotated.zarr", help="default: not kept")
     parser.add_argument("--degrees", type=float, default=15)
     parser.add_argument("--workers", type=int, help="the number of worker processes")
     arguments = parser.parse_args()
@@ -50,14 +50,16 @@ def main(scratch):
         noise.to_zarr(source)
 
     volume = da.from_zarr(source)
-    turned = cann_ops.dask.warp(volume, matrix=turn(volume.shape, arguments.degrees), mode="spline")
-    writing = turned.to_zarr(arguments.target, compute=False)
+    rotated = cann_ops.dask.warp(
+        volume, matrix=rotation(volume.shape, arguments.degrees), mode="spline"
+    )
+    writing = rotated.to_zarr(arguments.target, compute=False)
     if arguments.workers:
         run_on_cluster(writing, arguments.workers)
     else:
         with ProgressBar():
             writing.compute()
-    print(f"Wrote {turned.npartitions} chunks to {arguments.target}")
+    print(f"Wrote {rotated.npartitions} chunks to {arguments.target}")
 
 
 if __name__ == "__main__":

@@ -45,11 +45,11 @@ def load_brain():
     return scan, labels
 
 
-def turn_about_centre(shape, degrees):
+def rotation_about_centre(shape, degrees):
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    linear = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
     centre = (np.array(shape) - 1) / 2
-    return np.column_stack([turn, centre - turn @ centre])
+    return np.column_stack([linear, centre - linear @ centre])
 
 
 def elastic_field(shape, pixels):
@@ -70,7 +70,7 @@ def lens_grid(shape):
 def brain_panels(scan, labels):
     """Return two lists of panels, before and after. A panel is (title, image, colour map)."""
     transform = {
-        "matrix": turn_about_centre(scan.shape, 20),
+        "matrix": rotation_about_centre(scan.shape, 20),
         "displacement": elastic_field(scan.shape, pixels=4),
     }
     warped = timed("warp, matrix and displacement", cann_ops.warp, scan, **transform)
@@ -83,7 +83,7 @@ def brain_panels(scan, labels):
 
     before = [("MNI152 brain", axial(scan), "gray"), ("Its tissue labels", axial(labels), TISSUES)]
     return before, [
-        ("warp: turned and bent", axial(warped), "gray"),
+        ("warp: rotated and bent", axial(warped), "gray"),
         ('warp with mode="vote"', axial(moved), TISSUES),
         ("grid_sample: a lens", axial(lens[0, 0]), "gray"),
     ]

@@ -12,7 +12,7 @@ from nilearn import datasets
 import cann_ops
 import cann_ops.torch
 
-MOVE = [  # a turn of about 8 degrees, some stretch and shear, and a shift in voxels
+MOVE = [  # a rotation of about 8 degrees, some stretch and shear, and a shift in voxels
     [1.03, -0.14, 0.02, 4.0],
     [0.14, 0.97, -0.05, -3.0],
     [-0.01, 0.06, 1.01, 2.5],

@@ -18,7 +18,7 @@ def calls(side):
     grid, columns = functional.affine_grid(theta, x.shape, False), functional.unfold(x, 3)
     depth = max(side // 4, 2)
     volume = torch.rand(1, 1, depth, depth, depth)
-    lattice = functional.affine_grid(0.9 * torch.eye(3, 4)[None], volume.shape, False)
+    coarse_grid = functional.affine_grid(0.9 * torch.eye(3, 4)[None], volume.shape, False)
     offset, weight = torch.rand(1, 18, side - 2, side - 2), torch.rand(3, 3, 3, 3)
     sample = partial(functional.grid_sample, align_corners=False)
     backward = torch.ops.aten.grid_sampler_2d_backward.default
@@ -27,7 +27,7 @@ def calls(side):
         "grid_sample": partial(sample, x, grid),
         "grid_sample, nearest": partial(sample, x, grid, "nearest"),
         "grid_sample, backward": lambda: backward(x, x, grid, 0, 0, False, [True, True])[0],
-        "grid_sample, a cube of a quarter the side": partial(sample, volume, lattice),
+        "grid_sample, a cube of a quarter the side": partial(sample, volume, coarse_grid),
         "affine_grid": partial(functional.affine_grid, theta, x.shape, False),
         "unfold": partial(functional.unfold, x, 3),
         "fold": partial(functional.fold, columns, side, 3),

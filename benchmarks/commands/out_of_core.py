@@ -36,7 +36,7 @@ def timed(call):
 
 
 def volume(path, side, scale):
-    """A stored volume of 12-bit noise, and a turn of it."""
+    """A stored volume of 12-bit noise, and a rotation of it."""
     shape, chunk = (round(side * scale),) * 3, round(CHUNK * scale)
     da.random.default_rng(0).integers(0, 4096, shape, np.uint16, chunks=chunk).to_zarr(path)
     return da.from_zarr(str(path)), transforms.turn(shape)[0]

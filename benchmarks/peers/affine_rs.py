@@ -1,4 +1,4 @@
-"""affine-rs, which turns C-ordered volumes."""
+"""affine-rs, which transforms C-ordered volumes."""
 
 from functools import partial
 

@@ -23,7 +23,7 @@ def contenders(case):
     match case:
         case cases.Warp() if case.is_common:
             calls = warps
-        # ITK has no mirror beyond the edge, so its splines serve only where every point is inside.
+        # ITK has no mirror boundary mode, so its splines serve only where every point is inside.
         case cases.Resize() if case.align_corners and not case.antialias:
             calls = zooms
         case _:
