@@ -40,12 +40,12 @@ class Aclnn(Case):
     def noise(self, *shape, scale=1):
         return self.given(inputs.values(self.rng, shape) * scale)
 
-    def new_output(self, *shape):
+    def room(self, *shape):
         self.outputs.append(np.ones(shape, np.float32))
         return Tensor.from_numpy(self.outputs[-1])
 
-    def outputs_like(self, *tensors):
-        return [self.new_output(*tensor.view_shape) for tensor in tensors]
+    def rooms_like(self, *tensors):
+        return [self.room(*tensor.view_shape) for tensor in tensors]
 
     def run(self):
         size, executor, _ = self.plan(*self.arguments)
@@ -70,15 +70,15 @@ def columns_of(shape):
 
 
 def im2_col(case, shape):
-    return case.noise(*shape), 3, 3, *[1] * 6, case.new_output(*columns_of(shape))
+    return case.noise(*shape), 3, 3, *[1] * 6, case.room(*columns_of(shape))
 
 
 def im2col(case, shape):
-    return case.noise(*shape), *PAIRS, case.new_output(*columns_of(shape))
+    return case.noise(*shape), *PAIRS, case.room(*columns_of(shape))
 
 
 def col2im(case, shape):
-    return case.noise(*columns_of(shape)), shape[2:], *PAIRS, case.new_output(*shape)
+    return case.noise(*columns_of(shape)), shape[2:], *PAIRS, case.room(*shape)
 
 
 def sampled(case, shape):
@@ -86,12 +86,12 @@ def sampled(case, shape):
 
 
 def sample(case, shape):
-    return *sampled(case, shape), *BILINEAR, case.new_output(*shape)
+    return *sampled(case, shape), *BILINEAR, case.room(*shape)
 
 
 def sample_backward(case, shape):
     primals = sampled(case, shape)
-    return case.noise(*shape), *primals, *BILINEAR, (True, True), *case.outputs_like(*primals)
+    return case.noise(*shape), *primals, *BILINEAR, (True, True), *case.rooms_like(*primals)
 
 
 def official_layer(case, shape):
@@ -101,14 +101,14 @@ def official_layer(case, shape):
 
 
 def deform(case, shape):
-    return *official_layer(case, shape), *QUADS, 1, 1, True, case.new_output(*shape), None
+    return *official_layer(case, shape), *QUADS, 1, 1, True, case.room(*shape), None
 
 
 def deform_backward(case, shape):
     x, weight, offset, _ = primals = official_layer(case, shape)
     samples = Tensor.from_numpy(np.empty((*shape[:2], 3 * shape[2], 3 * shape[3]), np.float32))
     sources = x, case.noise(*shape), samples, weight, offset
-    return *sources, *QUADS, 1, 1, True, *case.outputs_like(*primals)
+    return *sources, *QUADS, 1, 1, True, *case.rooms_like(*primals)
 
 
 def v2_layer(case, shape):
@@ -120,24 +120,19 @@ def v2_layer(case, shape):
 
 
 def deform_v2(case, shape):
-    results = case.new_output(*shape), case.new_output(shape[0], shape[1] * shape[2], 9, shape[3])
+    results = case.room(*shape), case.room(shape[0], shape[1] * shape[2], 9, shape[3])
     return *v2_layer(case, shape), *PAIRS, 1, 1, True, True, *results
 
 
 def deform_v2_backward(case, shape):
     x, offset, mask, weight, bias = v2_layer(case, shape)
     primals = x, weight, bias, offset, mask
-    return *primals, case.noise(*shape), *PAIRS, 1, 1, True, True, *case.outputs_like(*primals)
+    return *primals, case.noise(*shape), *PAIRS, 1, 1, True, True, *case.rooms_like(*primals)
 
 
 def affine_grid(case, shape):
     dims = len(shape) - 2
-    return (
-        case.noise(shape[0], dims, dims + 1),
-        shape,
-        False,
-        case.new_output(shape[0], *shape[2:], dims),
-    )
+    return case.noise(shape[0], dims, dims + 1), shape, False, case.room(shape[0], *shape[2:], dims)
 
 
 def attended(case, sides):
@@ -151,22 +146,17 @@ def attended(case, sides):
 
 
 def attention(case, sides):
-    return *(sources := attended(case, sides)), case.new_output(*sources[0].view_shape[:2], 256)
+    return *(sources := attended(case, sides)), case.room(*sources[0].view_shape[:2], 256)
 
 
 def attention_backward(case, sides):
     value, *_, locations, weights = sources = attended(case, sides)
     incoming = case.noise(*value.view_shape[:2], 256)
-    return *sources, incoming, *case.outputs_like(value, locations, weights)
+    return *sources, incoming, *case.rooms_like(value, locations, weights)
 
 
 def pack(case, shape):
-    return (
-        case.noise(*shape),
-        case.noise(*shape),
-        1,
-        case.new_output(shape[0], 2 * shape[1], *shape[2:]),
-    )
+    return case.noise(*shape), case.noise(*shape), 1, case.room(shape[0], 2 * shape[1], *shape[2:])
 
 
 def cat(case, shape):
@@ -175,7 +165,7 @@ def cat(case, shape):
 
 
 def stack(case, shape):
-    return [case.noise(*shape) for _ in range(4)], -1, case.new_output(*shape, 4)
+    return [case.noise(*shape) for _ in range(4)], -1, case.room(*shape, 4)
 
 
 class DeformColumns(Case):
