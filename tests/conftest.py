@@ -1,7 +1,14 @@
+import gc
 import os
 import signal
+import subprocess
 from pathlib import Path
 
+# The references' small products gain nothing from threads, which would spin on the other cores,
+# here and in every child process. This must come before NumPy is imported.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -9,10 +16,11 @@ import cann_ops
 from cann_ops._core import kernels
 from cann_ops._core.runtime import dispatch
 from cann_ops.ops import _grid_sample, _memory, _repacking
+from tests.cases import EXAMPLES
 
 settings.register_profile(
     "seeded",
-    max_examples=int(os.environ.get("CANN_OPS_EXAMPLES", 60)),
+    max_examples=EXAMPLES,
     derandomize=True,
     database=None,
     deadline=None,
@@ -22,13 +30,49 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and would hand that down to the tests' children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+FOLDERS = "torch", "stores"  # each has the tests of the marker of that name
+
 
 def pytest_ignore_collect(collection_path, config):
-    """Only `-m torch` and `-m stores` import their libraries. Without them they fail, not skip."""
-    if collection_path.parent == Path(__file__).parent:
-        name = collection_path.name
-        return (name in ("torch", "stores") and config.option.markexpr != name) or None
+    """A run of one marker imports only the files that have it, and so only their libraries.
+
+    Without their libraries, the tests of `-m torch` and `-m stores` fail rather than skip.
+    """
+    marker, name = config.option.markexpr, collection_path.name
+    at_top = collection_path.parent == Path(__file__).parent
+    if at_top and (name in FOLDERS or marker in FOLDERS):
+        return name != marker or None
+    if marker in ("kernels", "large") and collection_path.match("test_*.py"):
+        return f"pytest.mark.{marker}" not in collection_path.read_text() or None
     return None
+
+
+def pytest_collection_modifyitems(config, items):
+    """`-m kernels` replaces the default expression, which is what leaves out the large tests."""
+    if config.option.markexpr == "kernels":
+        large = [item for item in items if item.get_closest_marker("large")]
+        config.hook.pytest_deselected(items=large)
+        items[:] = [item for item in items if item not in large]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or else each full collection walks through every test and every module
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    def refuse(*arguments, **options):
+        pytest.fail("a test marked `kernels` may start no process, since it also runs under QEMU")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if item.get_closest_marker("kernels"):
+            patch.setattr(subprocess, "Popen", refuse)
+        return (yield)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture(params=cann_ops.runtime_info()["available_levels"])

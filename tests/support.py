@@ -1,6 +1,8 @@
 """Test data, memory layouts and comparisons that several test modules use."""
 
+import ctypes
 import math
+import mmap
 import subprocess
 import sys
 
@@ -16,7 +18,6 @@ ONE_OF_EACH_SIZE = [np.dtype(code) for code in ("u1", "i2", "f4", "i8", "c16")]
 
 PADDINGS = ["zeros", "border", "reflection"]
 SAMPLERS = [(2, "bilinear"), (2, "nearest"), (2, "bicubic"), (3, "bilinear"), (3, "nearest")]
-WARP_MODES = ["bilinear", "nearest", "label"]
 
 # Just below, at and above the vector widths, and the samplers' tiles of 256 and 512 points.
 CHANNEL_COUNTS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33, 65, 130]
@@ -28,6 +29,13 @@ HUGE = [3e38, -3e38, 1e30, -1e19, 2.0**31, -(2.0**31), 2.0**32, 2.0**63]
 # Bytes of all ones are NaN in every float type, so a stray read shows in the result.
 POISON = 0xFF
 MARGIN = 128
+
+libc = ctypes.CDLL(None)
+
+
+def pick(rng, choices):
+    choices = list(choices)
+    return choices[rng.integers(len(choices))]
 
 
 def random(rng, shape, dtype=np.float32):
@@ -101,6 +109,28 @@ LAYOUTS = WRITABLE_LAYOUTS | {
 }
 
 
+def in_any_layout(rng, array, swapped=False):
+    if rng.random() < 0.5:
+        return place(array, swapped=swapped)
+    steps = [pick(rng, [1, 1, -1, 2, -2]) for _ in array.shape]
+    return place(array, rng.permutation(array.ndim), steps, pick(rng, [0, 0, 1, 8]), swapped)
+
+
+def guarded(array, at_end, order):
+    """Return a dense copy, with axes in this order, that ends or begins at an unreadable page."""
+    page = mmap.PAGESIZE
+    room = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for start in 0, page + room:
+        address = ctypes.c_void_p(memory.ctypes.data + start)
+        assert libc.mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page + (room - array.nbytes) * at_end
+    shape = [array.shape[axis] for axis in order]
+    copy = np.ndarray(shape, array.dtype, memory, start).transpose(np.argsort(order))
+    copy[...] = array
+    return copy
+
+
 def poisoned(shape, dtype):
     """Return an array for `out`, in which an element that nobody wrote stands out."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -164,6 +194,20 @@ def assert_close(actual, exact, error=0.0):
         f"{wrong.sum()} of {wrong.size} are off by more than {error:.3g}, first at "
         f"{np.argwhere(finite)[wrong][0]}: {values[wrong][:4]} for {exact[wrong][:4]}"
     )
+
+
+def assert_rounded(actual, exact, error):
+    """As assert_close, for results that saturate or are complex too."""
+    if actual.dtype.kind == "c":
+        assert_close(actual.real, exact.real, error)
+        assert_close(actual.imag, exact.imag, error)
+    elif actual.dtype.kind == "b":
+        assert_close(actual.view(np.uint8), np.clip(exact, 0, 1), error)
+    elif actual.dtype.kind in "iu":
+        info = np.iinfo(actual.dtype)
+        assert_close(actual, np.clip(exact, float(info.min), float(info.max)), error)
+    else:
+        assert_close(actual, exact, error)
 
 
 def run_python(*arguments):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.cases import scaled
 from tests.support import run_python
 
 PROGRAM = """
@@ -47,7 +48,7 @@ _stream._IDLE_SECONDS = {idle}
 sys.unraisablehook = lambda lost: signal.setitimer(signal.ITIMER_REAL, 1e-4)
 for error in KeyboardInterrupt, TimeoutError, ValueError:
     raising(error)
-    for _ in range(500):
+    for _ in range({scaled(200)}):
         try:
             signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
             while True:

@@ -4,22 +4,22 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cann_ops
 from cann_ops._core import copy_into, is_below
-from tests.ops.test_properties import in_any_layout
+from tests.cases import covering, seeded
 from tests.support import (
     BFLOAT16,
     assert_nothing_written_around,
     assert_same_bits,
+    in_any_layout,
+    pick,
     place,
     poisoned,
     random,
 )
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
 WORDS = ["u1", "u2", "u4", "u8", "c16"]
 
@@ -30,8 +30,10 @@ def check(source, target):
     assert_nothing_written_around(target)
 
 
-@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "f8", "i2", "i4", "i8", "u8"])
-@pytest.mark.parametrize("shape", [(1,), (37,), (4096,), (3, 70, 41), (2, 90_000)])
+@covering(
+    dtype=["f2", BFLOAT16, "f4", "f8", "i2", "i4", "i8", "u8"],
+    shape=[(1,), (37,), (4096,), (3, 70, 41), (2, 90_000)],
+)
 def test_a_scan_sees_each_element_and_nothing_else(dtype, shape, threads):
     threads(3)
     rng, dtype = np.random.default_rng(0), np.dtype(dtype)
@@ -46,16 +48,14 @@ def test_a_scan_sees_each_element_and_nothing_else(dtype, shape, threads):
             x.flat[at] = 99
 
 
-@pytest.mark.parametrize("dtype", WORDS)
-@pytest.mark.parametrize("short", [2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65])
+@covering(dtype=WORDS, short=[2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65])
 def test_transposes_both_ways(dtype, short):
     for shape in (short, 1031), (1031, short):
         source = random(np.random.default_rng(short), shape, np.dtype(dtype))
         check(place(source, order=(1, 0)), place(poisoned(shape, dtype)))
 
 
-@pytest.mark.parametrize("dtype", WORDS)
-@pytest.mark.parametrize("step", [2, 3, 4, 5, -1])
+@covering(dtype=WORDS, step=[2, 3, 4, 5, -1])
 def test_every_nth_element(dtype, step):
     for length in 31, 32, 33, 34, 65:
         source = random(np.random.default_rng(length), (70, length), np.dtype(dtype))
@@ -72,14 +72,14 @@ def test_swapping_bytes(dtype, shape, threads):
         check(source, place(poisoned(shape, dtype)))
 
 
-@given(data=st.data())
-def test_any_two_layouts(data):
-    shape = data.draw(st.lists(st.integers(1, 18), min_size=2, max_size=4))
+@seeded(100)
+def test_any_two_layouts(rng):
+    shape = rng.integers(1, 19, pick(rng, [2, 3, 4]))
     floats = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32)]
     pairs = [*itertools.product(floats, floats), *[(np.dtype(w), np.dtype(w)) for w in WORDS]]
-    from_type, to_type = data.draw(st.sampled_from(pairs))
-    source = random(np.random.default_rng(0), shape, from_type)
-    check(in_any_layout(data.draw, source), in_any_layout(data.draw, poisoned(shape, to_type)))
+    from_type, to_type = pick(rng, pairs)
+    source = random(rng, shape, from_type)
+    check(in_any_layout(rng, source), in_any_layout(rng, poisoned(shape, to_type)))
 
 
 @pytest.mark.parametrize("narrow", [np.dtype(np.float16), BFLOAT16])

@@ -1,8 +1,10 @@
 """CPU levels and threads."""
 
 import os
+import pickle
 import subprocess
 import sys
+import tempfile
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,17 +21,17 @@ needs_openmp = pytest.mark.skipif(not cann_ops.runtime_info()["openmp"], reason=
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 EVERY_CALL = """
-import os, signal, threading
+import gc, os, pickle, signal, sys, threading
 import numpy as np
 import cann_ops
 from cann_ops._core.runtime import dispatch
-from tests.ops import calls
 dispatch.SERIAL_BELOW = 0
 cann_ops.set_num_threads(2)
-every_call = list(calls.one_of_each().values())
+with open(sys.argv[1], "rb") as file:
+    every_call = pickle.load(file)
 
 def bits():
-    results = [call.run() for call in every_call]
+    results = [call() for call in every_call]
     return [a.tobytes() for r in results for a in (r if isinstance(r, tuple) else [r])]
 
 def status(field):
@@ -38,8 +40,13 @@ def status(field):
 """
 
 
-def run_with_calls(program):
-    return run_python("-c", EVERY_CALL + textwrap.dedent(program))
+def run_with_calls(program, dtypes=(np.float32,)):
+    """The calls are pickled, since importing the tests' helpers would take most of the time."""
+    every_call = [call.bound() for dtype in dtypes for call in calls.one_of_each(dtype).values()]
+    with tempfile.NamedTemporaryFile() as file:
+        pickle.dump(every_call, file)
+        file.flush()
+        return run_python("-c", EVERY_CALL + textwrap.dedent(program), file.name)
 
 
 def info_under(**environment):
@@ -154,13 +161,11 @@ def test_eight_python_threads_share_one_layer(threads):
 def test_the_smallest_documented_stack_is_enough(level, monkeypatch):
     monkeypatch.setenv("CANN_OPS_ISA", level)
     program = """
-        for dtype in np.float16, np.float64:
-            every_call += calls.one_of_each(dtype).values()
         expected = bits()
         threading.stack_size(128 * 1024)
         threading.Thread(target=lambda: print(bits() == expected)).start()
     """
-    assert run_with_calls(program).strip() == "True"
+    assert run_with_calls(program, [np.float16, np.float32, np.float64]).strip() == "True"
 
 
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer pads every frame")
@@ -169,16 +174,16 @@ def test_that_stack_is_enough_for_every_way_of_resampling(level, monkeypatch):
     program = """
         from cann_ops import deform_attention, deform_attention_backward, ndimage, resize, warp
         rng = np.random.default_rng(0)
-        volume, turn = rng.random((9, 20, 21, 22)) * 9, rng.random((3, 4))
+        volume, matrix = rng.random((9, 20, 21, 22)) * 9, rng.random((3, 4))
         value, locations = rng.random((1, 30, 2, 20)), rng.random((1, 70, 2, 1, 4, 2))
 
         def results():
             for x in (volume.astype(code) for code in ("u1", "f2", "f4", "f8")):
                 for mode in "nearest", "bilinear", "bicubic", "spline", "vote":
-                    yield warp(x, matrix=turn, mode=mode, padding_mode="wrap")
+                    yield warp(x, matrix=matrix, mode=mode, padding_mode="wrap")
                     yield resize(x, (30, 7, 40), mode)
                 yield resize(x, (7, 7), antialias=True)
-            yield ndimage.affine_transform(volume[0], turn, order=5, mode="nearest")
+            yield ndimage.affine_transform(volume[0], matrix, order=5, mode="nearest")
             yield ndimage.spline_filter1d(volume.ravel())
             for dtype in "f2", "f8":
                 arguments = value.astype(dtype), [[5, 6]], locations, locations[..., 0]
@@ -247,7 +252,9 @@ def test_no_call_leaks():
     program = """
         def repeat(count):
             for index in range(count):
-                every_call[index % len(every_call)].run()
+                every_call[index % len(every_call)]()
+                if index % 1000 == 0:
+                    gc.collect()  # This empties Python's lists of free objects, which fill slowly.
         repeat(2000)
         before = status("VmRSS")
         repeat(int(os.environ.get("CANN_OPS_CALLS", 12000)))

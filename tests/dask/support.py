@@ -43,8 +43,8 @@ def computed(array, chunks):
 SOURCES = [stored, computed]
 
 
-def turn(shape, degrees=20, scale=1.0, output_shape=None):
-    """A matrix that turns about the centre, in every plane, and shrinks by `scale`."""
+def rotation(shape, degrees=20, scale=1.0, output_shape=None):
+    """A matrix that rotates about the centre, in every plane, and shrinks by `scale`."""
     dims, angle = len(shape), np.radians(degrees)
     linear = np.eye(dims) * scale
     for axis in range(dims - 1):

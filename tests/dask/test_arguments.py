@@ -7,7 +7,7 @@ import pytest
 import cann_ops
 import cann_ops.dask
 from tests import manual
-from tests.dask.support import MODES, PADDINGS, SOURCES, assert_same, shift, turn
+from tests.dask.support import MODES, PADDINGS, SOURCES, assert_same, rotation, shift
 from tests.support import BFLOAT16, run_python
 
 X = da.zeros((3, 40, 50), dtype=np.uint8, chunks=(2, 16, 20))
@@ -137,10 +137,10 @@ def test_a_wild_matrix(wild, padding_mode):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("padding_mode", PADDINGS)
-def test_rounding_in_a_half_turn_loses_no_pixel(mode, padding_mode):
+def test_rounding_in_a_rotation_of_180_degrees_loses_no_pixel(mode, padding_mode):
     x = np.random.default_rng(0).random((100, 100), np.float32)
     options = {"mode": mode, "padding_mode": padding_mode, "fill": np.nan}
-    result = cann_ops.dask.warp(da.from_array(x, 37), matrix=turn(x.shape, 180), **options)
+    result = cann_ops.dask.warp(da.from_array(x, 37), matrix=rotation(x.shape, 180), **options)
     assert_same(result, x[::-1, ::-1], "nearest", x)
 
 

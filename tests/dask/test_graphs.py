@@ -9,7 +9,7 @@ import zarr
 import cann_ops
 import cann_ops.dask
 from cann_ops.dask import _functions, _graph, _inputs
-from tests.dask.support import Counted, assert_same, computed, shift, turn
+from tests.dask.support import Counted, assert_same, computed, rotation, shift
 from tests.support import run_python
 
 SHAPE = (40, 50)
@@ -33,7 +33,7 @@ def mapped(array, path):
     ],
 )
 def test_later_edits_change_nothing(hold, tmp_path):
-    x, field, matrix, fill = hold(IMAGE, tmp_path), FIELD.copy(), turn(SHAPE), np.array(2.0)
+    x, field, matrix, fill = hold(IMAGE, tmp_path), FIELD.copy(), rotation(SHAPE), np.array(2.0)
     options = {"displacement": field, "matrix": matrix, "fill": fill}
     expected = cann_ops.warp(IMAGE, **options), cann_ops.resize(IMAGE, (9, 9))
     lazy = cann_ops.dask.warp(x, **options), cann_ops.dask.resize(x, (9, 9))
@@ -52,7 +52,7 @@ def test_neither_a_broadcast_nor_a_large_file_is_copied(tmp_path, monkeypatch):
     assert np.shares_memory(_inputs.Operand("x", x).source, x)
 
 
-@pytest.mark.parametrize("where", [{"matrix": turn(SHAPE)}, {"displacement": FIELD}])
+@pytest.mark.parametrize("where", [{"matrix": rotation(SHAPE)}, {"displacement": FIELD}])
 def test_a_store_and_its_persisted_blocks_in_one_graph(where):
     x = da.from_zarr(zarr.create_array({}, data=IMAGE, chunks=(16, 16)))
     where = {name: da.from_array(value) for name, value in where.items()}
@@ -74,7 +74,7 @@ def test_a_field_that_changes_after_its_survey_is_refused(reach):
 def test_default_chunks_grow_to_keep_a_graph_small(monkeypatch):
     monkeypatch.setattr(_functions, "_MANY_CHUNKS", 1000)
     x = zarr.create_array({}, shape=(2000,) * 3, chunks=(8, 8, 8), dtype="u1")
-    for lazy in cann_ops.dask.warp(x, matrix=turn(x.shape)), cann_ops.dask.resize(x, x.shape):
+    for lazy in cann_ops.dask.warp(x, matrix=rotation(x.shape)), cann_ops.dask.resize(x, x.shape):
         assert lazy.chunksize == (256, 256, 256)
 
 

@@ -4,12 +4,13 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cann_ops.dask
-from tests.dask.support import MODES, PADDINGS, stored, turn
+from tests.cases import scaled
+from tests.dask.support import MODES, PADDINGS, rotation, stored
 from tests.inputs.test_holes import holes_in
 from tests.ops.resample.resizing import OPTIONS
 
@@ -43,6 +44,7 @@ def assert_same(lazy, expected):
     assert_allclose(np.ma.filled(result, 0), np.ma.filled(expected, 0), 0, tolerance)
 
 
+@settings(max_examples=scaled(30))
 @given(
     seed=st.integers(0, 999),
     source=SOURCES,
@@ -57,7 +59,7 @@ def test_warp(seed, source, kind, dtype, mode, edge, fill, by_field):
     rng = np.random.default_rng(seed)
     x = with_holes(rng, (2, 70, 90), kind, dtype)
     options = {"mode": mode, "padding_mode": edge, "fill": fill, "skipna": kind == "skipna"}
-    options["matrix"] = turn((70, 90), rng.choice([0, 25]), rng.choice([1, 1.37]))
+    options["matrix"] = rotation((70, 90), rng.choice([0, 25]), rng.choice([1, 1.37]))
     if by_field:
         options["displacement"] = rng.normal(0, rng.choice([1, 30]), (2, 70, 90))
     chunks = (2, *rng.integers(10, 40, 2))
@@ -65,6 +67,7 @@ def test_warp(seed, source, kind, dtype, mode, edge, fill, by_field):
     assert_same(lazy, cann_ops.warp(x, **options))
 
 
+@settings(max_examples=scaled(30))
 @given(
     seed=st.integers(0, 999),
     source=SOURCES,

@@ -11,7 +11,17 @@ import cann_ops
 import cann_ops.dask
 from cann_ops._chunked.reader import Reader
 from cann_ops.dask._tasks import Work
-from tests.dask.support import MODES, PADDINGS, SOURCES, Counted, assert_same, computed, shift, turn
+from tests.cases import covering
+from tests.dask.support import (
+    MODES,
+    PADDINGS,
+    SOURCES,
+    Counted,
+    assert_same,
+    computed,
+    rotation,
+    shift,
+)
 
 SHAPE, CHUNK = (256, 256), 16
 IMAGE = np.random.default_rng(0).random(SHAPE, np.float32)
@@ -41,7 +51,7 @@ def most_blocks(array):
 @each_source
 def test_building_a_graph_reads_nothing_of_x(source):
     x, field = Counted(IMAGE), Counted(np.zeros((2, *SHAPE)))
-    cann_ops.dask.warp(source(x, CHUNK), matrix=turn(SHAPE), mode="spline")
+    cann_ops.dask.warp(source(x, CHUNK), matrix=rotation(SHAPE), mode="spline")
     cann_ops.dask.warp(x, coordinates=field)
     cann_ops.dask.resize(source(x, CHUNK), (9, 9))
     assert field.boxes == []
@@ -50,9 +60,7 @@ def test_building_a_graph_reads_nothing_of_x(source):
     assert sum(field.sizes) == (field.array.size if source is computed else 0)
 
 
-@each_source
-@pytest.mark.parametrize("padding_mode", PADDINGS)
-@pytest.mark.parametrize("by_field", [False, True])
+@covering(each_source, padding_mode=PADDINGS, by_field=[False, True])
 def test_a_whole_shift_reads_one_chunk_for_one(source, padding_mode, by_field):
     x, field = Counted(IMAGE), da.full((2, *SHAPE), 32.0, chunks=CHUNK)
     where = {"displacement": field} if by_field else {"matrix": shift(32, 32)}
@@ -61,10 +69,7 @@ def test_a_whole_shift_reads_one_chunk_for_one(source, padding_mode, by_field):
     assert x.boxes == [[(48, 64), (64, 80)]]
 
 
-@each_source
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("padding_mode", ["zeros", "hard", "extent"])
-@pytest.mark.parametrize("by_field", [False, True])
+@covering(each_source, mode=MODES, padding_mode=["zeros", "hard", "extent"], by_field=[False, True])
 def test_a_chunk_outside_reads_nothing(source, mode, padding_mode, by_field):
     # Just far enough that no pixel has any weight.
     gap = {"bicubic": 2, "spline": 16}.get(mode, 1) if padding_mode == "zeros" else 1
@@ -91,10 +96,12 @@ def test_a_large_fill_does_not_leak_through_the_halo():
     assert_same(result, cann_ops.warp(IMAGE, **options)[64:128, 64:128], "spline", IMAGE)
 
 
-@each_source
-@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
-@pytest.mark.parametrize("padding_mode", ["wrap", "mirror", "reflection", "border"])
-@pytest.mark.parametrize("by_field", [False, True])
+@covering(
+    each_source,
+    mode=["nearest", "bilinear", "bicubic"],
+    padding_mode=["wrap", "mirror", "reflection", "border"],
+    by_field=[False, True],
+)
 def test_a_chunk_across_a_far_edge_reads_only_near_the_edges(source, mode, padding_mode, by_field):
     x, step = Counted(IMAGE), -3 * 256 - 7.5
     where = (
@@ -106,17 +113,15 @@ def test_a_chunk_across_a_far_edge_reads_only_near_the_edges(source, mode, paddi
     assert sum(x.sizes) <= 4 * CHUNK**2
 
 
-@each_source
-@pytest.mark.parametrize("padding_mode", ["zeros", "wrap"])
-@pytest.mark.parametrize(
-    "where",
-    [
-        {"matrix": turn(SHAPE, 20, 16, (16, 16)), "output_shape": (16, 16)},
-        {"matrix": turn(SHAPE, 20, 1001.1, (64, 64)), "output_shape": (64, 64)},
+@covering(
+    each_source,
+    padding_mode=["zeros", "wrap"],
+    where=[
+        {"matrix": rotation(SHAPE, 20, 16, (16, 16)), "output_shape": (16, 16)},
+        {"matrix": rotation(SHAPE, 20, 1001.1, (64, 64)), "output_shape": (64, 64)},
         {"matrix": [[3, 1, 7], [1, 4, 9], [-0.04, 0.0031, 1]], "output_shape": (32, 32)},
         {"coordinates": np.random.default_rng(0).uniform(-9, 265, (2, 500))},
     ],
-    ids=["shrink", "many periods", "horizon", "scattered"],
 )
 def test_no_task_of_a_warp_holds_much_of_the_input(source, padding_mode, where, windows):
     result = cann_ops.dask.warp(source(IMAGE, CHUNK), **where, padding_mode=padding_mode, chunks=64)
@@ -125,10 +130,13 @@ def test_no_task_of_a_warp_holds_much_of_the_input(source, padding_mode, where, 
     assert most_blocks(result) <= 20
 
 
-@each_source
-@pytest.mark.parametrize("size", [(1, 1), (3, 2), (16, 16)])
-@pytest.mark.parametrize(
-    ("mode", "antialias"), [("area", False), ("bicubic", True), ("linear", False), ("vote", False)]
+@covering(
+    each_source,
+    pytest.mark.parametrize(
+        ("mode", "antialias"),
+        [("area", False), ("bicubic", True), ("linear", False), ("vote", False)],
+    ),
+    size=[(1, 1), (3, 2), (16, 16)],
 )
 def test_no_task_of_a_resize_holds_much_of_the_input(source, size, mode, antialias, windows):
     x = (IMAGE * 200).astype(np.uint8) if size == (3, 2) else IMAGE
@@ -146,18 +154,16 @@ def test_each_item_of_a_stack_reads_its_own_place(windows):
     assert windows == [CHUNK**2] * 4
 
 
-@each_source
-@pytest.mark.parametrize("padding_mode", ["wrap", "border"])
-@pytest.mark.parametrize(
-    "where",
-    [
-        {"matrix": turn(SHAPE)},
-        {"matrix": turn(SHAPE, 20, 1001.1, (64, 64)), "output_shape": (64, 64)},
+@covering(
+    each_source,
+    padding_mode=["wrap", "border"],
+    where=[
+        {"matrix": rotation(SHAPE)},
+        {"matrix": rotation(SHAPE, 20, 1001.1, (64, 64)), "output_shape": (64, 64)},
         {"matrix": [[3, 1, 7], [1, 4, 9], [-0.04, 0.0031, 1]], "output_shape": (32, 32)},
         {"displacement": da.random.default_rng(0).normal(0, 3, (2, *SHAPE), chunks=32)},
         {"coordinates": np.random.default_rng(0).uniform(-9, 265, (2, 500))},
     ],
-    ids=["turn", "many periods", "horizon", "field", "scattered"],
 )
 def test_a_block_is_computed_once(source, padding_mode, where):
     x = Counted(IMAGE)
@@ -193,7 +199,7 @@ def test_a_series_is_surveyed_once_for_all_its_times(monkeypatch):
 @each_source
 def test_a_graph_has_one_task_of_bounded_size_for_each_chunk(source, side, lazy):
     x = source(np.broadcast_to(np.float32(0), (side * 128,) * 3), 128)
-    options = {"matrix": turn(x.shape)} if lazy is cann_ops.dask.warp else {}
+    options = {"matrix": rotation(x.shape)} if lazy is cann_ops.dask.warp else {}
     result = lazy(x, output_shape=(side * 128 - 1,) * 3, **options, mode="spline")
     assert len(result.dask.layers[result.name]) <= side**3 + 2
     assert most_blocks(result) <= 27

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cann_ops
 import cann_ops.dask
 from cann_ops._chunked import tiling, warp_tiles
+from tests.cases import seeded
 from tests.dask.support import (
     MODES,
     PADDINGS,
@@ -16,17 +15,11 @@ from tests.dask.support import (
     Counted,
     assert_same,
     computed,
+    rotation,
     shift,
     stored,
-    turn,
 )
-from tests.support import HUGE, NON_FINITE, fractions, random, sprinkle
-
-SEEDS = st.integers(0, 2**32 - 1)
-
-
-def pick(rng, options):
-    return options[rng.integers(len(options))]
+from tests.support import HUGE, NON_FINITE, fractions, pick, random, sprinkle
 
 
 def draw_chunks(rng, shape):
@@ -54,7 +47,7 @@ def draw_data(rng, mode, dims):
 
 def draw_matrix(rng, spatial, points, perspective):
     dims = len(spatial)
-    matrix = turn(spatial, rng.uniform(0, 360), rng.uniform(0.3, 3), points)
+    matrix = rotation(spatial, rng.uniform(0, 360), rng.uniform(0.3, 3), points)
     match rng.integers(4):
         case 0:  # tenths, which make many ties that binary cannot hold
             matrix = matrix.round(1)
@@ -105,9 +98,8 @@ POSITIONS = ["matrix", "displacement", "matrix and displacement", "coordinates"]
 
 
 @pytest.mark.parametrize("positions", POSITIONS)
-@given(seed=SEEDS)
-def test_lazy_warp(budget, positions, seed):
-    rng = np.random.default_rng(seed)
+@seeded(15)
+def test_lazy_warp(budget, positions, rng):
     x, options = draw_warp(rng, pick(rng, MODES), positions)
     expected = cann_ops.warp(x, **options)
     for name in {"displacement", "coordinates"} & set(options):
@@ -119,18 +111,16 @@ def test_lazy_warp(budget, positions, seed):
 
 
 @pytest.mark.parametrize("positions", POSITIONS)
-@given(seed=SEEDS)
-def test_warp_of_a_store(budget, positions, seed):
-    rng = np.random.default_rng(seed)
+@seeded(20)
+def test_warp_of_a_store(budget, positions, rng):
     x, options = draw_warp(rng, pick(rng, MODES), positions)
     result = cann_ops.warp(Counted(x), **options)
     assert_same(result, cann_ops.warp(x, **options), options["mode"], x)
 
 
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic", "area", "nearest", "spline", "vote"])
-@given(seed=SEEDS)
-def test_lazy_resize(mode, seed):
-    rng = np.random.default_rng(seed)
+@seeded(20)
+def test_lazy_resize(mode, rng):
     x, spatial, _, options = draw_data(rng, mode, rng.integers(1, 4))
     size = [pick(rng, [1, 2, n, 2 * n, -(-n // 2), rng.integers(1, 30)]) for n in spatial]
     options["align_corners"] = mode != "area" and rng.random() < 0.5

@@ -16,6 +16,7 @@ import tifffile
 
 import cann_ops
 from cann_ops import DataType, Tensor, acl, tensor_util
+from tests.cases import covering
 from tests.ops import calls
 from tests.support import assert_same_bits, run_python
 
@@ -45,7 +46,7 @@ def masked(array):
 @each_argument
 def test_masked_elements_are_refused(name, argument):
     call = CALLS[name].map(masked, [argument])
-    if (call.name, argument) == ("warp", "x"):
+    if isinstance(call, calls.Resampling) and argument == "x":
         assert np.ma.isMaskedArray(call.run())
         return
     with pytest.raises(ValueError, match=rf"{spelled(argument)} has masked.*\.filled\(\)"):
@@ -141,9 +142,9 @@ class OnlyLegacyDLPack(OnlyDLPack):
         return super().__dlpack__()
 
 
-@pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
-@pytest.mark.parametrize("producer", [OnlyDLPack, OnlyLegacyDLPack])
+@covering(
+    name=CALLS, dtype=[np.float32, ml_dtypes.bfloat16], producer=[OnlyDLPack, OnlyLegacyDLPack]
+)
 def test_dlpack_alone_serves_for_every_input(name, dtype, producer):
     call = CALLS[name].map(lambda array: array.astype(dtype))
     assert_same_results(call.map(producer).run(), call.run())

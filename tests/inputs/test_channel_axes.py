@@ -9,6 +9,7 @@ from skimage.transform import AffineTransform
 
 import cann_ops
 from cann_ops import Format, Tensor
+from tests.cases import covering
 
 RED = np.full((40, 60, 3), (255, 0, 0), np.uint8)
 SERIES = np.zeros((7, 8, 9, 6), np.float32, order="F")
@@ -76,9 +77,11 @@ def test_a_nifti_series_is_refused(call, tmp_path):
         assert call(x, 3, channels_last=True).shape == (5, 5, 5, 6)
 
 
-@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "CMYK", "L", "F", "I;16B", "1"])
-@pytest.mark.parametrize("size", [(60, 40), (3, 2)])
-@pytest.mark.parametrize("channels_last", [None, True])
+@covering(
+    mode=["RGB", "RGBA", "LA", "CMYK", "L", "F", "I;16B", "1"],
+    size=[(60, 40), (3, 2)],
+    channels_last=[None, True],
+)
 def test_a_pillow_image_has_its_bands_as_channels(call, mode, size, channels_last):
     image = PIL.Image.new(mode, size, "red" if len(mode) in (2, 3, 4) else 1)
     pixels = np.asarray(image)

@@ -4,23 +4,32 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cann_ops import resize, warp
+from cann_ops._core.plan.explain import tracing
 from cann_ops._inputs import holes as _holes
 from cann_ops.ops.resample import _warp
 from tests import reference
+from tests.cases import covering, seeded
 from tests.ops.calls import BLENDS, EDGES, PICKS
-from tests.ops.resample.resizing import OPTIONS, assert_rounded, label
+from tests.ops.resample.resizing import OPTIONS
 from tests.reference import _resize as resize_reference
 from tests.reference._holes import filled, with_holes
-from tests.support import LAYOUTS, NUMBERS, epsilon, fractions, largest, random
+from tests.support import (
+    LAYOUTS,
+    NUMBERS,
+    assert_rounded,
+    epsilon,
+    fractions,
+    largest,
+    pick,
+    random,
+)
 
 HALF = [[1, 0, 0.5], [0, 1, 0.5]]
 RASTER = np.ma.masked_equal([[1.0, -9999], [1, 1]], -9999)
-TYPES = st.sampled_from([dtype for dtype in NUMBERS if dtype.kind != "b"])
+TYPES = [dtype for dtype in NUMBERS if dtype.kind != "b"]
 
 
 def holes_in(rng, shape):
@@ -45,18 +54,13 @@ def test_a_no_data_value_enters_no_result(mode):
     assert result.fill_value == -9999 and (result.data[result.mask] == -9999).all()
 
 
-@given(
-    seed=st.integers(0, 999),
-    dims=st.sampled_from([2, 3]),
-    dtype=TYPES,
-    mode=st.sampled_from(BLENDS),
-    edge=st.sampled_from(EDGES),
-    fill=st.sampled_from([0, 3, np.ma.masked]),
-    layouts=st.lists(st.sampled_from(["dense", "fortran", "swapped"]), min_size=2, max_size=2),
-)
-def test_a_masked_warp_is_as_defined(level, threads, seed, dims, dtype, mode, edge, fill, layouts):
-    threads(1 + seed % 3)
-    rng = np.random.default_rng(seed)
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+@seeded(6)
+def test_a_masked_warp_is_as_defined(level, threads, dtype, rng):
+    threads(pick(rng, [1, 2, 3]))
+    dims, mode, edge = pick(rng, [2, 3]), pick(rng, BLENDS), pick(rng, EDGES)
+    fill, layouts = pick(rng, [0, 3, np.ma.masked]), rng.choice(["dense", "fortran", "swapped"], 2)
     shape = (2, *rng.integers(1, 14, dims))
     data, holes = random(rng, shape, dtype), holes_in(rng, shape)
     x = np.ma.MaskedArray(LAYOUTS[layouts[0]](data), LAYOUTS[layouts[1]](holes))
@@ -73,9 +77,11 @@ def test_a_masked_warp_is_as_defined(level, threads, seed, dims, dtype, mode, ed
     assert_as_defined(result, np.ma.append(data.ravel(), dtype.type(3)), *expected)
 
 
-@given(seed=st.integers(0, 999), dims=st.integers(1, 3), dtype=TYPES, data=st.data())
-def test_a_masked_resize_is_as_defined(level, seed, dims, dtype, data):
-    rng, options = np.random.default_rng(seed), dict(data.draw(st.sampled_from(OPTIONS)))
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+@seeded(4)
+def test_a_masked_resize_is_as_defined(level, dtype, rng):
+    dims, options = pick(rng, [1, 2, 3]), dict(pick(rng, OPTIONS))
     shape, new = (2, *rng.integers(1, 20, dims)), tuple(rng.integers(1, 20, dims))
     x, mode = (
         np.ma.MaskedArray(random(rng, shape, dtype), holes_in(rng, shape)),
@@ -90,6 +96,7 @@ def test_a_masked_resize_is_as_defined(level, seed, dims, dtype, data):
     assert_as_defined(resize(x, new, mode, channels_last=False, **options), x, *expected)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "u8", "f2", "f4", "f8"])
 @pytest.mark.parametrize("mode", ["vote", "label"])
 def test_a_masked_pixel_has_no_vote(level, mode, dtype):
@@ -103,8 +110,9 @@ def test_a_masked_pixel_has_no_vote(level, mode, dtype):
     assert warp(x, coordinates=[[1.25], [1.25]], mode=mode, fill=np.ma.masked).tolist() == [3]
 
 
-@pytest.mark.parametrize("options", [*OPTIONS, {"mode": "vote", "antialias": True}], ids=label)
-@pytest.mark.parametrize("new", [(3, 5), (90, 170), (420, 333)])
+@covering(
+    options=[*OPTIONS, {"mode": "vote", "antialias": True}], new=[(3, 5), (90, 170), (420, 333)]
+)
 def test_a_flat_image_stays_flat_beside_deep_holes(options, new):
     x = np.full((300, 400), 10, np.float32)
     x[100:, 130:] = x[7::11, 5::13] = np.nan
@@ -194,10 +202,13 @@ def test_linear_work_holds_one_copy_of_each_side(dtype):
     assert peak - result.data.nbytes - result.mask.nbytes < 2 * 8 * x.size
 
 
-@pytest.mark.parametrize("side", [12, 96, 700])
-@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8"])
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize(("shift", "count"), [((0.5, 0.5), 16), ((1, 0.25), 4), ((1, 0), 1)])
+@pytest.mark.kernels
+@covering(
+    pytest.mark.parametrize(("shift", "count"), [((0.5, 0.5), 16), ((1, 0.25), 4), ((1, 0), 1)]),
+    side=[12, 96, 700],
+    dtype=["f2", "f4", "f8", "c8"],
+    value=[np.nan, np.inf, -np.inf],
+)
 def test_a_spline_spoils_only_the_results_whose_taps_reach_a_hole(side, dtype, value, shift, count):
     x = np.full((2, side, side), 3, dtype)
     x[0, 5, 6] = value
@@ -223,6 +234,7 @@ def test_the_others_are_those_of_the_filled_input(level, dims, edge):
     assert_allclose(warp(x, mode="spline", fill=2, **options), expected, atol=1e-12)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("shape", [(40,), (20_000,), (1, 40), (30, 1, 40)])
 def test_a_resized_spline_keeps_deep_holes_local_too(shape):
     x = np.full(shape, 7, np.float32)
@@ -232,14 +244,15 @@ def test_a_resized_spline_keeps_deep_holes_local_too(shape):
     assert np.isnan(result[..., 37:]).all()
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(
     ("dtype", "scale"), [("f4", -3.4e38), ("f4", 1e-36), ("f4", 1e-39), ("f8", -1.7e308)]
 )
 @pytest.mark.parametrize("mode", ["spline", "bicubic"])
 def test_values_near_the_limits_of_a_type(dtype, scale, mode):
     x = np.random.default_rng(0).random((40, 50)) * (0.6 if mode == "spline" else 0.4)
-    scaled, turn = (x * scale).astype(dtype), [[0.9, 0.1, 0], [0, 0.9, 0.5]]
-    for call in lambda x: resize(x, (70, 60), mode), lambda x: warp(x, matrix=turn, mode=mode):
+    scaled, shear = (x * scale).astype(dtype), [[0.9, 0.1, 0], [0, 0.9, 0.5]]
+    for call in lambda x: resize(x, (70, 60), mode), lambda x: warp(x, matrix=shear, mode=mode):
         assert_allclose(call(scaled) / np.float64(scale), call(x), atol=2e-5)
 
 
@@ -251,16 +264,20 @@ def test_a_huge_no_data_value_stays_near_its_place():
     assert_allclose(result[90:110, 90:110], 1, 1e-6)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "spline"])
-@pytest.mark.parametrize("step", [1e-10, 1e-8, 1e-7, 2e-5, 1e-3])
-def test_what_a_nan_reaches_does_not_depend_on_the_size(level, dtype, mode, step):
-    x = np.ones((64, 30, 400), dtype)
-    x[:, 9, 9] = np.nan
-    for data in x, x[:, :1]:
-        options = {"matrix": [[1, 0, step], [0, 1, -step]], "mode": mode, "fill": np.nan}
-        large = warp(np.tile(data, (30 // data.shape[1], 1, 1)), **options)
-        assert_array_equal(np.isnan(warp(data[0], **options)), np.isnan(large[0]))
+@pytest.mark.kernels
+@covering(dtype=["f4", "f8"], mode=BLENDS, step=[1e-10, 1e-8, 1e-7, 2e-5, 1e-3])
+def test_what_a_nan_reaches_does_not_depend_on_the_engine(level, dtype, mode, step):
+    x = np.ones((30, 400), dtype)
+    x[9, 9] = np.nan
+    options = {"matrix": [[1, 0, step], [0, 1, -step]], "mode": mode, "fill": np.nan}
+    tables = "copy" if step == 1e-10 else "separable"  # The smallest step counts as none.
+    for data in x, x[:1]:
+        reached = []
+        for engine in "sampler", tables:
+            with tracing(engine) as plans:
+                reached.append(np.isnan(warp(data, **options)))
+            assert plans[0].engine == engine  # A spline's later plans fill the hole.
+        assert_array_equal(*reached)
 
 
 @pytest.mark.parametrize("mode", ["bicubic", "spline"])

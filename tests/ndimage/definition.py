@@ -27,8 +27,12 @@ INEXACT = {
 }
 
 
+def mapped(matrix, offset, shape):
+    return np.tensordot(matrix, np.indices(shape), 1) + np.reshape(offset, (-1, *[1] * len(shape)))
+
+
 def weights(positions, length, order, edge):
-    """[point, pixel], for the spline through an axis that goes on for ever by the edge rule."""
+    """[point, pixel], for the spline through an axis that goes on for ever by the boundary mode."""
     if edge == "reflection":
         positions = positions % (2 * length)
     else:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cann_ops import ndimage
 from cann_ops.ndimage._geometry import cosine_and_sine
+from tests.cases import covering
 from tests.ndimage.definition import MODES
 
 pytestmark = pytest.mark.usefixtures("level")
@@ -29,12 +30,12 @@ def test_the_last_sample_of_a_zoom_is_not_outside(order):
 
 
 @pytest.mark.parametrize("order", [0, 1, 3])
-def test_a_turn_by_computed_sines_loses_no_pixel(order):
+def test_a_rotation_by_computed_sines_loses_no_pixel(order):
     cosine, sine = np.cos(np.pi), np.sin(np.pi)
     matrix, x = np.array([[cosine, sine], [-sine, cosine]]), np.arange(1e4).reshape(100, 100)
     offset = 49.5 - matrix @ [49.5, 49.5]
-    turned = ndimage.affine_transform(x, matrix, offset, order=order, cval=np.nan)
-    assert_allclose(turned, x[::-1, ::-1], atol=1e-9)
+    rotated = ndimage.affine_transform(x, matrix, offset, order=order, cval=np.nan)
+    assert_allclose(rotated, x[::-1, ::-1], atol=1e-9)
 
 
 @pytest.mark.parametrize("cval", [np.nan, np.inf])
@@ -57,7 +58,7 @@ def test_the_lowest_float32_as_cval_does_not_overflow():
         assert_array_equal(result, function(x.astype(float), 0.5, **options))
 
 
-def test_taps_and_prefilter_share_one_edge_rule():
+def test_taps_and_prefilter_share_one_boundary_mode():
     result = ndimage.map_coordinates([0.0, 1, 2], [[2, 3, 2.5]], mode="nearest")
     assert_allclose(result, [2, 2, 2.073557], atol=1e-6)
 
@@ -97,7 +98,7 @@ def test_a_tie_falls_as_in_scipy_in_every_layout(layout):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("angle", [30, 45, -60, 150, 1110])
-def test_turned_labels_are_scipys(angle, mode):
+def test_rotated_labels_are_scipys(angle, mode):
     labels = np.random.default_rng(0).integers(0, 200, (201, 200), np.uint8)
     options = {"order": 0, "mode": mode}
     # Only the rim may differ, where SciPy's rounding loses a sample.
@@ -120,9 +121,7 @@ RESAMPLINGS = [
 ]
 
 
-@pytest.mark.parametrize("function", RESAMPLINGS)
-@pytest.mark.parametrize("order", range(6))
-@pytest.mark.parametrize("value", [10, -3.4e38, 1e-36, 1e-42])
+@covering(function=RESAMPLINGS, order=range(6), value=[10, -3.4e38, 1e-36, 1e-42])
 def test_flat_float32_stays_flat_at_every_order(value, order, function):
     assert (function(np.full((64, 64), value, np.float32), order=order) == np.float32(value)).all()
 

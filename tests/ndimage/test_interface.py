@@ -11,6 +11,7 @@ import scipy.ndimage
 
 from cann_ops import ndimage
 from cann_ops.ndimage._arguments import NotServed
+from tests.cases import covering
 from tests.ndimage.definition import FUNCTIONS
 from tests.support import run_python
 
@@ -270,9 +271,7 @@ def test_scipy_is_needed_only_for_what_is_passed_on():
     assert "needs SciPy for coordinates in more than three" in run_python("-c", WITHOUT_SCIPY)
 
 
-@pytest.mark.parametrize("name", RESAMPLING)
-@pytest.mark.parametrize("order", [0, 1, 3])
-@pytest.mark.parametrize("layout", ["C", "F"])
+@covering(name=RESAMPLING, order=[0, 1, 3], layout=["C", "F"])
 def test_a_scan_and_its_coordinates_are_not_copied(name, order, layout):
     x = np.ones((96, 100, 104), np.int16, layout)
     where = {

@@ -6,17 +6,18 @@ import warnings
 import numpy as np
 import pytest
 import scipy.ndimage
-from hypothesis import given
-from hypothesis import strategies as st
 
 from cann_ops import ndimage
-from tests.ndimage.definition import FUNCTIONS, INEXACT, MODES, assert_agrees, exact
+from tests.cases import covering, seeded
+from tests.ndimage.definition import FUNCTIONS, INEXACT, MODES, assert_agrees, exact, mapped
+from tests.routes import expecting
 from tests.support import (
     LAYOUTS,
     WRITABLE_LAYOUTS,
     assert_nothing_written_around,
     assert_same_bits,
     fractions,
+    pick,
     place,
     poisoned,
     random,
@@ -24,14 +25,8 @@ from tests.support import (
 
 REALS = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"]
 OUTPUT_LAYOUTS = [*WRITABLE_LAYOUTS.values(), LAYOUTS["swapped"]]
-seeds = st.integers(0, 2**32)
 every_mode = pytest.mark.parametrize("mode", MODES)
 every_order = pytest.mark.parametrize("order", range(6))
-
-
-def pick(rng, choices):
-    choices = list(choices)
-    return choices[rng.integers(len(choices))]
 
 
 def some_shape(rng, rank):
@@ -72,14 +67,10 @@ def check(rng, name, x, positions, mode, *args, **kwargs):
         assert result.flags.c_contiguous
 
 
-def mapped(matrix, offset, shape):
-    return np.tensordot(matrix, np.indices(shape), 1) + np.reshape(offset, (-1, *[1] * len(shape)))
-
-
+@pytest.mark.kernels
 @every_mode
-@given(seed=seeds)
-def test_map_coordinates(mode, seed):
-    rng = np.random.default_rng(seed)
+@seeded(20)
+def test_map_coordinates(mode, rng):
     x, reach = some_input(rng, pick(rng, [1, 2, 3])), pick(rng, [1, 4, 40, 5000])
     points = pick(rng, [(1,), (37,), (5, 9), (2, 3, 4), (2, 1, 3, 2)])
     positions = np.stack([fractions(rng, points, -reach, n + reach, 8) for n in x.shape])
@@ -87,10 +78,10 @@ def test_map_coordinates(mode, seed):
     check(rng, "map_coordinates", x, positions, mode, pick(rng, LAYOUTS.values())(positions))
 
 
+@pytest.mark.kernels
 @every_mode
-@given(seed=seeds)
-def test_a_matrix_between_any_ranks(mode, seed):
-    rng = np.random.default_rng(seed)
+@seeded(20)
+def test_a_matrix_between_any_ranks(mode, rng):
     rank = pick(rng, [1, 2, 3])
     x = some_input(rng, rank)
     shape = some_shape(rng, pick(rng, [n for n in (1, 2, 3, rank, rank) if n != rank + 1]))
@@ -101,10 +92,10 @@ def test_a_matrix_between_any_ranks(mode, seed):
     check(rng, "affine_transform", x, positions, mode, matrix, offset, shape)
 
 
+@pytest.mark.kernels
 @every_mode
-@given(seed=seeds)
-def test_a_matrix_whose_other_axes_stay_apart(mode, seed):
-    rng = np.random.default_rng(seed)
+@seeded(20)
+def test_a_matrix_whose_other_axes_stay_apart(mode, rng):
     rank, mixed = pick(rng, [4, 5]), pick(rng, [0, 2, 3])
     x, moves = some_input(rng, rank), rng.random(rank) < 0.5
     moves[:mixed] = True
@@ -118,10 +109,10 @@ def test_a_matrix_whose_other_axes_stay_apart(mode, seed):
     check(rng, "affine_transform", x, positions, mode, np.c_[matrix, offset], output_shape=shape)
 
 
+@pytest.mark.kernels
 @every_mode
-@given(seed=seeds)
-def test_shift_and_a_diagonal(mode, seed):
-    rng = np.random.default_rng(seed)
+@seeded(20)
+def test_shift_and_a_diagonal(mode, rng):
     x = some_input(rng, pick(rng, [1, 2, 3, 4, 5]))
     offset = fractions(rng, x.ndim, -3, 3, pick(rng, [1, 2, 8])) * pick(rng, [0, 1, 1, 1, 99])
     check(rng, "shift", x, mapped(np.eye(x.ndim), -offset, x.shape), mode, offset)
@@ -130,8 +121,10 @@ def test_shift_and_a_diagonal(mode, seed):
     check(rng, "affine_transform", x, positions, mode, steps, offset, shape)
 
 
-@pytest.mark.parametrize("mode", ["mirror", "grid-wrap", "reflect"])
-@pytest.mark.parametrize(("rank", "order"), [(3, 5), (4, 5), (5, 4), (6, 5), (8, 3)])
+@covering(
+    pytest.mark.parametrize(("rank", "order"), [(3, 5), (4, 5), (5, 4), (6, 5), (8, 3)]),
+    mode=["mirror", "grid-wrap", "reflect"],
+)
 def test_a_checkerboard_keeps_its_accuracy_along_many_axes(rank, order, mode):
     # Each axis's prefilter magnifies this pattern, and with it the rounding of the coefficients.
     x = np.indices((2,) * rank).sum(0) % 2 * 2 - 1
@@ -168,9 +161,8 @@ def compare(rng, name, x, mode, *args, **kwargs):
 
 
 @every_mode
-@given(seed=seeds)
-def test_zoom(mode, seed):
-    rng = np.random.default_rng(seed)
+@seeded(20)
+def test_zoom(mode, rng):
     x, grid_mode = some_input(rng, pick(rng, [1, 2, 3, 4])), rng.random() < 0.5
     x = x.real if grid_mode else x  # see test_complex_data_is_zoomed_by_its_edges_too
     factors = [pick(rng, [1, 0.5, 2, 0.3, 1.7, 1.25]) for _ in x.shape]
@@ -181,9 +173,8 @@ def test_zoom(mode, seed):
 
 
 @every_mode
-@given(seed=seeds)
-def test_rotate(mode, seed):
-    rng = np.random.default_rng(seed)
+@seeded(20)
+def test_rotate(mode, rng):
     x = some_input(rng, pick(rng, [2, 3, 4]))
     angle = pick(rng, [0, 90, -90, 180, 630, *rng.uniform(-400, 400, 10)])
     axes = tuple(rng.permutation(min(x.ndim, 3))[:2])
@@ -193,10 +184,10 @@ def test_rotate(mode, seed):
     compare(rng, "rotate", x, mode, angle, axes, rng.random() < 0.5)
 
 
+@pytest.mark.kernels
 @every_mode
-@given(seed=seeds)
-def test_the_prefilter(mode, seed):
-    rng = np.random.default_rng(seed)
+@seeded(20)
+def test_the_prefilter(mode, rng):
     x, order = some_input(rng, pick(rng, [1, 2, 3, 5])), pick(rng, [2, 3, 4, 5])
     dtype = pick(rng, ["c8", "c16"] if x.dtype.kind == "c" else ["f4", "f8"])
     axis = pick(rng, [None, *range(-x.ndim, x.ndim)])
@@ -219,9 +210,8 @@ def test_the_prefilter(mode, seed):
     assert_nothing_written_around(out)
 
 
-@every_mode
-@every_order
-@pytest.mark.parametrize("prefilter", [True, False])
+@pytest.mark.kernels
+@covering(every_mode, every_order, prefilter=[True, False])
 def test_every_quarter_pixel_round_short_axes(mode, order, prefilter, level):
     rng, positions = np.random.default_rng(0), np.arange(-40, 60)[None] / 4
     options = {"order": order, "mode": mode, "cval": 3.0, "prefilter": prefilter}
@@ -248,6 +238,7 @@ def test_a_diagonal_gives_scipys_labels_even_where_rounding_decides_a_tie():
             np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("dtype", REALS[:-2])
 @pytest.mark.parametrize("order", [0, 1])
 def test_integers_round_half_away_from_zero_and_saturate(dtype, order, level):
@@ -295,9 +286,8 @@ def test_integer_coefficients_are_truncated_after_each_axis(dtype):
     np.testing.assert_array_equal(result, expected)
 
 
-@every_order
-@pytest.mark.parametrize("cval", [np.nan, np.inf, -np.inf, -1024.3])
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.kernels
+@covering(every_order, cval=[np.nan, np.inf, -np.inf, -1024.3], dtype=["f4", "f8"])
 def test_what_is_outside_is_exactly_cval(order, cval, dtype):
     x = random(np.random.default_rng(2), (5, 6, 7, 4), dtype)
     matrix = np.eye(4)
@@ -314,8 +304,8 @@ def test_what_is_outside_is_exactly_cval(order, cval, dtype):
         assert_agrees(ours[~outside], theirs[~outside], data)
 
 
-@every_mode
-@every_order
+@pytest.mark.kernels
+@covering(every_mode, every_order)
 def test_wild_positions(mode, order, level):
     """They give cval in the constant modes, and else stay within the spline's range."""
     wild = np.array([np.nan, np.inf, -np.inf, 1e300, -1e300, 2.0**63, -(2.0**31)])
@@ -344,8 +334,8 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("dtype", ["f4", ">f8", "i2", "c8"])
+@pytest.mark.kernels
+@covering(name=CALLS, dtype=["f4", ">f8", "i2", "c8"])
 def test_in_place_and_on_any_number_of_threads(name, dtype, threads):
     x, function = (
         random(np.random.default_rng(3), (9, 20, 33), dtype[-2:]).astype(dtype),
@@ -358,21 +348,29 @@ def test_in_place_and_on_any_number_of_threads(name, dtype, threads):
     assert_same_bits(x, expected)
 
 
-@pytest.mark.parametrize("order", [0, 1, 3])
-@pytest.mark.parametrize("mode", ["constant", "mirror", "wrap"])
-@pytest.mark.parametrize("layout", ["C", "F"])
-def test_volumes_large_enough_for_the_shortcuts(order, mode, layout):
+@pytest.mark.kernels
+@covering(order=[0, 1, 3], mode=["constant", "mirror", "wrap"], layout="CF")
+def test_volumes_that_need_less_than_the_whole_sampler(order, mode, layout):
+    """At this size the layouts of x and of the result matter to the order of the passes."""
     x = np.asarray(random(np.random.default_rng(4), (34, 31, 33), "i2") // 4, order=layout)
-    turn = [[0.875, 0, 0.25], [0, 1, 0], [-0.25, 0, 0.875]]
-    for matrix, offset in (turn, [0.25, 0, 1]), (np.eye(3)[::-1], 1), ([1, -1, 1], [2, 30, -3]):
+    rotation = [[0.875, 0, 0.25], [0, 1, 0], [-0.25, 0, 0.875]]
+    whole = "copy" if mode == "constant" else "pick"
+    for matrix, offset, engine in [
+        (rotation, [0.25, 0, 1], "sampler"),
+        (np.eye(3)[::-1], 1, whole),
+        ([1, -1, 1], [2, 30, -3], whole),
+    ]:
         positions = mapped(np.diag(matrix) if np.ndim(matrix) == 1 else matrix, offset, x.shape)
-        result = ndimage.affine_transform(x, matrix, offset, order=order, mode=mode, cval=-3)
+        with expecting(engine) as plans:
+            result = ndimage.affine_transform(x, matrix, offset, order=order, mode=mode, cval=-3)
+        assert plans[0].axes.count("mixed") == (2 if engine == "sampler" else 0)
         assert_agrees(result, exact(x, positions, order, mode, -3), x)
-    assert_agrees(*both("rotate", x, 90, (0, 2), order=order, mode=mode), x)
+    with expecting("copy"):
+        assert_agrees(*both("rotate", x, 90, (0, 2), order=order, mode=mode), x)
 
 
-@pytest.mark.parametrize("rank", [7, 12, 40])
-@pytest.mark.parametrize("order", [0, 1, 3])
+@pytest.mark.kernels
+@covering(rank=[7, 12, 40], order=[0, 1, 3])
 def test_many_axes(rank, order):
     """Axes of length 1 change nothing, and those that stay are channels."""
     x = random(np.random.default_rng(5), (3, 4, 2, 2, 3, 2, 2), "c16")
@@ -387,8 +385,8 @@ def test_many_axes(rank, order):
     assert_agrees(ndimage.spline_filter(x[more], 3, complex), expected[more], expected)
 
 
-@every_mode
-@pytest.mark.parametrize("order", [0, 1, 3])
+@pytest.mark.kernels
+@covering(every_mode, order=[0, 1, 3])
 def test_a_long_signal(mode, order):
     rng, options = np.random.default_rng(6), {"order": order, "mode": mode, "cval": 2}
     x = random(rng, 140_001, "f4")

@@ -5,6 +5,7 @@ sum of n terms grows that by sqrt(n). Generated coordinates are `fractions`, whi
 """
 
 import copy
+import functools
 import math
 
 import numpy as np
@@ -13,11 +14,15 @@ import cann_ops
 from tests import reference
 from tests.support import (
     LAYOUTS,
+    WRITABLE_LAYOUTS,
     assert_close,
+    assert_nothing_written_around,
+    assert_rounded,
     assert_same_bits,
     epsilon,
     fractions,
     largest,
+    poisoned,
     random,
 )
 
@@ -28,10 +33,15 @@ BLENDS = ["bilinear", "bicubic", "spline"]
 PICKS = ["nearest", "label", "vote"]
 EDGES = ["zeros", "border", "reflection", "mirror", "wrap", "hard", "extent"]
 PERIODIC_EDGES = ["reflection", "mirror", "wrap"]
+EDGES_WITH_FILL = ["zeros", "hard", "extent"]
 
 
 def generator(*seed):
     return np.random.default_rng([abs(number) for number in seed])
+
+
+def arrays_of(result):
+    return [a for a in result if a is not None] if isinstance(result, tuple) else [result]
 
 
 class Call:
@@ -39,6 +49,7 @@ class Call:
 
     name = None
     with_channels = ()  # The arguments whose axis 1 moves last under channels_last.
+    same_bits_in_any_layout = False  # or else only within the error bound
 
     def __init__(self, **arguments):
         self.arguments = arguments
@@ -68,14 +79,18 @@ class Call:
         names = self.arrays if names is None else self.arrays.keys() & set(names)
         return self.replace(**{name: function(self[name]) for name in sorted(names)})
 
-    def invoke(self, module, arguments):
-        return getattr(module, self.name)(**arguments)
+    def bind(self, module, arguments):
+        return functools.partial(getattr(module, self.name), **arguments)
+
+    def bound(self, **changes):
+        """The call as a function of no arguments, which another process can unpickle."""
+        return self.bind(cann_ops, self.arguments | changes)
 
     def run(self, **changes):
-        return self.invoke(cann_ops, self.arguments | changes)
+        return self.bound(**changes)()
 
     def define(self, **changes):
-        return self.invoke(reference, self.arguments | changes)
+        return self.bind(reference, self.arguments | changes)()
 
     def channels_last(self):
         moved = self.map(lambda a: np.moveaxis(a, 1, -1).copy(), self.with_channels)
@@ -126,6 +141,15 @@ class Call:
             results.append(self.channels_first(self.channels_last().map(LAYOUTS["dense"]).run()))
         self.check(*results)
 
+    def verify_into(self, layouts=("dense",), **changes):
+        """Check a new result and `out`, where no earlier result can pass for one never written."""
+        result = self.run(**changes)
+        outs = [WRITABLE_LAYOUTS[name](poisoned(result.shape, result.dtype)) for name in layouts]
+        self.check(result)
+        for out in outs:
+            assert_same_bits(self.run(**changes, out=out), result)
+            assert_nothing_written_around(out)
+
 
 class Im2col(Call):
     name = "im2col"
@@ -159,10 +183,10 @@ class Pack(Call):
         arrays = {f"array{i}": random(rng, shape, dtype) for i, shape in enumerate(shapes)}
         super().__init__(**arrays, **options)
 
-    def invoke(self, module, arguments):
+    def bind(self, module, arguments):
         options = {k: v for k, v in arguments.items() if not k.startswith("array")}
         arrays = [v for k, v in arguments.items() if k not in options]
-        return module.pack(arrays, **options)
+        return functools.partial(module.pack, arrays, **options)
 
 
 class GridSample(Call):
@@ -232,12 +256,12 @@ class Deform(Call):
 
 
 class DeformLayer(Deform):
-    def invoke(self, module, arguments):
+    def bind(self, module, arguments):
         if module is reference:
-            return super().invoke(module, arguments)
+            return super().bind(module, arguments)
         per_call = {k: v for k, v in arguments.items() if k in ("x", "offset", "mask", "out")}
         layer = module.DeformConv2d(**{k: v for k, v in arguments.items() if k not in per_call})
-        return layer(**per_call)
+        return functools.partial(layer, **per_call)
 
 
 class DeformBackward(Deform):
@@ -266,16 +290,90 @@ class DeformBackward(Deform):
         }
 
 
-class Warp(Call):
+class Attention(Call):
+    """`points` is a count for every level, or a list of one for each.
+
+    Locations are multiples of 1/64, so positions are exact and many fall on a pixel's centre.
+    """
+
+    name = "deform_attention"
+    same_bits_in_any_layout = True
+
+    def __init__(
+        self,
+        sizes=((5, 6), (3, 2)),
+        *,
+        batch=2,
+        queries=7,
+        heads=2,
+        channels=8,
+        points=3,
+        dtypes=(np.float32,) * 3,
+    ):
+        rng, is_count = generator(batch, queries, heads, channels), isinstance(points, int)
+        shape = batch, queries, heads, *((len(sizes), points) if is_count else (sum(points),))
+        pixels = sum(height * width for height, width in sizes)
+        super().__init__(
+            value=random(rng, (batch, pixels, heads, channels), dtypes[0]),
+            spatial_shapes=list(sizes),
+            locations=fractions(rng, (*shape, 2), -0.25, 1.25, 64).astype(dtypes[1]),
+            weights=random(rng, shape, dtypes[2]),
+            points=None if is_count else points,
+        )
+
+    def rounding(self, terms, *names):
+        """A few roundings for each term, which are products of these arrays' elements."""
+        size = math.prod(largest(self[name]) for name in names)
+        return epsilon(self["value"].dtype) * 8 * math.sqrt(terms) * size
+
+    def error(self):
+        return self.rounding(math.prod(self["weights"].shape[3:]), "value", "weights")
+
+
+class AttentionBackward(Attention):
+    name = "deform_attention_backward"
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        result = *self["weights"].shape[:2], math.prod(self["value"].shape[2:])
+        self.arguments["grad_output"] = random(generator(1), result, self["value"].dtype)
+
+    def error(self):
+        weights = self["weights"]
+        samples = weights.shape[1] * math.prod(weights.shape[3:])
+        by_weight = self.rounding(self["value"].shape[3], "grad_output", "value")
+        return {
+            "value": self.rounding(samples, "grad_output", "weights"),
+            "locations": 2 * by_weight * largest(weights) * largest(self["spatial_shapes"]),
+            "weights": by_weight,
+        }
+
+
+class Resampling(Call):
+    """A call that goes through the planner."""
+
+    @staticmethod
+    def pixels(rng, shape, dtype, mode):
+        """Votes get few labels, so that neighbours share them."""
+        x = random(rng, shape, dtype)
+        return rng.choice(x.ravel()[:4], shape) if mode in ("label", "vote") and x.size else x
+
+    def bound(self, **changes):
+        return self.bind(cann_ops, {"channels_last": False} | self.arguments | changes)
+
+    @property
+    def result_type(self):
+        return np.dtype(self.arguments.get("dtype", self["x"].dtype))
+
+
+class Warp(Resampling):
     name = "warp"
     SOURCES = ("matrix", "displacement", "both", "coordinates")
 
     def __init__(self, shape, size, source="both", dtype=np.float32, mode="bilinear", **options):
         """The last `len(size)` axes of `shape` are spatial, and `size` is the result's."""
         rng, k = generator(*shape, *size), len(size)
-        x = random(rng, shape, dtype)
-        if mode in ("label", "vote") and x.size:
-            x = rng.choice(x.ravel()[:4], shape)
+        x = self.pixels(rng, shape, dtype, mode)
         # Stretch the output over the input, so that most points are inside and some are not.
         stretch = np.diag(np.round(16 * np.divide(shape[-k:], np.maximum(size, 1))) / 16)
         matrix = np.column_stack([stretch, fractions(rng, k, -1, 1, 4)])
@@ -289,13 +387,6 @@ class Warp(Call):
         }
         super().__init__(x=x, mode=mode, **sources[source], **options)
         self.with_channels = ("x",) if len(shape) == k + 2 else ()
-
-    def run(self, **changes):
-        return self.invoke(cann_ops, {"channels_last": False} | self.arguments | changes)
-
-    @property
-    def result_type(self):
-        return np.dtype(self.arguments.get("dtype", self["x"].dtype))
 
     def define(self, **changes):
         if self.error() is not None:
@@ -327,10 +418,47 @@ class Warp(Call):
             assert_close(actual, exact, error)
 
 
+class Resize(Resampling):
+    name = "resize"
+
+    def __init__(self, shape, size, dtype=np.float32, mode="bilinear", **options):
+        """The last `len(size)` axes of `shape` are spatial, and `size` is the result's."""
+        x = self.pixels(generator(*shape, *size), shape, dtype, mode)
+        super().__init__(x=x, output_shape=size, mode=mode, **options)
+        self.with_channels = ("x",) if len(shape) == len(size) + 2 else ()
+
+    def define(self):
+        x, size = self["x"], self["output_shape"]
+        if not x.size or 0 in size:
+            return np.empty((*x.shape[: -len(size)], *size), self.result_type)
+        arguments = {name: value for name, value in self.arguments.items() if name != "dtype"}
+        if self["mode"] in PICKS:
+            return reference.converted(reference.picked(**arguments), self.result_type)
+        return reference.resize(**arguments)
+
+    def error(self):
+        if self["mode"] in PICKS:
+            return None
+        # A position is rounded in proportion to its size, which shows only in float64.
+        x = self["x"]
+        longest = max(x.shape[-len(self["output_shape"]) :])
+        share = 32 * epsilon(x.real.dtype) + 16 * longest * np.finfo(float).eps
+        return share * max(largest(x.real), largest(x.imag))
+
+    def _compare(self, name, actual, exact, error):
+        assert actual.dtype == self.result_type
+        if error is None:
+            assert_same_bits(actual, exact)
+        else:
+            assert_rounded(actual, exact, error)
+
+
+@functools.cache
 def one_of_each(dtype=np.float32):
-    """Return a call of every function, each large enough to be split into several tasks."""
+    """Return a call of every function and every engine, each large enough for several tasks."""
     window = {"stride": (2, 1), "padding": (1, 2), "dilation": (1, 2)}
     layer = {"groups": 2, "offset_groups": 3, **window}
+    heads = {"channels": 18, "dtypes": [dtype] * 3}
     return {
         "im2col": Im2col((2, 3, 19, 21), (3, 2), dtype, **window),
         "col2im": Col2im((2, 3, 19, 21), (3, 2), dtype, **window),
@@ -344,4 +472,14 @@ def one_of_each(dtype=np.float32):
         "deform-backward": DeformBackward((2, 6, 19, 11), 10, (3, 2), dtype, **layer),
         "warp2d": Warp((2, 3, 15, 17), (19, 21), "coordinates", dtype),
         "warp3d": Warp((2, 3, 5, 6, 7), (6, 7, 9), "both", dtype),
+        "resize2d": Resize((2, 3, 15, 37), (19, 21), dtype, "bicubic", antialias=True),
+        "resize3d": Resize((2, 3, 5, 6, 7), (6, 4, 9), dtype, "spline"),
+        "resize-copy": Resize((2, 3, 19, 21), (19, 21), dtype),
+        "resize-pick": Resize((2, 3, 15, 37), (19, 21), dtype, "nearest"),
+        "resize-majority": Resize((2, 3, 25, 37), (9, 21), dtype, "vote", antialias=True),
+        # With many queries for its pixels, value is repacked.
+        "attention": Attention(queries=41, **heads),
+        "attention-backward": AttentionBackward(queries=41, **heads),
+        "attention-in-place": Attention(queries=3, **heads),
+        "attention-in-place-backward": AttentionBackward(queries=3, **heads),
     }

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cann_ops.ops import _affine_grid
 from tests import reference
-from tests.core.test_guard_pages import guarded
+from tests.cases import covering
 from tests.support import (
     FLOATS,
     WRITABLE_LAYOUTS,
@@ -18,6 +18,7 @@ from tests.support import (
     assert_nothing_written_around,
     assert_same_bits,
     epsilon,
+    guarded,
     largest,
     place,
     poisoned,
@@ -44,18 +45,18 @@ def both_passes(size, dtype, align_corners=False, arrange=place):
     return grid, gradient
 
 
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("others", [(3,), (2, 3)], ids=["image", "volume"])
+@pytest.mark.kernels
+@covering(dtype=FLOATS, others=[(3,), (2, 3)])
 def test_rows_of_every_length_round_three_vectors(dtype, others):
     for width in *range(1, 35), 47, 48, 49:
         grid, _ = both_passes((2, 1, *others, width), dtype, width % 2 == 0)
         assert_nothing_written_around(grid)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(
-    "spatial",
-    [
+@pytest.mark.kernels
+@covering(
+    dtype=[np.float32, np.float64],
+    spatial=[
         (2, 3071),
         (2, 3072),
         (1, 2, 3073),
@@ -65,7 +66,6 @@ def test_rows_of_every_length_round_three_vectors(dtype, others):
         (5, 41, 33),
         (6200, 1),
     ],
-    ids=str,
 )
 def test_pieces_give_the_same_bits_at_every_thread_count(spatial, dtype, threads):
     threads(1)
@@ -75,12 +75,14 @@ def test_pieces_give_the_same_bits_at_every_thread_count(spatial, dtype, threads
         assert_same_bits(array, same)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("layout", WRITABLE_LAYOUTS)
 def test_any_layout(layout):
     for array in both_passes((2, 3, 2, 4, 5), np.float32, True, WRITABLE_LAYOUTS[layout]):
         assert_nothing_written_around(array)
 
 
+@pytest.mark.kernels
 @given(
     spatial=st.lists(st.integers(1, 20), min_size=2, max_size=3),
     batch=st.integers(1, 3),
@@ -95,6 +97,7 @@ def test_any_grid_beside_guard_pages(spatial, batch, dtype, align_corners, at_en
     both_passes((batch, 1, *spatial), dtype, align_corners, guard)
 
 
+@pytest.mark.kernels
 def test_a_nan_stays_in_its_item_and_component():
     size, dtype = (2, 1, 3, 5), np.dtype(np.float32)
     plan = _affine_grid.plan((2, 2, 3), dtype, size, False)

@@ -1,20 +1,37 @@
-"""What holds for every function: any input, any `out`, and the same bits on any thread count."""
+"""What holds for every function: any input, any `out`, and the same bits on any thread count.
+
+A call in `one_of_each` gets all of these, and those of test_errors.py, foreign/test_arrays.py and
+core/test_file_maps.py, test_pool.py and test_runtime.py.
+"""
+
+import inspect
+import pkgutil
+from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pytest
 
 from cann_ops import Format, Tensor
-from tests.ops import calls
+from cann_ops._core import kernels
+from cann_ops._core.plan.explain import ENGINES, tracing
+from tests.cases import covering
 from tests.ops.calls import (
+    Attention,
+    AttentionBackward,
     Col2im,
     Deform,
     DeformBackward,
     GridSample,
     GridSampleBackward,
     Im2col,
+    Resize,
     Warp,
+    arrays_of,
     one_of_each,
 )
+from tests.ops.resample.resizing import FAMILIES
+from tests.ops.ways import run_beside_guard_pages
 from tests.support import (
     FLOATS,
     LAYOUTS,
@@ -32,15 +49,65 @@ every_function = pytest.mark.parametrize("name", CALLS)
 every_function_with_out = pytest.mark.parametrize("name", WITH_OUT)
 
 
-def arrays_of(result):
-    return [a for a in result if a is not None] if isinstance(result, tuple) else [result]
+def check_across_layouts(call, results):
+    call.check(*results)
+    if call.same_bits_in_any_layout:
+        expected = arrays_of(call.run())
+        for result in results:
+            for actual, same in zip(arrays_of(result), expected, strict=True):
+                assert_same_bits(actual, same)
 
 
+class Watched:
+    """A kernel's module that notes whether it is used."""
+
+    def __init__(self, module):
+        self.module, self.is_used = module, False
+
+    def __getattr__(self, name):
+        self.is_used = True
+        return getattr(self.module, name)
+
+
+def test_the_calls_reach_every_engine():
+    with tracing() as plans:
+        for call in CALLS.values():
+            call.run()
+    assert {plan.engine for plan in plans} == set(ENGINES)
+    assert any(plan.prefilters for plan in plans)
+
+
+def test_the_marked_tests_reach_every_kernel(monkeypatch):
+    """Those that register themselves are the engines'. Any other needs a call or a test file."""
+    elsewhere = {
+        "affine_grid": "tests.ops.test_affine_grid",
+        "holes": "tests.inputs.test_holes",
+        "strided": "tests.core.test_copy",
+    }
+    package = import_module(f"cann_ops._core.{kernels.level}")
+    names = [module.name for module in pkgutil.iter_modules(package.__path__)]
+    watched = {name: Watched(getattr(kernels, name)) for name in names}
+    for name, module in watched.items():
+        monkeypatch.setattr(kernels, name, module)
+    for call in CALLS.values():
+        call.run()
+    for name, each in watched.items():
+        if not (each.is_used or hasattr(each.module, "register")):
+            assert "pytest.mark.kernels" in inspect.getsource(import_module(elsewhere[name]))
+
+
+@pytest.mark.kernels
 @every_function
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_inputs_in_any_layout(name, dtype, level):
+def test_arrays_beside_guard_pages(name, level, rng):
+    call = CALLS[name]
+    call.check(*run_beside_guard_pages(rng, call, call.run()))
+
+
+@pytest.mark.kernels
+@covering(every_function, dtype=FLOATS)
+def test_inputs_in_any_layout_and_byte_order(name, dtype, level):
     call = one_of_each(dtype)[name]
-    call.check(*(call.map(layout).run() for layout in LAYOUTS.values()))
+    check_across_layouts(call, [call.map(layout).run() for layout in LAYOUTS.values()])
 
 
 @every_function
@@ -49,28 +116,32 @@ def test_inputs_in_layouts_that_differ(name):
     call.check(*(call.map(f, [array]).run() for f in LAYOUTS.values() for array in call.arrays))
 
 
-@every_function
-@pytest.mark.parametrize("axis", [0, 1, -2, -1])
-def test_broadcast_inputs(name, axis):
-    def broadcast(array):
-        return np.broadcast_to(array.take([0], axis % array.ndim), array.shape)
-
-    call = CALLS[name].map(broadcast)
-    call.check(call.run())
+def broadcast(array, axis):
+    return np.broadcast_to(array.take([0], axis % array.ndim), array.shape)
 
 
 @every_function
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_results_are_new_native_dense_arrays(name, layout):
-    call = CALLS[name].map(LAYOUTS[layout])
-    for result in arrays_of(call.run()):
-        assert type(result) is np.ndarray
-        assert result.dtype.isnative and result.flags.writeable and result.flags.aligned
+def test_broadcast_inputs(name):
+    """Each array alone along each of its axes, and all together."""
+    call = CALLS[name]
+    alone = [([name], axis) for name, array in call.arrays.items() for axis in range(array.ndim)]
+    for names, axis in [*alone, *((None, axis) for axis in (0, 1, -2, -1))]:
+        variant = call.map(partial(broadcast, axis=axis), names)
+        variant.check(variant.run())
+
+
+@every_function
+def test_results_are_new_native_dense_arrays_and_inputs_stay_unchanged(name):
+    for layout, arrange in LAYOUTS.items():
+        call = CALLS[name].map(arrange)
         keeps_order = name.startswith("warp") and layout == "fortran"
-        assert result.flags["F_CONTIGUOUS" if keeps_order else "C_CONTIGUOUS"]
-        assert not any(np.shares_memory(result, array) for array in call.arrays.values())
-    for argument, array in call.arrays.items():
-        np.testing.assert_array_equal(array, CALLS[name][argument])
+        for result in arrays_of(call.run()):
+            assert type(result) is np.ndarray
+            assert result.dtype.isnative and result.flags.writeable and result.flags.aligned
+            assert result.flags["F_CONTIGUOUS" if keeps_order else "C_CONTIGUOUS"], layout
+            assert not any(np.shares_memory(result, array) for array in call.arrays.values())
+        for argument, array in call.arrays.items():
+            np.testing.assert_array_equal(array, CALLS[name][argument], layout)
 
 
 @every_function
@@ -99,7 +170,9 @@ def test_tensors_in_give_tensors_out(name):
         assert_same_bits(tensor.numpy(), array)
 
 
-@pytest.mark.parametrize("name", ["sample3d", "deform", "deform-layer", "pack", "warp3d"])
+@pytest.mark.parametrize(
+    "name", ["sample3d", "deform", "deform-layer", "pack", "warp3d", "attention"]
+)
 def test_only_the_first_input_decides_for_a_tensor(name):
     call = CALLS[name]
     result = call.map(Tensor.from_numpy, call.arrays.keys() - {call.first}).run()
@@ -115,6 +188,8 @@ def test_only_the_first_input_decides_for_a_tensor(name):
         ("deform", Format.NHWC),
         ("warp2d", Format.NHWC),
         ("warp3d", Format.NDHWC),
+        ("resize2d", Format.NHWC),
+        ("resize3d", Format.NDHWC),
     ],
 )
 def test_a_format_says_where_the_channels_are(name, label):
@@ -124,17 +199,26 @@ def test_a_format_says_where_the_channels_are(name, label):
     assert_same_bits(result.numpy(), call.run())
 
 
-@every_function_with_out
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.kernels
+@covering(every_function_with_out, dtype=FLOATS)
 def test_out_in_any_layout(name, dtype, level):
     call = one_of_each(dtype)[name]
     shape = call.run().shape
     outs = [layout(poisoned(shape, dtype)) for layout in WRITABLE_LAYOUTS.values()]
     for out in outs:
         assert call.run(out=out) is out
-    call.check(*outs)
+    check_across_layouts(call, outs)
     for out in outs:
         assert_nothing_written_around(out)
+
+
+@every_function_with_out
+def test_an_out_in_the_other_byte_order_is_served(name):
+    call = CALLS[name].map(LAYOUTS["swapped"])
+    expected = call.run()
+    out = LAYOUTS["swapped"](np.full_like(expected, 7))
+    assert call.run(out=out) is out and not out.dtype.isnative
+    np.testing.assert_array_equal(out, expected)
 
 
 @every_function_with_out
@@ -148,6 +232,7 @@ def test_out_may_be_a_tensor_or_a_memory_map(name, tmp_path):
     call.check(tensor.numpy(), mapped)
 
 
+@pytest.mark.kernels
 @every_function_with_out
 @pytest.mark.parametrize("shift", [0, 3])
 def test_out_may_overlap_any_input(name, shift, threads):
@@ -160,6 +245,7 @@ def test_out_may_overlap_any_input(name, shift, threads):
         assert_same_bits(call.run(**{argument: shared}, out=out), expected)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(
     "call",
     [
@@ -175,12 +261,23 @@ def test_out_may_overlap_any_input(name, shift, threads):
         GridSampleBackward((1, 40, 5, 6, 7), (9, 11, 13)),
         Deform((1, 64, 7, 7), 70, padding=1),
         DeformBackward((3, 40, 15, 15), 40, padding=1),
+        *(Resize((3, 11, 70, 45), (14, 101, 30), **options) for options in FAMILIES),
+        *(
+            make(**shape, dtypes=[dtype] * 3)
+            for make in (Attention, AttentionBackward)
+            for dtype in FLOATS[1:]
+            for shape in (
+                {"batch": 1, "heads": 1, "channels": 70, "queries": 300},
+                {"batch": 3, "heads": 5, "channels": 32, "queries": 50, "sizes": [(30, 30)]},
+            )
+        ),
     ],
     ids=lambda call: call.name,
 )
 def test_same_bits_at_every_thread_count(call, level, threads):
     # Fractions would make some sums exact, and so hide a change in their order.
-    call = call.map(lambda array: array * np.float32(0.987), ["grid", "offset", "displacement"])
+    positions = ["grid", "offset", "displacement", "locations"]
+    call = call.map(lambda array: array * array.dtype.type(0.987), positions)
     for variant in [call, call.channels_last()] if call.with_channels else [call]:
         threads(1)
         alone = arrays_of(variant.run())
@@ -190,6 +287,7 @@ def test_same_bits_at_every_thread_count(call, level, threads):
                 assert_same_bits(actual, expected)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(
     "call",
     [
@@ -203,11 +301,29 @@ def test_same_bits_at_every_thread_count(call, level, threads):
         DeformBackward((0, 4, 5, 6), 3),
         Warp((0, 3, 5, 6), (4, 4)),
         Warp((5, 6), (0, 4), "coordinates"),
+        *(
+            Resize(shape, size, mode=mode)
+            for shape, size in [((0, 3, 4), (5, 6)), ((3, 4), (0, 6))]
+            for mode in ("bilinear", "area", "nearest", "spline", "vote")
+        ),
+        *(
+            make(**empty)
+            for make in (Attention, AttentionBackward)
+            for empty in [
+                *({name: 0} for name in ("batch", "queries", "heads", "channels", "points")),
+                *({"points": [0, 0]}, {"sizes": []}, {"sizes": [(0, 0)]}),
+            ]
+        ),
     ],
     ids=lambda call: call.name,
 )
-def test_nothing_to_compute_gives_empty_results_and_zero_gradients(call):
+def test_nothing_to_compute_gives_empty_results_or_zeros(call):
     call.verify()
+    results = arrays_of(call.run())
+    if len(results) == 1:
+        results.append(call.run(out=poisoned(results[0].shape, results[0].dtype)))
+    for result in results:
+        assert_same_bits(result, np.zeros_like(result))
 
 
 @pytest.mark.parametrize("name", ["im2col", "col2im", "deform", "deform-layer", "deform-backward"])
@@ -243,13 +359,14 @@ def test_a_forked_child_gets_the_same_bits():
     assert run_python("-c", FORK).strip() == "0"
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        (calls.Warp((3, 9, 11), (8, 21), "both", np.dtype(bool), mode), "x")
+        (Warp((3, 9, 11), (8, 21), "both", np.dtype(bool), mode), "x")
         for mode in ("bilinear", "label", "vote", "bicubic", "spline")
     ]
-    + [(calls.Deform((1, 2, 5, 6), 3, (3, 3), np.float32), "mask")],
+    + [(Deform((1, 2, 5, 6), 3, (3, 3), np.float32), "mask")],
     ids=["bilinear", "label", "vote", "bicubic", "spline", "mask"],
 )
 def test_any_byte_but_zero_is_true(call, name, level):

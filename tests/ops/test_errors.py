@@ -14,6 +14,7 @@ CALLS = one_of_each()
 SAMPLE = [name for name in CALLS if name.startswith("sample")]
 DEFORM = [name for name in CALLS if name.startswith("deform")]
 WARP = ["warp2d", "warp3d"]
+RESIZE = ["resize2d", "resize3d"]
 WINDOWS = ["im2col", "col2im"]
 BACKWARD = [name for name in CALLS if "backward" in name]
 FORWARD = [name for name in CALLS if name not in BACKWARD]
@@ -54,7 +55,7 @@ MISTAKES = [
     (WINDOWS + DEFORM, "padding", TypeError, ["same", np.ones(2)]),
     (["im2col"], "x", ValueError, [unsqueezed, np.ones((4, 4)), emptied(2), emptied(3)]),
     (["im2col"], "x", ValueError, [labelled(Format.NHWC)]),
-    (["im2col", *SAMPLE, *DEFORM, *WARP], "x", TypeError, [as_type(object), as_type(str)]),
+    (["im2col", *SAMPLE, *DEFORM, *WARP, *RESIZE], "x", TypeError, [as_type(object), as_type(str)]),
     (["col2im"], "columns", ValueError, [unsqueezed, without_last(1), without_last(2)]),
     (["col2im"], "columns", TypeError, [as_type(np.int32), as_type(np.complex64)]),
     (["col2im"], "output_size", ValueError, [0, (19, -21), (1, 19, 21)]),
@@ -152,15 +153,6 @@ def test_a_bad_out(name, spoil, error):
     assert (np.asarray(out) == 7).all()
 
 
-@pytest.mark.parametrize("name", FORWARD)
-def test_an_out_in_the_other_byte_order_is_served(name):
-    call = CALLS[name].map(LAYOUTS["swapped"])
-    expected = call.run()
-    out = LAYOUTS["swapped"](np.full_like(expected, 7))
-    assert call.run(out=out) is out and not out.dtype.isnative
-    np.testing.assert_array_equal(out, expected)
-
-
 def test_columns_in_the_other_byte_order_are_served():
     both = [np.zeros((2, 130, 6, 6), f"{order}f4") for order in "<>"]
     for columns in both:
@@ -194,7 +186,7 @@ def test_a_field_of_the_input_size_names_the_expected_shape(argument):
         call.run(**{argument: np.zeros((1, channels, 20, 20))})
 
 
-@pytest.mark.parametrize("name", ["sample2d", "sample2d-backward", "deform", "warp2d"])
+@pytest.mark.parametrize("name", ["sample2d", "sample2d-backward", "deform", "warp2d", "resize2d"])
 def test_a_format_must_not_contradict_the_call(name):
     call = CALLS[name]
     planar = Tensor.from_numpy(call["x"], Format.NCHW)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cann_ops
+from tests.cases import covering
 from tests.ops.calls import GridSample, GridSampleBackward
 from tests.support import (
     CHANNEL_COUNTS,
@@ -23,10 +24,14 @@ from tests.support import (
     sprinkle,
 )
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
-both_directions = pytest.mark.parametrize("make", [GridSample, GridSampleBackward])
 every_sampler = pytest.mark.parametrize(("k", "mode"), SAMPLERS)
+# The kernels are specialised for each direction, rank and mode, so the three count as one factor.
+every_kernel = pytest.mark.parametrize(
+    ("make", "k", "mode"),
+    [(make, *sampler) for make in (GridSample, GridSampleBackward) for sampler in SAMPLERS],
+)
 every_padding = pytest.mark.parametrize("padding_mode", PADDINGS)
 every_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 both_ranks = pytest.mark.parametrize("k", [2, 3])
@@ -44,10 +49,7 @@ def along_a_row(k, values, coordinates, dtype=np.float32, **options):
     return cann_ops.grid_sample(x, grid, align_corners=True, **options).ravel().tolist()
 
 
-@both_directions
-@every_sampler
-@every_padding
-@every_float
+@covering(every_kernel, every_padding, every_float)
 def test_every_mode_and_type(make, k, mode, padding_mode, dtype):
     for channels, align_corners, reach in [
         (2, False, 1.5),
@@ -59,19 +61,15 @@ def test_every_mode_and_type(make, k, mode, padding_mode, dtype):
         make((2, channels, *(4, 5, 8)[-k:]), (3, 5, 7)[-k:], dtype, reach=reach, **options).verify()
 
 
-@both_directions
-@every_sampler
-@pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
-def test_channel_counts(make, k, mode, dtype):
+@covering(every_kernel, dtype=FLOATS[1:], channels=CHANNEL_COUNTS)
+def test_channel_counts(make, k, mode, dtype, channels):
     # Whether the input is worth repacking depends on how many points read it.
-    few_points, many_points = ((6, 11, 13), (1, 1, 3)), ((2, 3, 4), (2, 5, 9))
-    for channels, (size, points) in itertools.product(CHANNEL_COUNTS, [few_points, many_points]):
+    for size, points in ((6, 11, 13), (1, 1, 3)), ((2, 3, 4), (2, 5, 9)):
         make((1, channels, *size[-k:]), points[-k:], dtype, mode=mode, reach=1.125).verify()
 
 
 @both_ranks
-@every_float
-@pytest.mark.parametrize("specials", [[], NON_FINITE], ids=["finite", "non-finite"])
+@covering(every_float, specials=[[], NON_FINITE])
 def test_a_few_channels_together_give_the_bits_of_each_alone(k, dtype, specials, as_if_large):
     as_if_large(True)
     for channels in range(2, 17):
@@ -83,29 +81,24 @@ def test_a_few_channels_together_give_the_bits_of_each_alone(k, dtype, specials,
         np.testing.assert_array_equal(call.run().astype(float), np.hstack(alone).astype(float))
 
 
-@both_directions
-@every_sampler
-@pytest.mark.parametrize("channels", [1, 9])
-def test_point_counts(make, k, mode, channels, threads):
+@covering(every_sampler, make=[GridSample, GridSampleBackward], channels=[1, 9], count=POINT_COUNTS)
+def test_point_counts(make, k, mode, channels, count, threads):
     threads(3)
-    for count in POINT_COUNTS:
-        make((2, channels, *(3, 4, 5)[-k:]), row(k, count), mode=mode).verify()
+    make((2, channels, *(3, 4, 5)[-k:]), row(k, count), mode=mode).verify()
 
 
-@both_directions
-@every_sampler
-@every_padding
-def test_axes_of_1_to_4_pixels(make, k, mode, padding_mode):
-    sizes = [(1, 1, 1), (2, 2, 2), (1, 2, 3), (2, 3, 4), (3, 4, 1), (4, 1, 2)]
-    for size, align_corners in itertools.product(sizes, [False, True]):
+@covering(
+    every_kernel,
+    every_padding,
+    size=[(1, 1, 1), (2, 2, 2), (1, 2, 3), (2, 3, 4), (3, 4, 1), (4, 1, 2)],
+)
+def test_axes_of_1_to_4_pixels(make, k, mode, padding_mode, size):
+    for align_corners in False, True:
         options = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
         make((1, 2, *size[-k:]), row(k, 70), reach=3, **options).verify()
 
 
-@both_directions
-@every_sampler
-@every_float
-@pytest.mark.parametrize("channels", [1, 9])
+@covering(every_kernel, every_float, channels=[1, 9])
 def test_a_smooth_grid_over_many_tiles(make, k, mode, dtype, channels, threads):
     # Whole tiles are inside the input, and each touches only a part of it.
     threads(3)
@@ -115,9 +108,7 @@ def test_a_smooth_grid_over_many_tiles(make, k, mode, dtype, channels, threads):
     call.replace(grid=np.moveaxis(identity[::-1], 0, -1)[None].astype(dtype)).verify()
 
 
-@both_directions
-@every_sampler
-@every_float
+@covering(every_kernel, every_float)
 def test_grids_of_any_type(make, k, mode, dtype):
     call = make((1, 2, *(4, 5, 8)[-k:]), row(k, 37), dtype, mode=mode)
     for grid_type in FLOATS:
@@ -130,10 +121,7 @@ def test_integer_grids(grid_type):
     call.replace(grid=np.abs(call["grid"]).astype(grid_type)).verify()
 
 
-@both_directions
-@every_sampler
-@pytest.mark.parametrize("padding_mode", ["zeros", "border"])
-@pytest.mark.parametrize("types", ["ff", "fd", "df", "dd", "ef"])
+@covering(every_kernel, padding_mode=["zeros", "border"], types=["ff", "fd", "df", "dd", "ef"])
 def test_arbitrary_coordinates_keep_their_precision(make, k, mode, padding_mode, types):
     # On a long axis, any other type or order of scaling moves a point by more than is allowed.
     for align_corners in (False, True):
@@ -155,10 +143,7 @@ def test_arbitrary_coordinates_reflect(k, mode, dtype, align_corners):
     assert_close(call.run(grid=grid), call.define(grid=grid), call.error() + folding)
 
 
-@both_directions
-@every_sampler
-@every_padding
-@pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
+@covering(every_kernel, every_padding, dtype=FLOATS[1:])
 def test_wild_coordinates(make, k, mode, padding_mode, dtype):
     # Where a huge position reflects to is lost in its rounding.
     wild = NON_FINITE if padding_mode == "reflection" else NON_FINITE + HUGE
@@ -169,9 +154,7 @@ def test_wild_coordinates(make, k, mode, padding_mode, dtype):
         call.replace(grid=sprinkle(rng, call["grid"], wild, 0.3)).verify()
 
 
-@every_sampler
-@every_padding
-@every_float
+@covering(every_sampler, every_padding, every_float)
 def test_huge_coordinates_stay_inside_an_image_of_ones(k, mode, padding_mode, dtype):
     grid = np.float32(list(itertools.product(HUGE, repeat=k))).reshape(1, *row(k, -1), k)
     x = np.ones((1, 2, *(3, 4, 5)[-k:]), dtype)
@@ -183,10 +166,7 @@ def test_huge_coordinates_stay_inside_an_image_of_ones(k, mode, padding_mode, dt
         assert_close(grad.grid, np.zeros(grid.shape), 1e-4)
 
 
-@both_directions
-@every_sampler
-@every_padding
-@every_float
+@covering(every_kernel, every_padding, every_float)
 def test_only_corners_inside_spread_nan(make, k, mode, padding_mode, dtype):
     rng = np.random.default_rng(0)
     for channels in (1, 9):
@@ -256,9 +236,7 @@ def test_halfway_between_all_neighbouring_half_values(dtype):
     assert_same_bits(result, x.astype(np.float64).mean(-1, keepdims=True).astype(dtype))
 
 
-@every_sampler
-@pytest.mark.parametrize("channels", [2, 9])
-@pytest.mark.parametrize("wrt", [[], ["x"], ("grid",), {"x", "grid"}], ids=len)
+@covering(every_sampler, channels=[2, 9], wrt=[[], ["x"], ("grid",), {"x", "grid"}])
 def test_only_the_gradients_asked_for(k, mode, channels, wrt):
     call = GridSampleBackward((2, channels, *(3, 4, 5)[-k:]), row(k, 50), mode=mode)
     result, exact, error = call.run(wrt=wrt), call.define(), call.error()

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import cann_ops
+from cann_ops._core import kernels
 from tests import reference
+from tests.cases import covering
 from tests.ops.calls import Col2im, Im2col
+from tests.routes import calls_of
 from tests.support import (
     FLOATS,
     NON_FINITE,
@@ -18,7 +21,7 @@ from tests.support import (
     sprinkle,
 )
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
 every_kernel = pytest.mark.parametrize(
     ("make", "dtype"),
@@ -27,8 +30,7 @@ every_kernel = pytest.mark.parametrize(
 )
 
 
-@every_kernel
-@pytest.mark.parametrize("stride", [1, 2, 3, 4, 5])
+@covering(every_kernel, stride=[1, 2, 3, 4, 5])
 def test_rows_round_the_vector_widths(make, dtype, stride):
     for windows in [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 130]:
         for padding in (0, 1):
@@ -36,54 +38,56 @@ def test_rows_round_the_vector_widths(make, dtype, stride):
             make((1, 2, 4, width), 3, dtype, stride=stride, padding=padding).verify()
 
 
-@every_kernel
-def test_patches(make, dtype):
-    for size in (2, 3, 4, 7, 8, 14, 16, 32):
-        for across, spare in [(1, 0), (3, 1), (8, 0), (14, 0), (17, 1)]:
-            make((2, 2, 2 * size, across * size + spare), size, dtype, stride=size).verify()
+@covering(every_kernel, size=[2, 3, 4, 7, 8, 14, 16, 32])
+def test_patches(make, dtype, size):
+    for across, spare in [(1, 0), (3, 1), (8, 0), (14, 0), (17, 1)]:
+        make((2, 2, 2 * size, across * size + spare), size, dtype, stride=size).verify()
 
 
-@every_kernel
-def test_tiny_planes(make, dtype, threads):
+@covering(every_kernel, size=[(1, 1), (1, 4), (4, 1), (2, 2), (3, 4), (7, 7), (8, 8), (14, 14)])
+def test_tiny_planes(make, dtype, size, threads):
     threads(3)
-    for height, width in [(1, 1), (1, 4), (4, 1), (2, 2), (3, 4), (7, 7), (8, 8), (14, 14)]:
-        for kernel, stride in [(1, 1), (3, 1), (3, 2), (5, 1)]:
-            make((2, 17, height, width), kernel, dtype, stride=stride, padding=kernel // 2).verify()
+    for kernel, stride in [(1, 1), (3, 1), (3, 2), (5, 1)]:
+        make((2, 17, *size), kernel, dtype, stride=stride, padding=kernel // 2).verify()
 
 
-@every_kernel
-@pytest.mark.parametrize(
-    ("kernel", "geometry"),
-    [
-        ((5, 1), {"padding": (2, 0)}),
-        ((1, 5), {"padding": (0, 2)}),
-        ((2, 3), {"stride": (3, 1), "padding": (1, 4), "dilation": (4, 2)}),
-        ((3, 3), {"padding": 2, "dilation": 2}),
-        ((2, 2), {"padding": 25}),
-        ((2, 2), {"padding": 20, "dilation": 30, "stride": 3}),
-        ((1, 1), {"stride": 30}),
-        ((11, 19), {}),
-        ((13, 21), {"padding": 1}),
-    ],
+@covering(
+    every_kernel,
+    pytest.mark.parametrize(
+        ("kernel", "geometry"),
+        [
+            ((5, 1), {"padding": (2, 0)}),
+            ((1, 5), {"padding": (0, 2)}),
+            ((2, 3), {"stride": (3, 1), "padding": (1, 4), "dilation": (4, 2)}),
+            ((3, 3), {"padding": 2, "dilation": 2}),
+            ((2, 2), {"padding": 25}),
+            ((2, 2), {"padding": 20, "dilation": 30, "stride": 3}),
+            ((1, 1), {"stride": 30}),
+            ((11, 19), {}),
+            ((13, 21), {"padding": 1}),
+        ],
+    ),
 )
 def test_uneven_geometry(make, dtype, kernel, geometry):
     make((2, 3, 11, 19), kernel, dtype, **geometry).verify()
 
 
-@pytest.mark.parametrize("dtype", ONE_OF_EACH_SIZE, ids=str)
-@pytest.mark.parametrize(
-    ("shape", "kernel", "geometry"),
-    [
-        pytest.param((2, 70, 7, 7), 3, {"padding": 1}, id="channels"),
-        pytest.param((3, 2, 1, 1), 1, {}, id="less than a line"),
-        pytest.param((2, 2, 224, 224), 16, {"stride": 16}, id="rows of patches"),
-        pytest.param((1, 2, 100, 96), 8, {"stride": 8, "padding": (9, 0)}, id="padded patches"),
-        pytest.param((1, 2, 31, 33), 3, {"padding": 2}, id="rows of taps"),
-        pytest.param((2, 2, 56, 56), 3, {"padding": 1}, id="taps"),
-        pytest.param((1, 2, 64, 64), 2, {"padding": 1, "dilation": 2}, id="exactly a piece"),
-        pytest.param((1, 1, 401, 391), 3, {"padding": 3, "stride": 2}, id="rows"),
-        pytest.param((1, 1, 2, 40_001), 2, {"padding": 1}, id="parts of a row"),
-    ],
+@covering(
+    pytest.mark.parametrize(
+        ("shape", "kernel", "geometry"),
+        [
+            ((2, 70, 7, 7), 3, {"padding": 1}),  # channels
+            ((3, 2, 1, 1), 1, {}),  # less than a line
+            ((2, 2, 224, 224), 16, {"stride": 16}),  # rows of patches
+            ((1, 2, 100, 96), 8, {"stride": 8, "padding": (9, 0)}),  # padded patches
+            ((1, 2, 31, 33), 3, {"padding": 2}),  # rows of taps
+            ((2, 2, 56, 56), 3, {"padding": 1}),  # taps
+            ((1, 2, 64, 64), 2, {"padding": 1, "dilation": 2}),  # exactly a piece
+            ((1, 1, 401, 391), 3, {"padding": 3, "stride": 2}),  # rows
+            ((1, 1, 2, 40_001), 2, {"padding": 1}),  # parts of a row
+        ],
+    ),
+    dtype=ONE_OF_EACH_SIZE,
 )
 def test_a_result_that_bypasses_the_cache(shape, kernel, geometry, dtype, threads, as_if_large):
     as_if_large(True)
@@ -92,7 +96,9 @@ def test_a_result_that_bypasses_the_cache(shape, kernel, geometry, dtype, thread
     for count, misalignment in (1, 0), (3, 1), (2, 40):
         threads(count)
         out = place(poisoned(expected.shape, dtype), shift=misalignment)
-        assert_same_bits(call.run(out=out), expected)
+        with calls_of(kernels.im2col, "unfold") as calls:
+            assert_same_bits(call.run(out=out), expected)
+        assert [streams for *_, streams, _ in calls] == [True]
         assert_nothing_written_around(out)
 
 

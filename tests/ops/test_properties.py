@@ -1,11 +1,16 @@
-"""Each public function against its reference, on random shapes, types, layouts and values."""
+"""Each public function against its reference, on random shapes, types, layouts and values.
+
+Each call also runs beside guard pages, where touching a byte outside an array ends the process.
+"""
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.ops import calls
+from tests.ops.resample.resizing import OPTIONS
+from tests.ops.ways import verify_in_every_way
 from tests.support import (
     BFLOAT16,
     FLOATS,
@@ -15,16 +20,13 @@ from tests.support import (
     PADDINGS,
     REALS,
     SAMPLERS,
-    assert_nothing_written_around,
-    overlapping,
-    place,
-    poisoned,
+    pick,
     sprinkle,
 )
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
-COORDINATES = ["grid", "offset", "displacement", "coordinates"]
+COORDINATES = ["grid", "offset", "displacement", "coordinates", "locations"]
 
 floats = st.sampled_from(FLOATS)
 batches = st.sampled_from([1, 2, 3, 0])
@@ -111,55 +113,56 @@ def warp_calls(draw):
     )
 
 
-def with_wild_values(draw, call):
+@st.composite
+def resize_calls(draw):
+    lengths = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 33, 35])
+    old = draw(st.lists(lengths, min_size=1, max_size=3).filter(lambda s: np.prod(s) < 2000))
+    new = [draw(lengths) for _ in old]
+    channels = draw(st.sampled_from([(), (1,), (9,), (1, 3), (2, 4), (2, 5), (1, 17), (2, 1, 3)]))
+    dtype, options = draw(st.sampled_from(NUMBERS)), draw(st.sampled_from(OPTIONS))
+    return calls.Resize((*channels, *old), new, dtype, **options)
+
+
+@st.composite
+def attention_calls(draw, make):
+    sizes = draw(st.lists(pairs(1, 7), min_size=1, max_size=5))
+    counts = st.lists(st.integers(0, 6), min_size=len(sizes), max_size=len(sizes))
+    return make(
+        sizes,
+        batch=draw(st.integers(1, 3)),
+        queries=draw(st.integers(1, 40)),
+        heads=draw(st.integers(1, 4)),
+        channels=draw(st.integers(1, 40)),
+        points=draw(st.integers(1, 5) | counts),
+        dtypes=draw(st.tuples(floats, floats, floats)),
+    )
+
+
+def with_wild_values(rng, call):
     """Give the coordinates another type and wild values, and the data a scale, NaN and infinity."""
-    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
-    shares = st.sampled_from([0, 0.02, 0.3])
+    shares = [0, 0.02, 0.3]
     # Where a huge position reflects to is lost in its rounding, as is what remains of a position
     # when a matrix cancels two huge displacements.
     reflects = call.arguments.get("padding_mode") in calls.PERIODIC_EDGES
     cancels = {"matrix", "displacement"} <= call.arguments.keys()
     wild = NON_FINITE if reflects or cancels else NON_FINITE + HUGE
     call = call.map(
-        lambda a: sprinkle(rng, a.astype(draw(floats)), wild, draw(shares)), COORDINATES
+        lambda a: sprinkle(rng, a.astype(pick(rng, FLOATS)), wild, pick(rng, shares)), COORDINATES
     )
 
     data = call[call.first]
     if data.dtype not in FLOATS:
         return call
     if data.dtype != np.float16 and not call.name.endswith("backward"):
-        data = data * data.dtype.type(draw(st.sampled_from([1, 1e30])))
+        data = data * data.dtype.type(pick(rng, [1, 1e30]))
     # NaN has no place in the order of labels.
     mode = call.arguments.get("mode")
     specials = NON_FINITE[1:] if mode in ("label", "vote") else NON_FINITE
-    if mode == "spline":
-        return call.replace(x=data)  # How far NaN spreads through a prefilter depends on the path.
-    return call.replace(**{call.first: sprinkle(rng, data, specials, draw(shares))})
-
-
-def in_any_layout(draw, array, swapped=False):
-    if draw(st.booleans()):
-        return place(array)
-    order = draw(st.permutations(range(array.ndim)))
-    steps = draw(st.tuples(*[st.sampled_from([1, 1, -1, 2, -2])] * array.ndim))
-    return place(array, order, steps, draw(st.sampled_from([0, 0, 1, 8])), swapped)
-
-
-def run_in_any_way(draw, call):
-    """Return the result, from inputs in any layout and with any kind of `out`."""
-    swaps = st.sampled_from([False, False, False, True])
-    call = call.map(lambda array: in_any_layout(draw, array, draw(swaps)))
-    result = call.run()
-    target = draw(st.sampled_from([None, "out", *call.arrays]))
-    if target is None or isinstance(result, tuple):
-        return result
-    if target == "out":
-        out = in_any_layout(draw, poisoned(result.shape, result.dtype))
-        result = call.run(out=out).copy()
-        assert_nothing_written_around(out)
-        return result
-    shared, out = overlapping(call[target], result.shape, result.dtype, draw(st.integers(0, 9)))
-    return call.run(**{target: shared}, out=out)
+    # How far NaN spreads through a prefilter depends on the path. A resize's reference is a dense
+    # product, which spreads it everywhere.
+    if mode == "spline" or call.name == "resize":
+        return call.replace(x=data)
+    return call.replace(**{call.first: sprinkle(rng, data, specials, pick(rng, shares))})
 
 
 FUNCTIONS = {
@@ -172,18 +175,20 @@ FUNCTIONS = {
     "deform_conv2d_backward": deform_calls(calls.DeformBackward),
     "pack": pack_calls(),
     "warp": warp_calls(),
+    "resize": resize_calls(),
+    "deform_attention": attention_calls(calls.Attention),
+    "deform_attention_backward": attention_calls(calls.AttentionBackward),
 }
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
-@given(data=st.data())
-def test_any_call_matches_the_reference(function, threads, as_if_large, data):
-    draw = data.draw
-    threads(draw(st.integers(1, 3)))
-    as_if_large(draw(st.booleans()))
-    call = with_wild_values(draw, draw(FUNCTIONS[function]))
-    if call.with_channels and draw(st.booleans()):
-        call.check(call.channels_first(run_in_any_way(draw, call.channels_last())))
-    else:
-        call.check(run_in_any_way(draw, call))
+@given(seed=st.integers(0, 2**16), data=st.data())
+def test_any_call_matches_the_reference(function, threads, as_if_large, seed, data):
+    rng = np.random.default_rng(seed)
+    threads(pick(rng, [1, 2, 3]))
+    as_if_large(rng.random() < 0.5)
+    verify_in_every_way(rng, with_wild_values(rng, data.draw(FUNCTIONS[function])))
+
+
+def test_every_function_is_drawn():
+    assert {call.name for call in calls.one_of_each().values()} <= set(FUNCTIONS)

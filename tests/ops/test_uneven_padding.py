@@ -12,7 +12,7 @@ import cann_ops
 from tests import reference
 from tests.support import WRITABLE_LAYOUTS
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
 
 def pairs(low, high):

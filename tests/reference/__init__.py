@@ -13,6 +13,7 @@ from tests.reference._attention import (
 from tests.reference._deform import deform_columns, deform_conv2d, deform_conv2d_backward
 from tests.reference._grid_sample import grid_sample, grid_sample_backward
 from tests.reference._movement import col2im, im2col, pack, window_counts
+from tests.reference._resize import picked, resize
 from tests.reference._warp import converted, warp, warp_positions
 
 __all__ = [
@@ -29,6 +30,8 @@ __all__ = [
     "grid_sample_backward",
     "im2col",
     "pack",
+    "picked",
+    "resize",
     "warp",
     "warp_positions",
     "window_counts",

@@ -1,8 +1,11 @@
 """Multi-scale deformable attention, and the grid of an affine map."""
 
 import itertools
+from collections import namedtuple
 
 import numpy as np
+
+Gradients = namedtuple("Gradients", "value locations weights")
 
 
 def _corners(shape, spatial_shapes, locations, points, starts):
@@ -57,7 +60,9 @@ def deform_attention_backward(
         dot = np.where(inside, (pixels[index] * incoming).sum(-1), 0)
         by_location = by_location + (weight * dot)[..., None] * slopes
         by_weight = by_weight + dot * tap
-    return by_pixel[:, :-1], by_location.reshape(locations.shape), by_weight.reshape(weights.shape)
+    return Gradients(
+        by_pixel[:, :-1], by_location.reshape(locations.shape), by_weight.reshape(weights.shape)
+    )
 
 
 def _homogeneous_centres(size, align_corners):

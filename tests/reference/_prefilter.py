@@ -20,6 +20,11 @@ def b_spline(order, t):
 
 def padded_coefficients(x, order, edge, fill=0.0):
     """Along the last axis, with MARGIN more at each end, of which the inner half is right."""
+    if x.size > x.shape[-1] ** 2 * 8:  # For many short lines, a matrix is quicker than spectra.
+        level = fill if edge == "zeros" else 0.0
+        return (x.astype(np.float64) - level) @ padded_coefficients(
+            np.eye(x.shape[-1]), order, edge
+        ) + level
     widths = [(0, 0)] * (x.ndim - 1) + [(MARGIN, MARGIN)]
     x = x.astype(np.float64)
     if edge == "zeros":
@@ -28,7 +33,8 @@ def padded_coefficients(x, order, edge, fill=0.0):
         x = np.pad(x, widths, _NUMPY_MODES[edge])
     # Taken as periodic, the equations are a division of spectra.
     steps = np.arange(x.shape[-1])
-    spline = b_spline(order, np.minimum(steps, len(steps) - steps))
+    distances = np.minimum(steps, len(steps) - steps)
+    spline = b_spline(order, np.arange(order + 1))[np.minimum(distances, order)]
     return np.fft.irfft(np.fft.rfft(x) / np.fft.rfft(spline), len(steps))
 
 

@@ -18,13 +18,20 @@ def scale(old, new, align_corners):
     return Fraction(old, new)
 
 
+def _position_terms(old, new, align_corners):
+    """i * step, or else (i + 1/2) * step - 1/2, as integers over one divisor."""
+    p, q = scale(int(old), int(new), align_corners).as_integer_ratio()
+    return [2 * i * p + (0 if align_corners else p - q) for i in range(new)], 2 * q
+
+
 def positions(old, new, align_corners):
-    step = scale(old, new, align_corners)
-    return [i * step if align_corners else (i + HALF) * step - HALF for i in range(new)]
+    numerators, divisor = _position_terms(old, new, align_corners)
+    return [Fraction(numerator, divisor) for numerator in numerators]
 
 
 def nearest_pixels(old, new, align_corners):
-    return [math.floor(p + HALF) for p in positions(old, new, align_corners)]
+    numerators, divisor = _position_terms(old, new, align_corners)
+    return [(numerator + divisor // 2) // divisor for numerator in numerators]
 
 
 def triangle(d):
@@ -59,11 +66,13 @@ def weights(old, new, mode, align_corners=False, antialias=False):
         d = (pixels + 0.5 - (results + 0.5) * step) / max(step, 1)
         found = keys(d, -0.5) if mode == "bicubic" else triangle(d)
         return found / found.sum(axis=1, keepdims=True)
-    at = np.array(positions(old, new, align_corners), float)[:, None]
+    numerators, divisor = _position_terms(old, new, align_corners)
+    at = np.array([numerator / divisor for numerator in numerators])[:, None]
     if mode == "spline":
         edge = "mirror" if align_corners else "reflection"
         coefficients = padded_coefficients(np.eye(old), 3, edge)
-        return b_spline(3, at - np.arange(-MARGIN, old + MARGIN)) @ coefficients.T
+        knots = np.arange(-2, old + 2)  # No position is a whole pixel outside.
+        return b_spline(3, at - knots) @ coefficients[:, MARGIN + knots].T
     taps = np.floor(at).astype(int) + np.arange(-1, 3)
     found = np.zeros((new, old))
     each = keys(at - taps, -0.75) if mode == "bicubic" else triangle(at - taps)
@@ -111,3 +120,17 @@ def vote_by_area(x, output_shape, holes=False):
     nearest = np.searchsorted(labels, x[centres])
     prevails = np.take_along_axis(wins, nearest[None], 0)[0] & valid[centres]
     return labels[np.where(prevails, nearest, wins.argmax(axis=0))]
+
+
+def picked(x, output_shape, mode, align_corners=False, antialias=False):
+    """Modes "nearest" and "vote", whose results are among x's values and keep its type."""
+    old = x.shape[-len(output_shape) :]
+    if mode == "nearest":
+        lengths = zip(old, output_shape, strict=True)
+        return x[..., *np.ix_(*[nearest_pixels(*pair, align_corners) for pair in lengths])]
+    planes = (x if x.dtype.kind in "biu" else x.astype(np.float64)).reshape(-1, *old)
+    winners = [
+        vote_by_area(plane, output_shape) if antialias else vote(plane, output_shape, align_corners)
+        for plane in planes
+    ]
+    return np.reshape(winners, (*x.shape[: -len(old)], *output_shape)).astype(x.dtype)

@@ -1,6 +1,6 @@
 """Resampling at positions in pixels.
 
-The input is extended for ever by its edge rule, and a filter weighs the pixels round a position.
+The input is extended for ever by its boundary mode, and a filter weighs the pixels round a point.
 Along each axis, the index one past the end stands for the fill.
 """
 

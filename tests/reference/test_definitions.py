@@ -105,7 +105,7 @@ def test_the_spline_is_scipys(shape, padding_mode):
     assert_allclose(
         reference.warp(x, coordinates=points, mode="spline", padding_mode=padding_mode, fill=7),
         ndimage.map_coordinates(x, points, mode=EDGES[padding_mode], cval=7),
-        # SciPy stands 12 pixels of padding in for these two edges.
+        # SciPy stands 12 pixels of padding in for these two boundary modes.
         atol=1e-6 if padding_mode in ("zeros", "border") else 1e-12,
     )
 

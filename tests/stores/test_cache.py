@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import cann_ops
 import cann_ops.dask
 from cann_ops.dask import _cache, _inputs
-from tests.dask.support import assert_same, shift, turn
+from tests.dask.support import assert_same, rotation, shift
 
 SHAPE = (64, 64, 64)
 VOLUME = np.random.default_rng(0).random(SHAPE, np.float32)
@@ -38,7 +38,7 @@ def test_many_warps_share_one_budget(tmp_path, monkeypatch, wrap):
 
     monkeypatch.setattr(_cache, "CACHED_BYTES", VOLUME.nbytes // 2)
     monkeypatch.setattr(_cache.Blocks, "_fetch", spy)
-    matrices = [turn(SHAPE, degrees) for degrees in range(4)]
+    matrices = [rotation(SHAPE, degrees) for degrees in range(4)]
     results = dask.compute(*[cann_ops.dask.warp(wrap(store), matrix=m) for m in matrices])
     assert max(kept) == VOLUME.nbytes // 2
     for result, matrix in zip(results, matrices, strict=True):
@@ -46,7 +46,7 @@ def test_many_warps_share_one_budget(tmp_path, monkeypatch, wrap):
 
 
 def test_nothing_is_kept_after_a_computation():
-    lazy = cann_ops.dask.warp(zarr.create_array({}, data=VOLUME), matrix=turn(SHAPE))
+    lazy = cann_ops.dask.warp(zarr.create_array({}, data=VOLUME), matrix=rotation(SHAPE))
     before = caches()
     lazy.compute()
     assert set(caches()) <= set(before)
@@ -63,7 +63,9 @@ def test_the_chunks_of_a_window_are_asked_for_at_once(tmp_path, fetched):
 
 
 @pytest.mark.parametrize("wrap", [lambda x: x, lambda x: da.from_zarr(x, chunks=16)])
-@pytest.mark.parametrize("where", [{"matrix": turn(SHAPE)}, {"displacement": np.ones((3, *SHAPE))}])
+@pytest.mark.parametrize(
+    "where", [{"matrix": rotation(SHAPE)}, {"displacement": np.ones((3, *SHAPE))}]
+)
 def test_a_chunk_too_large_to_keep_is_read_once(tmp_path, fetched, monkeypatch, wrap, where):
     store = zarr.create_array(tmp_path, data=VOLUME, chunks=(32, 64, 64))
     for module in _cache, _inputs:
@@ -87,7 +89,7 @@ def test_xarray_tells_its_stored_chunks(tmp_path, fetched):
     )
     x = xarray.open_dataset(tmp_path, engine="zarr", consolidated=False).v
     fetched.clear()
-    cann_ops.dask.warp(x, matrix=turn(SHAPE), chunks=16).compute()
+    cann_ops.dask.warp(x, matrix=rotation(SHAPE), chunks=16).compute()
     assert list(fetched.values()) == [1] * 8
 
 

@@ -16,7 +16,7 @@ def test_it_runs_without_arguments():
 
 
 @pytest.mark.parametrize("flags", [[], ["--workers", "1"]], ids=["threads", "cluster"])
-def test_it_turns_a_store(flags, tmp_path):
+def test_it_rotates_a_store(flags, tmp_path):
     volume = np.random.default_rng(0).integers(0, 1000, (4, 40, 40), np.uint16)
     source, target = tmp_path / "source.zarr", tmp_path / "target.zarr"
     zarr.create_array(source, data=volume, chunks=(4, 16, 16))

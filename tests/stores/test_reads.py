@@ -9,7 +9,7 @@ import zarr
 
 import cann_ops
 import cann_ops.dask
-from tests.dask.support import MODES, Counted, assert_same, computed, shift, turn
+from tests.dask.support import MODES, Counted, assert_same, computed, rotation, shift
 
 SHAPE, CHUNK = (48, 64, 64), (16, 16, 16)
 VOLUME = np.random.default_rng(0).integers(0, 1000, SHAPE).astype(np.int16)
@@ -49,7 +49,7 @@ def store(request, folder):
 
 
 def test_every_kind_of_store_gives_the_result_in_memory(store):
-    x, matrix = np.asarray(store), turn(SHAPE)
+    x, matrix = np.asarray(store), rotation(SHAPE)
     expected = cann_ops.warp(x, matrix=matrix)
     plain = cann_ops.warp(store, matrix=matrix)
     assert_same(plain, expected, "linear", x)
@@ -106,7 +106,11 @@ def test_points_outside_do_not_widen_the_box():
 def test_a_series_is_read_from_a_proxy_with_a_matrix_for_each_time(tmp_path):
     series = np.stack([VOLUME, VOLUME + 1], -1)
     nib.save(nib.Nifti1Image(series, np.eye(4)), tmp_path / "series.nii")
-    options = {"matrix": [turn(SHAPE, 5), turn(SHAPE, 9)], "channels_last": True, "mode": "vote"}
+    options = {
+        "matrix": [rotation(SHAPE, 5), rotation(SHAPE, 9)],
+        "channels_last": True,
+        "mode": "vote",
+    }
     proxy, expected = nib.load(tmp_path / "series.nii").dataobj, cann_ops.warp(series, **options)
     assert_same(cann_ops.warp(proxy, **options), expected, "vote", series)
     assert_same(cann_ops.dask.warp(proxy, **options, chunks=32), expected, "vote", series)
@@ -114,7 +118,7 @@ def test_a_series_is_read_from_a_proxy_with_a_matrix_for_each_time(tmp_path):
 
 @pytest.mark.parametrize("as_dask", [False, True])
 def test_zarr_to_zarr_fetches_each_chunk_once(folder, tmp_path, fetched, as_dask):
-    options = {"matrix": turn(SHAPE), "mode": "spline", "dtype": "f4"}
+    options = {"matrix": rotation(SHAPE), "mode": "spline", "dtype": "f4"}
     x = zarr.open_array(folder / "x.zarr", mode="r")
     cann_ops.dask.warp(da.from_zarr(x) if as_dask else x, **options).to_zarr(tmp_path / "y.zarr")
     assert list(fetched.values()) == [1] * 48

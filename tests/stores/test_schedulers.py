@@ -11,12 +11,12 @@ from distributed import Event, wait
 
 import cann_ops
 import cann_ops.dask
-from tests.dask.support import Counted, assert_same, turn
+from tests.dask.support import Counted, assert_same, rotation
 
 SHAPE, CHUNK = (32, 48, 48), (16, 16, 16)
 VOLUME = np.random.default_rng(0).random(SHAPE, np.float32)
 FIELD = np.random.default_rng(1).normal(size=(3, *SHAPE))
-OPTIONS = {"matrix": turn(SHAPE), "mode": "spline", "padding_mode": "wrap"}
+OPTIONS = {"matrix": rotation(SHAPE), "mode": "spline", "padding_mode": "wrap"}
 
 
 @pytest.fixture(scope="module")

@@ -16,13 +16,13 @@ import zarr
 import cann_ops
 import cann_ops.dask
 from cann_ops._foreign.stores import as_store
-from tests.dask.support import Counted, assert_same, shift, turn
+from tests.dask.support import Counted, assert_same, rotation, shift
 from tests.stores.files import AXES, CHUNK, KINDS, RAW, SHAPE, write
 from tests.support import run_python
 
 FIELD = np.random.default_rng(1).normal(size=(3, *SHAPE))
 CALLS = [
-    ("warp", {"matrix": turn(SHAPE)}),
+    ("warp", {"matrix": rotation(SHAPE)}),
     ("warp", {"displacement": FIELD}),
     ("resize", {"output_shape": (9, 40, 11)}),
 ]
@@ -101,9 +101,9 @@ def test_a_type_that_nothing_can_foresee_is_refused_with_the_cure():
     x = da.from_array(RAW, CHUNK).map_blocks(lambda block: block / 1000, dtype=RAW.dtype)
     for call in cann_ops.warp, cann_ops.dask.warp:
         with pytest.raises(TypeError, match="pass dtype='float64'"):
-            np.asarray(call(x, matrix=turn(SHAPE)))
-        result = np.asarray(call(x, matrix=turn(SHAPE), dtype="f8"))
-        assert_values(result, cann_ops.warp(RAW / 1000, matrix=turn(SHAPE)))
+            np.asarray(call(x, matrix=rotation(SHAPE)))
+        result = np.asarray(call(x, matrix=rotation(SHAPE), dtype="f8"))
+        assert_values(result, cann_ops.warp(RAW / 1000, matrix=rotation(SHAPE)))
 
 
 def test_blocks_may_differ_in_type():
@@ -118,7 +118,7 @@ def test_blocks_may_differ_in_type():
 def test_a_block_of_the_wrong_shape_is_refused():
     x = da.from_array(RAW, CHUNK).map_blocks(lambda block: block[:1], dtype=RAW.dtype)
     with pytest.raises(ValueError, match="as its chunks say"):
-        cann_ops.dask.warp(x, matrix=turn(SHAPE)).compute()
+        cann_ops.dask.warp(x, matrix=rotation(SHAPE)).compute()
 
 
 def test_padding_a_scaled_file_keeps_its_values(opened):
@@ -162,7 +162,7 @@ def test_an_unknown_library_has_one_reader_at_a_time(wrapper):
 def test_netcdf_survives_many_threads(folder):
     script = f"""
 import dask, netCDF4, numpy as np, cann_ops
-file, matrix = netCDF4.Dataset({str(folder / "x.nc")!r}), {turn(SHAPE).tolist()}
+file, matrix = netCDF4.Dataset({str(folder / "x.nc")!r}), {rotation(SHAPE).tolist()}
 for _ in range(5):
     lazy = [cann_ops.dask.warp(x, matrix=matrix, chunks=8) for x in file.variables.values()]
     for result, x in zip(dask.compute(*lazy, num_workers=16), file.variables.values()):
@@ -189,9 +189,9 @@ def test_out_may_be_the_memory_of_x(wrap):
 @pytest.mark.parametrize("in_file", [False, True])
 def test_a_data_array_is_held_as_it_was(opened, in_file):
     x = opened("xarray") if in_file else xarray.DataArray(RAW + 0.25, dims=AXES)
-    lazy = cann_ops.dask.warp(x, matrix=turn(SHAPE))
+    lazy = cann_ops.dask.warp(x, matrix=rotation(SHAPE))
     x[:] = 0
-    assert_values(lazy.compute(), cann_ops.warp(RAW + 0.25, matrix=turn(SHAPE)))
+    assert_values(lazy.compute(), cann_ops.warp(RAW + 0.25, matrix=rotation(SHAPE)))
 
 
 @pytest.mark.parametrize("wrapper", ["bare", "from_array", "rechunked"])

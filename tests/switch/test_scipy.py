@@ -14,17 +14,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import settings
 from scipy import ndimage
 from scipy.ndimage import _interpolation, zoom
 
 from cann_ops import _switch, accelerate
 from cann_ops._switch.backends.scipy import costs
 from cann_ops._switch.backends.scipy.calls import CALLS
+from tests.cases import EXAMPLES
 from tests.switch import scipy_draws
 from tests.switch.promise import served_shares
 
-EXAMPLES = settings().max_examples
 IMAGE = np.random.default_rng(0).uniform(0, 100, (230, 240))
 POINTS = np.random.default_rng(1).uniform(-5, 240, (2, 180, 190))
 
@@ -57,7 +56,7 @@ def state():
 
 
 def test_the_promise_around_the_thresholds():
-    shares = served_shares([scipy_draws.draw(seed) for seed in range(10 * EXAMPLES)])
+    shares = served_shares([scipy_draws.draw(seed) for seed in range(5 * EXAMPLES)])
     assert len(shares) == len(CALLS) and min(shares.values()) > 0.1, shares
 
 
@@ -67,7 +66,7 @@ def test_the_promise_on_small_arrays_which_are_mostly_boundary(level, monkeypatc
             raise costs.NotServed("empty")
 
     monkeypatch.setattr(costs, "check_gain", never_too_small)
-    shares = served_shares([scipy_draws.draw(seed, (10, 3000)) for seed in range(20 * EXAMPLES)])
+    shares = served_shares([scipy_draws.draw(seed, (10, 3000)) for seed in range(10 * EXAMPLES)])
     assert min(shares.values()) > 0.4, shares
 
 

@@ -4,10 +4,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cann_ops.tensor import DataType, Format, Tensor
+from tests.cases import scaled
 from tests.support import BFLOAT16, ONE_OF_EACH_SIZE, WRITABLE_LAYOUTS, assert_same_bits, random
 
 # Each plain format's axes, as letters of the channels-first order.
@@ -78,6 +79,7 @@ def test_blocking_follows_the_index_formula_and_comes_back(format, data):
 
 
 @pytest.mark.parametrize("format", [Format.FRACTAL_Z, Format.FRACTAL_Z_3D], ids=str)
+@settings(max_examples=scaled(25))
 @given(data=st.data())
 def test_grouped_weights(format, data):
     def draw(choices):

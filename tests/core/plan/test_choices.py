@@ -69,6 +69,25 @@ def test_the_plan_of_a_call(call, expected):
     assert [str(plan) for plan in plans] == [expected]
 
 
+@pytest.mark.parametrize(
+    ("matrix", "mode", "below", "enough", "plan"),
+    [
+        (SHIFT, "bilinear", (128, 255), (128, 256), "copy: slice, slice"),
+        (SCALE, "nearest", (512, 1023), (512, 1024), "pick: "),
+        (SCALE, "bilinear", (256, 511), (256, 512), "separable"),
+        (SCALE, "bicubic", (128, 255), (128, 256), "separable"),
+        (SCALE, "bicubic", (32, 4096), (33, 4096), "separable"),
+        (IN_PLANES, "vote", (32, 32, 31), (32, 32, 32), "sampler in float32: slice"),
+    ],
+)
+def test_the_size_at_which_a_shortcut_starts(matrix, mode, below, enough, plan):
+    with tracing() as plans:
+        for size in below, enough:
+            warp(IMAGE if len(size) == 2 else VOLUME, matrix=matrix, output_shape=size, mode=mode)
+    assert plans[0].engine == "sampler" and set(plans[0].axes) == {"mixed"}
+    assert str(plans[1]).startswith(plan)
+
+
 def test_explain():
     assert doctest.testmod(explain) == (0, 2)
 

@@ -4,18 +4,17 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import ndimage
 
 from cann_ops._core.plan import Method, by_lines
 from cann_ops._core.plan.planner import spline_filter
 from cann_ops._core.plan.splines import MOST_PREFILTERED as LONGEST_LINE
 from tests import support
-from tests.core.test_guard_pages import guarded
+from tests.cases import covering, seeded
 from tests.reference import _prefilter as reference
+from tests.support import guarded, pick
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
 ORDERS = [2, 3, 4, 5]
 EDGES = ["mirror", "reflection", "wrap", "border", "zeros"]
@@ -37,8 +36,7 @@ def coefficients(x, axes, order, edge, dtype, fill=0.0):
     return result
 
 
-@pytest.mark.parametrize("edge", EDGES)
-@pytest.mark.parametrize("order", ORDERS)
+@covering(edge=EDGES, order=ORDERS)
 def test_every_length_is_exact(order, edge):
     rng = np.random.default_rng(0)
     for length in 1, 2, 3, 4, 5, 13, 47, 48, 49, 98, 150:
@@ -63,17 +61,16 @@ def test_two_equal_samples_stay(order):
     np.testing.assert_allclose(result, 1e8, rtol=1e-14)
 
 
-@given(data=st.data())
-def test_any_layout_type_and_thread_count(threads, data):
-    rng = np.random.default_rng(data.draw(st.integers(0, 99)))
-    lengths = st.sampled_from([1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 65])
-    shape = data.draw(st.lists(lengths, min_size=1, max_size=4).filter(lambda s: np.prod(s) < 2e4))
-    axes = data.draw(st.lists(st.integers(0, len(shape) - 1), unique=True, min_size=1))
-    rules = axes, data.draw(st.sampled_from(ORDERS)), data.draw(st.sampled_from(EDGES)), -1.5
-    x = support.random(rng, shape, data.draw(st.sampled_from(support.REALS)))
-    empty = support.poisoned(shape, data.draw(st.sampled_from(support.FLOATS[2:])))
-    placed = support.LAYOUTS[data.draw(st.sampled_from(list(support.LAYOUTS)))](x)
-    layout = support.WRITABLE_LAYOUTS[data.draw(st.sampled_from(list(support.WRITABLE_LAYOUTS)))]
+@seeded(60)
+def test_any_layout_type_and_thread_count(threads, rng):
+    shape = rng.choice([1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 64, 65], pick(rng, [1, 2, 3, 4]))
+    shape = shape[np.cumprod(shape) < 1e4]
+    axes = rng.permutation(len(shape))[: rng.integers(len(shape)) + 1].tolist()
+    rules = axes, pick(rng, ORDERS), pick(rng, EDGES), -1.5
+    x = support.random(rng, shape, pick(rng, support.REALS))
+    empty = support.poisoned(shape, pick(rng, support.FLOATS[2:]))
+    placed = pick(rng, support.LAYOUTS.values())(x)
+    layout = pick(rng, support.WRITABLE_LAYOUTS.values())
     outs = layout(empty), layout(empty)
     for count, out in zip([1, 3], outs, strict=True):
         threads(count)
@@ -83,9 +80,9 @@ def test_any_layout_type_and_thread_count(threads, data):
     support.assert_nothing_written_around(outs[0])
 
 
-@pytest.mark.parametrize("at_end", [False, True])
-@pytest.mark.parametrize(
-    "shape", [(1,), (3, 2), (33, 31), (9, 33, 64), (9, 30, 35, 3), (70, 4, 4), (2,) * 9]
+@covering(
+    at_end=[False, True],
+    shape=[(1,), (3, 2), (33, 31), (9, 33, 64), (9, 30, 35, 3), (70, 4, 4), (2,) * 9],
 )
 def test_in_place_and_beside_a_guard_page(shape, at_end):
     axes = range(len(shape))
@@ -106,10 +103,12 @@ def test_an_overlapping_input_is_read_first():
     check(out, x, [0, 1], 3, "wrap")
 
 
-@pytest.mark.parametrize("edge", EDGES)
-@pytest.mark.parametrize(
-    ("shape", "axis"),
-    [((LONGEST_LINE,), 0), ((LONGEST_LINE + 1,), 0), ((2**18 + 20,), 0), ((13000, 3, 9), 0)],
+@covering(
+    pytest.mark.parametrize(
+        ("shape", "axis"),
+        [((LONGEST_LINE,), 0), ((LONGEST_LINE + 1,), 0), ((2**18 + 20,), 0), ((13000, 3, 9), 0)],
+    ),
+    edge=EDGES,
 )
 def test_very_long_lines(shape, axis, edge):
     x = support.random(np.random.default_rng(0), shape, np.float64)
@@ -144,9 +143,7 @@ def test_tails_are_flushed_and_the_caller_keeps_its_denormals():
     assert result[60] > 0 and not ((result > 0) & (result < tiny)).any()
 
 
-@pytest.mark.parametrize("length", [5, LONGEST_LINE + 1])
-@pytest.mark.parametrize("order", [3, 5])
-@pytest.mark.parametrize("channels_last", [False, True])
+@covering(length=[5, LONGEST_LINE + 1], order=[3, 5], channels_last=[False, True])
 def test_each_channel_has_its_own_fill(length, order, channels_last):
     rng = np.random.default_rng(0)
     for channels, rows in (3, 30), (37, 2):
@@ -158,9 +155,7 @@ def test_each_channel_has_its_own_fill(length, order, channels_last):
             check(out[channel], x[channel], [0, 1], order, "zeros", fills[channel].item())
 
 
-@pytest.mark.parametrize("edge", ["zeros", "border"])
-@pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("length", [1, 2, 3, 4, 20])
+@covering(edge=["zeros", "border"], order=ORDERS, length=[1, 2, 3, 4, 20])
 def test_tails_give_the_spline_outside(order, edge, length):
     x, actual = support.random(np.random.default_rng(0), length, np.float64), np.empty(length + 40)
     by_lines(Method(f"spline{order}", edge), [(1, -20.3, 0)]).run(x, np.array(2.0), actual)

@@ -1,35 +1,40 @@
 """Separable passes give what the general sampler gives, so the choice between them cannot show."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from cann_ops import warp
 from cann_ops._core.plan import Method, by_lines, by_transform
-from cann_ops._core.plan.explain import tracing
 from cann_ops._inputs.resampling import PADDINGS
-from tests.core.test_guard_pages import guarded
-from tests.support import HUGE, LAYOUTS, NON_FINITE, NUMBERS, assert_same_bits, random, sprinkle
+from tests.cases import covering, seeded
+from tests.routes import forcing
+from tests.support import (
+    HUGE,
+    LAYOUTS,
+    NON_FINITE,
+    NUMBERS,
+    assert_same_bits,
+    guarded,
+    pick,
+    random,
+    sprinkle,
+)
+
+pytestmark = pytest.mark.kernels
 
 FILTERS = ["nearest", "linear", "keys", "spline2", "spline3", "spline4", "spline5"]
 EDGES = ["zeros", "border", "reflection", "mirror", "wrap", "hard", "extent-mirror", "loop"]
 MODES = ["nearest", "bilinear", "bicubic", "spline"]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def both_routes(x, **options):
     """Warp by tables, and then by the sampler."""
-    with tracing("separable") as by_tables:
-        first = warp(x, **options)
-    with tracing("sampler") as by_sampler:
-        second = warp(x, **options)
-    assert by_tables[0].engine != "sampler" == by_sampler[0].engine
-    return first, second
+    with forcing("pick" if options["mode"] == "nearest" else "separable"):
+        by_tables = warp(x, **options)
+    with forcing("sampler"):
+        return by_tables, warp(x, **options)
 
 
 def sampled(x, out, method, lines, fill=None):
@@ -38,7 +43,8 @@ def sampled(x, out, method, lines, fill=None):
         pairs = zip(lines, out.shape[-len(lines) :], strict=True)
         positions = [np.arange(count) * step + after for (step, after, _), count in pairs]
     field = np.array(np.meshgrid(*positions, indexing="ij"))
-    by_transform(method, x.ndim - len(lines), len(lines), None, field, False).run(x, fill, out)
+    with forcing("sampler"):
+        by_transform(method, x.ndim - len(lines), len(lines), None, field, False).run(x, fill, out)
     return out
 
 
@@ -55,12 +61,9 @@ def assert_alike(actual, expected, x, picks):
 
 
 @pytest.mark.parametrize("filter", FILTERS)
-@given(data=st.data())
-def test_any_positions_beside_guard_pages(level, filter, data):
-    def draw(choices):
-        return data.draw(st.sampled_from(choices))
-
-    rng = np.random.default_rng(data.draw(st.integers(0, 1000)))
+@seeded(60)
+def test_any_positions_beside_guard_pages(level, filter, rng):
+    draw = partial(pick, rng)
     dims, channels, dtype = draw([2, 3]), draw([(), (3,), (2, 9)]), draw(NUMBERS)
     old, new = ([draw([1, 2, 3, 7, 20]) for _ in range(dims)] for _ in range(2))
     method = Method(filter, draw(EDGES), prefilters=draw([True, False]))
@@ -77,7 +80,7 @@ def test_any_positions_beside_guard_pages(level, filter, data):
     if fill is not None:
         fill = np.array(fill if dtype.kind in "fc" else np.nan_to_num(fill)).astype(dtype)
     x, actual = (
-        guarded(array, draw([False, True]), data.draw(st.permutations(range(array.ndim))))
+        guarded(array, draw([False, True]), rng.permutation(array.ndim))
         for array in (random(rng, (*channels, *old), dtype), np.zeros((*channels, *new), dtype))
     )
     expected = sampled(x, np.empty(actual.shape, dtype), method, lines, fill)
@@ -85,9 +88,11 @@ def test_any_positions_beside_guard_pages(level, filter, data):
     assert_alike(actual, expected, x, filter == "nearest")
 
 
-@pytest.mark.parametrize("filter", ["linear", "keys", "spline3"])
-@pytest.mark.parametrize("edge", ["reflection", "mirror", "wrap"])
-@pytest.mark.parametrize("position", [*HUGE, 2.0**51 + 1, 2.0**52 + 1])
+@covering(
+    filter=["linear", "keys", "spline3"],
+    edge=["reflection", "mirror", "wrap"],
+    position=[*HUGE, 2.0**51 + 1, 2.0**52 + 1],
+)
 def test_a_huge_position_that_is_alone_on_its_axis(rng, filter, edge, position):
     x, method, lines = rng.random((3, 7)), Method(filter, edge), [(0, 1.25, 0), (0, position, 0)]
     actual, expected = np.empty((2, 1, 1))
@@ -96,7 +101,7 @@ def test_a_huge_position_that_is_alone_on_its_axis(rng, filter, edge, position):
 
 
 @pytest.mark.parametrize("filter", ["nearest", "linear", "spline3"])
-def test_five_axes_are_each_axis_in_turn(level, rng, filter):
+def test_five_axes_are_one_axis_after_another(level, rng, filter):
     x, method = random(rng, (4, 3, 5, 6, 7), "f8"), Method(filter)
     lines = [(rng.uniform(0.5, 1.5), rng.uniform(-1, 1), 0) for _ in x.shape]
     actual, expected, fill = np.empty((5,) * 5), x, np.array(2.0)
@@ -109,11 +114,10 @@ def test_five_axes_are_each_axis_in_turn(level, rng, filter):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("padding_mode", PADDINGS)
-@pytest.mark.parametrize(
-    "matrix",
-    [
+@covering(
+    mode=MODES,
+    padding_mode=PADDINGS,
+    matrix=[
         [[0.7, 0, -3.1], [0, 1.5, -2]],
         [[0, -0.5, 12], [1, 0, 0]],
         [[0, 0, 1.3, -1], [-1, 0, 0, 7], [0, 0.25, 0, 0.5]],
@@ -126,8 +130,7 @@ def test_warp(level, rng, mode, padding_mode, matrix):
     assert_alike(*results, x, mode == "nearest")
 
 
-@pytest.mark.parametrize("padding_mode", PADDINGS)
-@pytest.mark.parametrize("layout", ["dense", "fortran", "reversed"])
+@covering(padding_mode=PADDINGS, layout=["dense", "fortran", "reversed"])
 def test_a_position_near_a_tie_gives_one_pixel(padding_mode, layout):
     x = LAYOUTS[layout](np.arange(1, 401).reshape(20, 20))
     for start in -0.5, 0, 0.5, 19, 19.5:
@@ -164,4 +167,5 @@ def test_a_64_bit_fill_is_exact():
 def test_a_whole_shift_fills_large_rims(rng, fill):
     x = random(rng, (600, 300), "u1")
     expected = np.concatenate([np.full((300, 300), fill, "u1"), x[:300]])
-    assert_same_bits(warp(x, matrix=[[1, 0, -300], [0, 1, 0]], fill=fill), expected)
+    with forcing("copy"):
+        assert_same_bits(warp(x, matrix=[[1, 0, -300], [0, 1, 0]], fill=fill), expected)

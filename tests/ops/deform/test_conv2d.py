@@ -7,6 +7,7 @@ import pytest
 
 import cann_ops
 from tests import reference
+from tests.cases import covering
 from tests.ops.calls import Deform, DeformBackward, DeformLayer
 from tests.support import (
     CHANNEL_COUNTS,
@@ -23,7 +24,7 @@ from tests.support import (
     sprinkle,
 )
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
 both_directions = pytest.mark.parametrize("make", [Deform, DeformBackward])
 every_entry = pytest.mark.parametrize("make", [Deform, DeformLayer, DeformBackward])
@@ -31,15 +32,12 @@ every_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 both_precisions = pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
 
 
-@every_entry
-@every_float
-@pytest.mark.parametrize("absent", [(), ("bias",), ("mask",), ("bias", "mask")], ids="-".join)
+@covering(every_entry, every_float, absent=[(), ("bias",), ("mask",), ("bias", "mask")])
 def test_every_type_with_and_without_mask_and_bias(make, dtype, absent):
     make((2, 9, 6, 7), 5, dtype=dtype, padding=1).replace(**dict.fromkeys(absent)).verify()
 
 
-@both_directions
-@both_precisions
+@covering(both_directions, both_precisions)
 def test_input_channel_counts(make, dtype):
     # With nine taps, 32 and 33 channels lie on either side of one reduction block of 288.
     for channels in [*CHANNEL_COUNTS, 31, 32]:
@@ -48,19 +46,19 @@ def test_input_channel_counts(make, dtype):
         make((1, channels, 3, 3), 3, (1, 2), dtype).verify()
 
 
-@both_directions
-@both_precisions
-def test_output_channel_counts(make, dtype):
-    for outputs in [*CHANNEL_COUNTS, 31, 32, 257]:
-        make((1, 3, 4, 5), outputs, dtype=dtype, padding=1).verify()
+@covering(both_directions, both_precisions, outputs=[*CHANNEL_COUNTS, 31, 32, 257])
+def test_output_channel_counts(make, dtype, outputs):
+    make((1, 3, 4, 5), outputs, dtype=dtype, padding=1).verify()
 
 
-@both_directions
-@both_precisions
-def test_pixel_counts(make, dtype, threads):
+@covering(
+    both_directions,
+    both_precisions,
+    pixels=[1, 2, 5, 6, 7, 8, 9, 11, 12, 13, 16, 17, 95, 96, 97, 193, 257, 576, 577],
+)
+def test_pixel_counts(make, dtype, pixels, threads):
     threads(3)
-    for pixels in (1, 2, 5, 6, 7, 8, 9, 11, 12, 13, 16, 17, 95, 96, 97, 193, 257, 576, 577):
-        make((2, 4, 2, pixels), 17, (2, 1), dtype).verify()
+    make((2, 4, 2, pixels), 17, (2, 1), dtype).verify()
 
 
 @both_directions
@@ -70,42 +68,46 @@ def test_images_of_1_to_4_pixels_a_side(make):
 
 
 # The layer runs the function's kernel, so one type is enough to check its packing.
-@pytest.mark.parametrize(
-    ("make", "dtype"),
-    [*itertools.product([Deform, DeformBackward], FLOATS), (DeformLayer, np.float32)],
-)
-@pytest.mark.parametrize(
-    ("channels", "outputs", "groups", "offset_groups"),
-    [
-        (1, 1, 1, 1),
-        (5, 5, 5, 1),
-        (33, 33, 33, 3),
-        (16, 32, 16, 16),
-        (12, 6, 2, 3),
-        (12, 6, 3, 2),
-        (60, 68, 4, 6),
-        (32, 7, 1, 4),
-        (7, 20, 1, 7),
-        (32, 2, 2, 1),
-    ],
+@covering(
+    pytest.mark.parametrize(
+        ("make", "dtype"),
+        [*itertools.product([Deform, DeformBackward], FLOATS), (DeformLayer, np.float32)],
+    ),
+    pytest.mark.parametrize(
+        ("channels", "outputs", "groups", "offset_groups"),
+        [
+            (1, 1, 1, 1),
+            (5, 5, 5, 1),
+            (33, 33, 33, 3),
+            (16, 32, 16, 16),
+            (12, 6, 2, 3),
+            (12, 6, 3, 2),
+            (60, 68, 4, 6),
+            (32, 7, 1, 4),
+            (7, 20, 1, 7),
+            (32, 2, 2, 1),
+        ],
+    ),
 )
 def test_groups(make, dtype, channels, outputs, groups, offset_groups):
     make((2, channels, 5, 6), outputs, (2, 3), dtype, groups, offset_groups, padding=1).verify()
 
 
-@every_entry
-@pytest.mark.parametrize(
-    ("kernel", "geometry"),
-    [
-        ((1, 1), {}),
-        ((5, 1), {"padding": (2, 0)}),
-        ((1, 5), {"padding": (0, 2)}),
-        ((3, 2), {"stride": (1, 3), "padding": (4, 1), "dilation": (3, 2)}),
-        ((3, 3), {"stride": 20}),
-        ((8, 8), {}),
-        ((5, 13), {"padding": (0, 1)}),
-        ((17, 17), {"padding": 4}),
-    ],
+@covering(
+    every_entry,
+    pytest.mark.parametrize(
+        ("kernel", "geometry"),
+        [
+            ((1, 1), {}),
+            ((5, 1), {"padding": (2, 0)}),
+            ((1, 5), {"padding": (0, 2)}),
+            ((3, 2), {"stride": (1, 3), "padding": (4, 1), "dilation": (3, 2)}),
+            ((3, 3), {"stride": 20}),
+            ((8, 8), {}),
+            ((5, 13), {"padding": (0, 1)}),
+            ((17, 17), {"padding": 4}),
+        ],
+    ),
 )
 def test_uneven_geometry_and_large_kernels(make, kernel, geometry):
     make((2, 6, 11, 13), 4, kernel, offset_groups=2, **geometry).verify()
@@ -119,8 +121,7 @@ def test_an_image_of_many_tiles(make, threads):
     call.replace(offset=call["offset"] * 15).verify()
 
 
-@every_entry
-@pytest.mark.parametrize("argument", ["offset", "weight", "bias", "mask"])
+@covering(every_entry, argument=["offset", "weight", "bias", "mask"])
 def test_mixed_float_types(make, argument):
     for dtype, other in itertools.permutations(FLOATS, 2):
         call = make((1, 4, 4, 5), 3, dtype=dtype, padding=1)
@@ -139,18 +140,18 @@ def test_float64_offsets_are_not_narrowed_to_the_type_of_x(dtype):
     call.replace(offset=np.random.default_rng(0).normal(size=call["offset"].shape)).verify()
 
 
-@both_directions
-@every_float
-@pytest.mark.parametrize("channels", [1, 9])
+@covering(both_directions, every_float, channels=[1, 9])
 def test_non_finite_and_huge_offsets_sample_zero(make, dtype, channels):
     call = make((2, channels, 5, 6), 3, dtype=dtype, padding=1)
     rng = np.random.default_rng(0)
     call.replace(offset=sprinkle(rng, call["offset"], NON_FINITE + HUGE, 0.3)).verify()
 
 
-@both_directions
-@every_float
-@pytest.mark.parametrize(("channels", "groups"), [(1, 1), (9, 9), (18, 2)])
+@covering(
+    both_directions,
+    every_float,
+    pytest.mark.parametrize(("channels", "groups"), [(1, 1), (9, 9), (18, 2)]),
+)
 def test_only_in_bounds_corners_spread_nan(make, dtype, channels, groups):
     call = make((2, channels, 6, 7), groups, (1, 2), dtype, groups, padding=1)
     rng = np.random.default_rng(0)
@@ -206,9 +207,11 @@ def expected_columns(call):
     return exact, 8 * eps * x * mask
 
 
-@every_float
-@pytest.mark.parametrize(
-    ("channels", "groups", "offset_groups"), [(3, 1, 1), (12, 2, 3), (9, 9, 1), (70, 1, 2)]
+@covering(
+    every_float,
+    pytest.mark.parametrize(
+        ("channels", "groups", "offset_groups"), [(3, 1, 1), (12, 2, 3), (9, 9, 1), (70, 1, 2)]
+    ),
 )
 def test_columns_out(dtype, channels, groups, offset_groups, threads):
     threads(3)

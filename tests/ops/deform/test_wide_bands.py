@@ -11,10 +11,11 @@ import pytest
 
 import cann_ops
 from cann_ops._core import kernels
+from tests.cases import covering
 from tests.ops.calls import Deform, DeformBackward, DeformLayer
 from tests.support import BFLOAT16
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
 # Neither width has a divisor that the backward pass would take as a narrower band.
 wide_bands = pytest.mark.parametrize(
@@ -48,9 +49,7 @@ def test_a_narrow_band_is_not_split():
     assert not forward_splits(64)
 
 
-@wide_bands
-@strides
-@pytest.mark.parametrize("make", [Deform, DeformLayer])
+@covering(wide_bands, strides, make=[Deform, DeformLayer])
 def test_forward(make, band, groups, offset_groups, dtype, stride, threads):
     threads(3)
     assert forward_splits(band)
@@ -69,8 +68,7 @@ def verify_backward(call):
     return [{c.args[4].shape[0:3:2] for c in spy.call_args_list} for spy in (offsets, inputs)]
 
 
-@wide_bands
-@strides
+@covering(wide_bands, strides)
 def test_backward(band, groups, offset_groups, dtype, stride, threads):
     threads(3)
     shape = shape_of(band, groups, offset_groups)

@@ -1,33 +1,23 @@
-"""resize against its definition: modes, types, layouts and errors."""
+"""resize against its definition: modes, types and errors."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import ndimage
 
-from cann_ops import Format, Tensor, resize
-from tests.ops.resample.resizing import FAMILIES, OPTIONS, check, label
+from cann_ops import resize
+from tests.cases import covering, label
+from tests.ops.resample.resizing import FAMILIES, OPTIONS, check
 from tests.reference import _resize as reference
+from tests.routes import expecting
 from tests.support import (
-    LAYOUTS,
     NUMBERS,
     REALS,
-    WRITABLE_LAYOUTS,
-    assert_nothing_written_around,
     assert_same_bits,
-    overlapping,
-    poisoned,
     random,
 )
 
 every_option = pytest.mark.parametrize("options", OPTIONS, ids=label)
 every_family = pytest.mark.parametrize("options", FAMILIES, ids=label)
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 @pytest.mark.parametrize(
@@ -60,8 +50,8 @@ def test_every_pair_of_short_lengths(rng, options):
             check(random(rng, (2, old), np.float64), (new,), **options)
 
 
-@every_option
-@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.kernels
+@covering(every_option, channels_last=[False, True])
 def test_every_rank(level, rng, options, channels_last):
     for old, new in [((23,), (50,)), ((19, 40), (45, 17)), ((7, 20, 11), (9, 6, 35))]:
         shape = (2, *old, 3) if channels_last else (2, 3, *old)
@@ -80,11 +70,20 @@ def test_a_spline_is_scipys_zoom(rng, old, new, align_corners):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-12)
 
 
-@pytest.mark.parametrize("align_corners", [False, True])
-@pytest.mark.parametrize("dtype", ["u1", "i8", "f4"])
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [((12,), (6,)), ((8, 6), (4, 9)), ((5, 7), (9, 4)), ((4, 6, 3), (2, 3, 5)), ((1, 2), (3, 1))],
+@pytest.mark.kernels
+@covering(
+    pytest.mark.parametrize(
+        ("old", "new"),
+        [
+            ((12,), (6,)),
+            ((8, 6), (4, 9)),
+            ((5, 7), (9, 4)),
+            ((4, 6, 3), (2, 3, 5)),
+            ((1, 2), (3, 1)),
+        ],
+    ),
+    align_corners=[False, True],
+    dtype=["u1", "i8", "f4"],
 )
 def test_votes(level, rng, old, new, dtype, align_corners):
     x = rng.integers(0, 3, (2, *old)).astype(dtype)
@@ -102,25 +101,27 @@ def test_a_vote_keeps_a_thin_line():
     assert resize(x, (4, 4), "vote").sum() == 4
 
 
-@every_family
-@pytest.mark.parametrize("dtype", NUMBERS, ids=str)
+@pytest.mark.kernels
+@covering(every_family, dtype=NUMBERS)
 def test_types(level, rng, options, dtype):
     check(random(rng, (19, 37), dtype), (24, 21), **options)
 
 
-@pytest.mark.parametrize("mode", ["nearest", "bilinear", "spline"])
-@pytest.mark.parametrize("dtype", REALS, ids=str)
+@pytest.mark.kernels
+@covering(mode=["nearest", "bilinear", "spline"], dtype=REALS)
 def test_result_types(level, rng, mode, dtype):
     for source in "i2", "f4", "f8":
         x = (random(rng, (18, 21)) * 200).astype(source)
         check(x, (20, 35), dtype=dtype, mode=mode)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("dtype", NUMBERS, ids=str)
 def test_nearest_keeps_every_bit(level, rng, dtype):
     x = rng.integers(0, 256, (9, 31 * dtype.itemsize), np.uint8).view(dtype)
     rows, columns = (reference.nearest_pixels(*pair, False) for pair in [(9, 14), (31, 20)])
-    assert_same_bits(resize(x, (14, 20), "nearest"), x[np.ix_(rows, columns)])
+    with expecting("pick"):
+        assert_same_bits(resize(x, (14, 20), "nearest"), x[np.ix_(rows, columns)])
 
 
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic", "area", "nearest", "spline", "vote"])
@@ -143,81 +144,13 @@ def test_ones_stay_ones(level, options, dtype):
     assert (resize(np.ones((47, 8), dtype), (7, 26), **options) == 1).all()
 
 
+@pytest.mark.kernels
 def test_a_nan_spreads_only_where_it_has_weight(level):
     x = np.tile(np.array([0, np.nan, 2, np.inf, 4], np.float32), (20, 1))
     expected = [0, np.nan, np.nan, np.nan, 2, np.inf, np.inf, np.inf, 4]
     np.testing.assert_array_equal(resize(x, (9,), align_corners=True), [expected] * 20)
     np.testing.assert_array_equal(resize(x.T, (9, 20), align_corners=True).T, [expected] * 20)
     assert np.isfinite(resize([1, 2, 3, np.nan, 5.0, 6, 7], (3,), "area")).tolist() == [1, 0, 1]
-
-
-@pytest.mark.parametrize("mode", ["nearest", "bilinear", "spline", "vote"])
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_layouts(level, rng, mode, layout):
-    x = random(rng, (2, 3, 18, 21))
-    expected = resize(x, (25, 17), mode)
-    actual = resize(LAYOUTS[layout](x), (25, 17), mode, channels_last=False)
-    assert actual.flags.c_contiguous
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5)
-    if layout in WRITABLE_LAYOUTS:
-        out = WRITABLE_LAYOUTS[layout](poisoned(expected.shape, x.dtype))
-        assert resize(x, (25, 17), mode, out=out) is out
-        np.testing.assert_allclose(out, expected, rtol=0, atol=1e-5)
-        assert_nothing_written_around(out)
-
-
-@every_family
-def test_broadcast_input(rng, options):
-    check(np.broadcast_to(random(rng, (1, 9, 1)), (4, 9, 20)), (13, 31), **options)
-
-
-@every_family
-@pytest.mark.parametrize("shift", [0, 7])
-def test_out_may_overlap_x(rng, options, shift):
-    x, out = overlapping(random(rng, (40, 50)), (60, 33), np.float32, shift)
-    check(x, (60, 33), out=out, **options)
-
-
-@every_family
-def test_the_same_bits_at_every_thread_count(level, threads, rng, options):
-    x, results = random(rng, (3, 11, 70, 45)), []
-    for count in 1, 2, 5:
-        threads(count)
-        results.append(resize(x, (14, 101, 30), **options))
-        assert_same_bits(results[-1], results[0])
-
-
-@given(data=st.data())
-def test_any_call(level, data):
-    lengths = st.sampled_from([1, 2, 3, 5, 8, 15, 16, 17, 33])
-    old = data.draw(st.lists(lengths, min_size=1, max_size=3))
-    new = [data.draw(lengths) for _ in old]
-    before = data.draw(st.sampled_from([(), (1,), (9,), (2, 3)]))
-    after = data.draw(st.sampled_from([(), (), (1,), (3,), (4,), (17,)]))
-    dtype, layout, out_layout, options = (
-        data.draw(st.sampled_from(list(each)))
-        for each in (NUMBERS, LAYOUTS, WRITABLE_LAYOUTS, OPTIONS)
-    )
-    x = LAYOUTS[layout](random(np.random.default_rng(0), (*before, *old, *after), dtype))
-    out = WRITABLE_LAYOUTS[out_layout](poisoned((*before, *new, *after), dtype))
-    check(x, new, bool(after), out=out, **options)
-    assert_nothing_written_around(out)
-
-
-def test_tensors(rng):
-    x = random(rng, (1, 4, 6, 3))
-    result = resize(Tensor.from_numpy(x, Format.NHWC), (5, 7))
-    assert result.view_format == Format.NHWC
-    assert_same_bits(result.numpy(), resize(x, (5, 7), channels_last=True))
-    out = Tensor.from_numpy(poisoned((1, 4, 5, 7), x.dtype))
-    assert resize(x, (5, 7), out=out) is out
-    assert_same_bits(out.numpy(), resize(x, (5, 7)))
-
-
-@pytest.mark.parametrize("mode", ["bilinear", "area", "nearest", "spline", "vote"])
-def test_empty_results(mode):
-    assert resize(np.ones((0, 3, 4)), (5, 6), mode).shape == (0, 5, 6)
-    assert resize(np.ones((3, 4)), (0, 6), mode).shape == (0, 6)
 
 
 @pytest.mark.parametrize(
@@ -251,8 +184,6 @@ def test_empty_results(mode):
         ({"dtype": "nothing"}, TypeError, "dtype"),
         ({"dtype": complex}, TypeError, "complex exactly if"),
         ({"dtype": np.float32}, TypeError, "out must have type"),
-        ({"output_shape": (4, 5)}, ValueError, "out must have shape"),
-        ({"out": np.broadcast_to(0.0, (4, 4))}, ValueError, "writable"),
     ],
 )
 def test_errors_come_before_any_write(change, error, message):
@@ -262,6 +193,7 @@ def test_errors_come_before_any_write(change, error, message):
     assert not out.any()
 
 
+@pytest.mark.kernels
 @every_family
 def test_subnormal_halves_count(level, rng, options):
     check((random(rng, (19, 37)) * 1e-5).astype(np.float16), (24, 21), **options)

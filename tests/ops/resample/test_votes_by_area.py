@@ -1,17 +1,24 @@
 """resize by "area" and "vote" with antialias."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from cann_ops import resize
+from cann_ops._core.plan.explain import tracing
 from tests.reference._resize import vote_by_area, weights
 from tests.support import LAYOUTS, REALS, poisoned, random
 
+pytestmark = pytest.mark.kernels
+
 
 def vote(x, shape, **options):
-    return resize(x, shape, "vote", antialias=True, **options)
+    with tracing() as plans:
+        result = resize(x, shape, "vote", antialias=True, **options)
+    assert "majority" in {plan.engine for plan in plans}
+    return result
 
 
 def test_a_block_outvotes_its_centre():

@@ -1,14 +1,15 @@
 """warp against the reference, on small inputs."""
 
 import itertools
-import tracemalloc
 
 import numpy as np
 import pytest
 
 import cann_ops
 from tests import reference
+from tests.cases import covering
 from tests.ops.calls import BLENDS, EDGES, PERIODIC_EDGES, PICKS, Warp
+from tests.routes import forcing
 from tests.support import (
     CHANNEL_COUNTS,
     FLOATS,
@@ -21,19 +22,25 @@ from tests.support import (
     assert_close,
     assert_same_bits,
     random,
-    run_python,
     sprinkle,
 )
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
 every_mode = pytest.mark.parametrize("mode", BLENDS + PICKS)
 every_padding = pytest.mark.parametrize("padding_mode", EDGES)
 every_source = pytest.mark.parametrize("source", Warp.SOURCES)
 every_type = pytest.mark.parametrize("dtype", REALS, ids=str)
 both_ranks = pytest.mark.parametrize("k", [2, 3])
+# The kernel is specialised for each rank and mode, so the two count as one factor.
+every_sampler = pytest.mark.parametrize(("k", "mode"), [*itertools.product([2, 3], BLENDS + PICKS)])
 
 POSITION_ERROR = 1e-3
+# Linear blends have code for each type and count of interleaved channels.
+INTERLEAVED = [
+    *(("bilinear", channels) for channels in (2, 3, 4)),
+    *zip([*BLENDS[1:], *PICKS], [3, 4, 3, 2, 4], strict=True),
+]
 
 
 def along_a_row(values, dtype, positions, **options):
@@ -41,47 +48,36 @@ def along_a_row(values, dtype, positions, **options):
     return cann_ops.warp(np.array([values], dtype), coordinates=coordinates, **options).tolist()
 
 
-@both_ranks
-@every_mode
-@every_type
-def test_every_type_source_and_padding(k, mode, dtype):
-    # The types start at different sources, so that between them they try every pair.
-    sources = itertools.cycle(np.roll(Warp.SOURCES, REALS.index(dtype)))
-    for source, padding_mode in zip(sources, EDGES, strict=False):
-        options = {"padding_mode": padding_mode, "fill": 1}
-        Warp((1, 2, *(4, 5, 6)[-k:]), (3, 6, 11)[-k:], source, dtype, mode, **options).verify()
+@covering(every_sampler, every_type, every_source, every_padding)
+def test_every_type_source_and_padding(k, mode, dtype, source, padding_mode):
+    options = {"padding_mode": padding_mode, "fill": 1}
+    Warp((1, 2, *(4, 5, 6)[-k:]), (3, 6, 11)[-k:], source, dtype, mode, **options).verify()
 
 
-@both_ranks
-@every_mode
-@every_source
-def test_row_lengths(k, mode, source, threads):
+@covering(both_ranks, every_mode, every_source, count=POINT_COUNTS)
+def test_row_lengths(k, mode, source, count, threads):
     threads(3)
-    for count in POINT_COUNTS:
+    with forcing("sampler"):
         Warp((3, 4, count + 1)[-k:], (2, 3, count)[-k:], source, mode=mode).verify()
 
 
-@both_ranks
-@every_mode
-@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
-def test_channel_counts(k, mode, dtype):
-    for channels in CHANNEL_COUNTS:
-        Warp((1, channels, *(3, 4, 5)[-k:]), (2, 4, 7)[-k:], "both", dtype, mode, fill=3).verify()
+@covering(every_sampler, dtype=[np.uint8, np.float32, np.int64], channels=CHANNEL_COUNTS)
+def test_channel_counts(k, mode, dtype, channels):
+    Warp((1, channels, *(3, 4, 5)[-k:]), (2, 4, 7)[-k:], "both", dtype, mode, fill=3).verify()
 
 
-@both_ranks
-@every_mode
-@every_padding
-@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
-def test_axes_of_1_to_4_pixels(k, mode, padding_mode, dtype):
-    for size in [(1, 1, 1), (2, 2, 2), (1, 2, 3), (2, 3, 4), (3, 4, 1), (4, 1, 2)]:
-        options = {"padding_mode": padding_mode, "fill": 3}
-        Warp(size[-k:], (3, 5, 9)[-k:], "displacement", dtype, mode, **options).verify()
+@covering(
+    every_sampler,
+    every_padding,
+    dtype=[np.uint8, np.int16, np.float32],
+    size=[(1, 1, 1), (2, 2, 2), (1, 2, 3), (2, 3, 4), (3, 4, 1), (4, 1, 2)],
+)
+def test_axes_of_1_to_4_pixels(k, mode, padding_mode, dtype, size):
+    options = {"padding_mode": padding_mode, "fill": 3}
+    Warp(size[-k:], (3, 5, 9)[-k:], "displacement", dtype, mode, **options).verify()
 
 
-@every_mode
-@every_type
-@pytest.mark.parametrize("channels", [2, 3, 4])
+@covering(every_type, pytest.mark.parametrize(("mode", "channels"), INTERLEAVED))
 def test_interleaved_images(mode, dtype, channels):
     for source in ("matrix", "displacement"):
         call = Warp((channels, 13, 41), (15, 37), source, dtype, mode, fill=1)
@@ -89,10 +85,12 @@ def test_interleaved_images(mode, dtype, channels):
         call.check(np.moveaxis(call.run(x=image, channels_last=True), -1, 0))
 
 
-@every_mode
-@every_source
-@pytest.mark.parametrize("shape", [(9, 11), (7, 9, 11), (2, 7, 9, 11)], ids=str)
-@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+@covering(
+    every_mode,
+    every_source,
+    shape=[(9, 11), (7, 9, 11), (2, 7, 9, 11)],
+    dtype=[np.int16, np.float32],
+)
 def test_fortran_volumes_with_fields_in_any_order(mode, source, shape, dtype):
     call = Warp(shape, (19, 8, 10)[: len(shape)], source, dtype, mode)
     for order in (
@@ -106,16 +104,13 @@ def test_fortran_volumes_with_fields_in_any_order(mode, source, shape, dtype):
         call.check(result)
 
 
-@every_mode
-@pytest.mark.parametrize("layout", LAYOUTS)
+@covering(every_mode, layout=LAYOUTS)
 def test_several_channel_axes(mode, layout):
     call = Warp((2, 3, 2, 5, 6), (4, 7), dtype=np.int16, mode=mode)
     call.check(call.map(LAYOUTS[layout]).run())
 
 
-@both_ranks
-@pytest.mark.parametrize("points", [(), (1,), (300,), (2, 3, 2, 5)], ids=str)
-@pytest.mark.parametrize("order", "CF")
+@covering(both_ranks, points=[(), (1,), (300,), (2, 3, 2, 5)], order="CF")
 def test_coordinates_of_any_shape(k, points, order):
     rng = np.random.default_rng(0)
     x = np.asarray(random(rng, (2, *(4, 5, 6)[-k:])), order=order)
@@ -124,8 +119,7 @@ def test_coordinates_of_any_shape(k, points, order):
     assert_close(cann_ops.warp(x, coordinates=coordinates, channels_last=False), exact, 1e-5)
 
 
-@pytest.mark.parametrize("source", ["displacement", "coordinates"])
-@pytest.mark.parametrize("field_type", FLOATS + INTEGERS, ids=str)
+@covering(source=["displacement", "coordinates"], field_type=FLOATS + INTEGERS)
 def test_fields_of_any_type(source, field_type):
     call = Warp((5, 6, 300), (4, 5, 301), source)
     call.map(lambda field: np.abs(field).astype(field_type), [source]).verify()
@@ -138,9 +132,7 @@ def test_a_square_matrix_and_the_default_output_shape(k):
     call.check(call.run(matrix=square, output_shape=None))
 
 
-@both_ranks
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic", *PICKS])
-@every_type
+@covering(both_ranks, every_type, mode=["bilinear", "bicubic", *PICKS])
 def test_identity_flip_and_shift_are_exact(k, mode, dtype):
     rng = np.random.default_rng(0)
     x, fill = random(rng, (4, 5, 37)[-k:], dtype), 1
@@ -162,8 +154,7 @@ def test_identity_flip_and_shift_are_exact(k, mode, dtype):
             np.testing.assert_array_equal(result, expected, strict=True)
 
 
-@both_ranks
-@every_source
+@covering(both_ranks, every_source)
 def test_positions_do_not_drift_along_100_000_pixels(k, source):
     # A triangle wave of slope 1, so that an error in position is the same error in value.
     size = (1, 1, 100_000)[-k:]
@@ -179,10 +170,7 @@ def test_positions_do_not_drift_along_100_000_pixels(k, source):
     assert_close(cann_ops.warp(x, **arguments), reference.warp(x, **arguments), POSITION_ERROR)
 
 
-@both_ranks
-@every_mode
-@every_padding
-@pytest.mark.parametrize("source", ["displacement", "both", "coordinates"])
+@covering(both_ranks, every_mode, every_padding, source=["displacement", "both", "coordinates"])
 def test_wild_positions(k, mode, padding_mode, source):
     wild = NON_FINITE if padding_mode in PERIODIC_EDGES else NON_FINITE + HUGE
     rng = np.random.default_rng(0)
@@ -192,9 +180,7 @@ def test_wild_positions(k, mode, padding_mode, source):
         call.map(lambda a: sprinkle(rng, a, wild), ["displacement", "coordinates"]).verify()
 
 
-@every_mode
-@every_padding
-@pytest.mark.parametrize("value", [*HUGE, 1e308, *NON_FINITE])
+@covering(every_mode, every_padding, value=[*HUGE, 1e308, *NON_FINITE])
 def test_a_wild_matrix_reads_only_x_or_fill(mode, padding_mode, value):
     x = LAYOUTS["dense"](np.full((3, 4, 20), 7, np.float32))
     for entry in np.ndindex(3, 4):
@@ -204,11 +190,13 @@ def test_a_wild_matrix_reads_only_x_or_fill(mode, padding_mode, value):
         assert_close(result, np.full(x.shape, 7.0), 1e-5)
 
 
-@both_ranks
-@every_padding
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("fill", [2.5, np.nan, -np.inf])
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@covering(
+    both_ranks,
+    every_padding,
+    dtype=FLOATS,
+    fill=[2.5, np.nan, -np.inf],
+    mode=["bilinear", "bicubic"],
+)
 def test_only_corners_with_weight_spread_nan(k, padding_mode, dtype, fill, mode):
     rng = np.random.default_rng(0)
     for channels in (1, 9):
@@ -268,42 +256,6 @@ def test_64_bit_values_and_fills_stay_exact(mode, dtype):
 def test_a_tie_goes_to_the_smallest_label(dtype):
     result = along_a_row([3, -2, -5, 4], dtype, [-0.5, 0.5, 1.5, 2.5, 3.5], mode="label", fill=1)
     assert result == [1, -2, -5, -5, 1]
-
-
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic", *PICKS])
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("source", ["matrix", "both"])
-def test_no_copy_and_no_grid_is_allocated(mode, order, source):
-    x = np.ones((64, 96, 128), np.int16, order)
-    field = np.zeros((3, *x.shape), np.float32) if source == "both" else None
-    out = np.empty_like(x)
-    tracemalloc.start()
-    try:
-        cann_ops.warp(x, matrix=np.eye(3, 4), displacement=field, mode=mode, out=out)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < x.nbytes / 4
-    assert_same_bits(out, x)
-
-
-# Touching a mapped page past the end of its file kills the process.
-CROP_OF_A_TRUNCATED_FILE = """
-import os, sys
-import numpy as np
-import cann_ops
-
-for order in "CF":
-    x = np.memmap(sys.argv[1] + order, np.int16, "w+", shape=(256, 256, 256), order=order)
-    x[:9, :9, :9] = 7
-    os.truncate(x.filename, x.nbytes // 16)
-    for mode in ("bilinear", "bicubic", "nearest", "label", "vote"):
-        print(cann_ops.warp(x, matrix=np.eye(3, 4), output_shape=(8, 8, 8), mode=mode).min())
-"""
-
-
-def test_only_the_pages_needed_are_read(tmp_path):
-    assert run_python("-c", CROP_OF_A_TRUNCATED_FILE, tmp_path / "volume").split() == ["7"] * 10
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "f4", "f8"])

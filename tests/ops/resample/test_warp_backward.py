@@ -5,6 +5,9 @@ import pytest
 from scipy import ndimage
 
 from cann_ops.ops.resample._warp_backward import warp_backward
+from tests.cases import covering
+
+pytestmark = pytest.mark.kernels
 
 MODES = {"zeros": "grid-constant", "border": "nearest", "reflection": "reflect"}
 
@@ -36,16 +39,18 @@ def arguments(spatial, points, channels, source, seed=0):
     }
 
 
-@pytest.mark.parametrize("source", ["matrix", "stack", "field", "matrix, field", "stack, field"])
-@pytest.mark.parametrize("padding_mode", MODES)
-@pytest.mark.parametrize(
-    ("spatial", "points", "channels"),
-    [
-        ((5, 7), (6, 17), 1),
-        ((1, 2), (3, 4), 17),
-        ((9, 30), (2, 257), 2),
-        ((4, 3, 6), (3, 9, 33), 3),
-    ],
+@covering(
+    pytest.mark.parametrize(
+        ("spatial", "points", "channels"),
+        [
+            ((5, 7), (6, 17), 1),
+            ((1, 2), (3, 4), 17),
+            ((9, 30), (2, 257), 2),
+            ((4, 3, 6), (3, 9, 33), 3),
+        ],
+    ),
+    source=["matrix", "stack", "field", "matrix, field", "stack, field"],
+    padding_mode=MODES,
 )
 def test_gradients_are_the_slopes_of_the_loss(
     level, spatial, points, channels, padding_mode, source

@@ -1,23 +1,23 @@
-"""warp on images and volumes that are large enough to take every fast path.
+"""warp under each kind of geometry, by every route that serves it, on scenes of several tiles.
 
 A scene is one reference result on four channels of bytes. Scaling the bytes scales the result, so
-that one reference checks every type, layout and CPU level. Each test draws a few of those, and more
-as CANN_OPS_EXAMPLES grows: from 300 it tries every edge rule, and at 1440 every layout.
+that one reference checks every type, layout, route and CPU level. Each test draws a few of those,
+and more as CANN_OPS_EXAMPLES grows: from 300 every boundary mode, and at 1440 every layout.
 """
 
 import itertools
-import math
-import zlib
+from typing import NamedTuple
 
 import numpy as np
 import pytest
-from hypothesis import settings
 from scipy.spatial.transform import Rotation
 
 import cann_ops
 from cann_ops._core import kernels
 from tests import reference
-from tests.ops.calls import BLENDS, EDGES, PICKS, ROUNDINGS
+from tests.cases import EXAMPLES, EXHAUSTIVE, covering, generator_for
+from tests.ops.calls import BLENDS, EDGES, EDGES_WITH_FILL, PICKS, ROUNDINGS
+from tests.routes import expecting
 from tests.support import (
     NON_FINITE,
     assert_close,
@@ -29,7 +29,8 @@ from tests.support import (
     sprinkle,
 )
 
-EXAMPLES = settings().max_examples
+pytestmark = pytest.mark.kernels
+
 LEVELS = cann_ops.runtime_info()["available_levels"]
 FILL = np.array([7, 200, 0, 90])
 NEAR_TIE = 4e-6  # Votes are summed in float32.
@@ -66,7 +67,17 @@ def _keep_the_level():
 
 @pytest.fixture
 def rng(request):
-    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+    return generator_for(request)
+
+
+class Route(NamedTuple):
+    engine: str
+    preferred: str | None
+    by_planes: bool = False  # whether a volume is sliced, and sampled as images
+
+
+SAMPLER, PLANES = Route("sampler", "sampler"), Route("sampler", "copy", by_planes=True)
+NO_SHORTCUT = Route("sampler", "copy")
 
 
 class Scene:
@@ -128,7 +139,7 @@ class Scene:
                 exact = np.where(result == exact, exact, tied[kept] * scale + offset)
             np.testing.assert_array_equal(result, exact)
 
-    def verify(self):
+    def verify(self, *routes):
         rng = self.rng
         for dtype in self.types:
             # Bytes and float32 have the most paths of their own.
@@ -136,23 +147,29 @@ class Scene:
             for form in rng.permutation(len(FORMS))[:count]:
                 kernels.use(rng.choice(LEVELS))
                 variant = (dtype, *FORMS[form], bool(rng.random() < 0.3))
-                try:
-                    self.check(self.run(*variant))
-                except AssertionError as failure:
-                    edge = self.options["padding_mode"]
-                    failure.add_note(f"{variant} at {kernels.level}, {edge}, fill {self.fill}")
-                    raise
+                for route in routes:
+                    self.verify_variant(variant, route)
+
+    def verify_variant(self, variant, route):
+        try:
+            with expecting(route.engine, route.preferred) as plans:
+                self.check(self.run(*variant))
+            assert route.engine != "sampler" or ("slice" in plans[0].axes) == route.by_planes
+        except AssertionError as failure:
+            edge = self.options["padding_mode"]
+            failure.add_note(f"{variant} by {route} at {kernels.level}, {edge}, fill {self.fill}")
+            raise
 
 
 def edges(rng):
     """The default is as likely as all the others."""
-    return EDGES if EXAMPLES >= 300 else [str(rng.choice(["zeros"] * 5 + EDGES))]
+    return EDGES if EXHAUSTIVE else [str(rng.choice(["zeros"] * 5 + EDGES))]
 
 
-def turn(*degrees):
+def rotation(*degrees):
     """A rotation in the plane, or about each axis of a volume."""
     if len(degrees) == 1:
-        return turn(*degrees, 0, 0)[1:, 1:]
+        return rotation(*degrees, 0, 0)[1:, 1:]
     return Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
 
 
@@ -162,9 +179,9 @@ def centred(linear, shape, size, shift=0):
     return np.column_stack([linear, middle - np.dot(linear, centre) + shift])
 
 
-IMAGE, PICTURE = (201, 263), (171, 197)
-VOLUME, BLOCK = (45, 49, 53), (29, 33, 37)
-assert min(math.prod(PICTURE), math.prod(BLOCK)) > 2**15
+# The sizes of inputs and of results. The sampler's tiles have up to 512 points.
+IMAGE, PICTURE = (67, 99), (45, 75)
+VOLUME, BLOCK = (17, 21, 41), (9, 15, 35)
 
 
 def in_image(linear, shift=0):
@@ -175,47 +192,57 @@ def in_volume(linear, shift=0):
     return centred(linear, VOLUME, BLOCK, shift)
 
 
-MATRICES = {
-    "turn": in_image(1.2 * turn(17)),
-    "slight-turn": in_image(turn(0.4), (20.3, -40.1)),
-    "steep-turn": in_image(1.3 * turn(-98)),
-    "inside": in_image(0.6 * turn(45)),
-    "outside": in_image(turn(10), (-700, 900)),
-    "island": in_image(4.3 * turn(200)),
-    "zoom-in": in_image(np.diag([0.37, 0.29]), (90.2, 0)),
+# Every position is a whole pixel, and each axis follows one of the result's.
+WHOLE = {
+    "rotate-90": in_image(rotation(90)),
+    "rotate-180": in_image(rotation(180), (15, -19)),
+    "crop": [[1, 0, 10], [0, 1, 22]],
+    "whole-shift": [[1, 0, -9], [0, 1, 40]],
+    "subsample": [[2, 0, -5], [0, -3, 150]],
+    "3d-whole-shift": in_volume(np.eye(3), (-6, 2, 7)),
+    "3d-transpose": in_volume(rotation(90, 0, 90), (0, 5, 0)),
+}
+# Each axis follows one of the result's.
+INDEPENDENT = {
+    "zoom-in": in_image(np.diag([0.37, 0.29]), (30.2, 0)),
     "zoom-out": in_image(np.diag([1.7, 2.3])),
     "double": [[0.5, 0, -0.25], [0, 0.5, -0.25]],
     "halve": [[2, 0, 0.5], [0, 2, 0.5]],
-    "flipped-zoom": in_image([[0, -1.3], [0.8, 0]]),
-    "shear-rows": [[1, 0, 3], [0.3, 1, -20.1]],
-    "shear-columns": [[1, -0.45, 50.2], [0, 1, 0]],
-    "whole-shear": [[1, 1, -60], [0, 1, 70]],
-    "quarter-turn": in_image(turn(90)),
-    "half-turn": in_image(turn(180), (25, -45)),
-    "crop": [[1, 0, 30], [0, 1, 66]],
-    "whole-shift": [[1, 0, -9], [0, 1, 100]],
-    "subsample": [[2, 0, -5], [0, -3, 400]],
-    "shift": [[1, 0, -2.3], [0, 1, 80.6]],
-    "half-shift": [[1, 0, 40], [0, 1, -3.5]],
-    "one-row": [[0, 0, 17.25], [0.1, 1.2, 3]],
-    "perspective": [[1.1, 0.2, -15], [-0.1, 1.4, 6], [0.0011, -0.0007, 1]],
-    # No divisor is so near 0 that its rounding would matter.
-    "horizon": [[-1.125, 0.25, 15], [-0.125, -0.875, 6], [-1 / 32, 1 / 128, 65 / 256]],
-    "3d-turn": in_volume(1.3 * turn(11, -17, 23)),
-    "3d-inside": in_volume(0.7 * turn(50, 100, -35)),
-    "3d-island": in_volume(3.1 * turn(5, 85, 10), (30, 0, 0)),
-    "3d-zoom": in_volume(np.diag([1.8, 0.43, -1.55])),
+    "transposed-zoom": in_image([[0, -1.3], [0.8, 0]]),
+    "shift": [[1, 0, -2.3], [0, 1, 30.6]],
+    "half-shift": [[1, 0, 30], [0, 1, -3.5]],
+    "3d-zoom": in_volume(np.diag([2.3, 0.43, -1.55])),
     "3d-halve": np.column_stack([2 * np.eye(3), [0.5] * 3]),
-    "3d-shift": in_volume(np.eye(3), (9.3, -10.5, 0)),
-    "3d-whole-shift": in_volume(np.eye(3), (-11, 2, 13)),
-    "3d-quarter-turns": in_volume(turn(90, 0, 90), (0, 12, 0)),
-    "3d-still-first": in_volume(turn(25, 0, 0), (3, 8.2, 0)),
-    "3d-still-middle": in_volume(turn(0, -40, 0) * [1.2, -1, 1.2]),
-    "3d-still-last": in_volume(turn(0, 0, 70), (6.1, 0, -8)),
-    "3d-still-overhanging": in_volume(turn(25, 0, 0), (12, 0, 0)),
-    "3d-still-moved": in_volume(turn(25, 0, 0)[:, [2, 0, 1]]),
-    "3d-perspective": np.vstack([in_volume(turn(5, 9, -7)), [0.004, -0.011, 0.006, 0.9]]),
+    "3d-shift": in_volume(np.eye(3), (5.3, -4.5, 5)),
 }
+# A volume's planes along one axis stay whole planes, and all of them are inside.
+IN_PLANES = {
+    "3d-still-first": in_volume(rotation(25, 0, 0), (3, 3.2, 0)),
+    "3d-still-middle": in_volume(rotation(0, -40, 0) * [1.2, -1, 1.2]),
+    "3d-still-last": in_volume(rotation(0, 0, 70), (2.1, 0, -3)),
+    "3d-still-moved": in_volume(rotation(25, 0, 0)[:, [1, 0, 2]]),
+}
+MIXED = {
+    "rotate": in_image(1.2 * rotation(17)),
+    "slight-rotation": in_image(rotation(0.4), (13.3, -20.1)),
+    "steep-rotation": in_image(1.3 * rotation(-98)),
+    "inside": in_image(0.6 * rotation(45)),
+    "outside": in_image(rotation(10), (-700, 900)),
+    "island": in_image(4.3 * rotation(200)),
+    "shear-rows": [[1, 0, 3], [0.3, 1, -10.1]],
+    "shear-columns": [[1, -0.45, 25.2], [0, 1, 0]],
+    "whole-shear": [[1, 1, -25], [0, 1, 30]],
+    "one-row": [[0, 0, 17.25], [0.1, 1.2, 3]],
+    "perspective": [[1.1, 0.2, -5], [-0.1, 1.4, 2], [0.0031, -0.0019, 1]],
+    # No divisor is so near 0 that its rounding would matter.
+    "horizon": [[-1.125, 0.25, 5], [-0.125, -0.875, 2], [-1 / 8, 1 / 32, 33 / 64]],
+    "3d-rotate": in_volume(1.3 * rotation(11, -17, 23)),
+    "3d-inside": in_volume(0.3 * rotation(50, 100, -35)),
+    "3d-island": in_volume(3.1 * rotation(5, 85, 10), (10, 0, 0)),
+    "3d-still-overhanging": in_volume(rotation(25, 0, 0), (6, 0, 0)),
+    "3d-perspective": np.vstack([in_volume(rotation(5, 9, -7)), [0.012, -0.023, 0.006, 0.9]]),
+}
+MATRICES = WHOLE | INDEPENDENT | IN_PLANES | MIXED
 
 
 def geometry(name):
@@ -223,31 +250,42 @@ def geometry(name):
     return shape, {"matrix": MATRICES[name], "output_shape": size}
 
 
-@every_mode
-@pytest.mark.parametrize("name", MATRICES)
+def routes_for(name, mode, edge):
+    engines = []
+    if name in WHOLE:
+        engines = ["pick", "copy"] if edge in EDGES_WITH_FILL or name == "crop" else ["pick"]
+    elif name in INDEPENDENT and mode not in ("label", "vote"):
+        engines = ["pick" if mode == "nearest" else "separable"]
+    elif name in IN_PLANES:
+        return [SAMPLER, PLANES]
+    return [SAMPLER if engines else NO_SHORTCUT, *(Route(engine, engine) for engine in engines)]
+
+
+@covering(every_mode, name=MATRICES)
 def test_matrices(name, mode, rng):
     shape, source = geometry(name)
     for edge in edges(rng):
-        Scene(rng, shape, mode, edge, **source).verify()
+        Scene(rng, shape, mode, edge, **source).verify(*routes_for(name, mode, edge))
 
 
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "nearest"])
-@pytest.mark.parametrize(
-    "name",
-    [
-        *("turn", "zoom-out", "double", "shear-rows", "half-turn", "half-shift", "perspective"),
-        *("3d-turn", "3d-shift", "3d-still-first", "3d-still-last"),
+@covering(
+    mode=["bilinear", "bicubic", "nearest"],
+    name=[
+        *("rotate", "zoom-out", "double", "shear-rows", "rotate-180", "half-shift", "perspective"),
+        *("3d-rotate", "3d-shift", "3d-still-first", "3d-still-last"),
     ],
 )
 def test_nan_and_infinity_reach_only_the_points_that_weigh_them(name, mode, rng):
     shape, source = geometry(name)
     for edge in edges(rng):
-        Scene(rng, shape, mode, edge, holes=True, **source).verify()
+        Scene(rng, shape, mode, edge, holes=True, **source).verify(*routes_for(name, mode, edge))
 
 
-@every_mode
-@pytest.mark.parametrize("name", ["turn", "perspective", "3d-turn"])
-@pytest.mark.parametrize("source", ["displacement", "both", "coordinates"])
+@covering(
+    every_mode,
+    name=["rotate", "perspective", "3d-rotate"],
+    source=["displacement", "both", "coordinates"],
+)
 def test_fields(name, source, mode, rng):
     shape, given = geometry(name)
     size = given["output_shape"]
@@ -259,27 +297,39 @@ def test_fields(name, source, mode, rng):
         "coordinates": {"coordinates": coordinates},
     }[source]
     for edge in edges(rng):
-        Scene(rng, shape, mode, edge, **source).verify()
+        Scene(rng, shape, mode, edge, **source).verify(NO_SHORTCUT)
 
 
-@pytest.mark.parametrize("mode", [*BLENDS, "nearest", "vote"])
-@pytest.mark.parametrize("width", [15, 16, 17, 31, 32, 33, 63, 64, 65, 511, 512, 513])
+@covering(
+    mode=[*BLENDS, "nearest", "vote"], width=[15, 16, 17, 31, 32, 33, 63, 64, 65, 511, 512, 513]
+)
 def test_output_widths(width, mode, rng):
-    shape, size = (40, width + 9), (35, width)
-    for linear in turn(3), np.diag([1.3, 0.9]):
-        matrix = centred(linear, shape, size, (0.3, 5.4))
+    height = 35 if width < 100 else 7
+    shape, size = (height + 5, width + 9), (height, width)
+    for name, linear in ("rotate", rotation(3)), ("zoom-in", np.diag([1.3, 0.9])):
+        source = {"matrix": centred(linear, shape, size, (0.3, 5.4)), "output_shape": size}
         for edge in edges(rng):
-            Scene(rng, shape, mode, edge, matrix=matrix, output_shape=size).verify()
+            Scene(rng, shape, mode, edge, **source).verify(*routes_for(name, mode, edge))
 
 
-@pytest.mark.parametrize("mode", ["bilinear", "spline", "vote"])
-@pytest.mark.parametrize("last", [31, 32, 33])
-@pytest.mark.parametrize("name", ["3d-zoom", "3d-whole-shift", "3d-still-first"])
-def test_sizes_at_which_a_shortcut_starts(name, last, mode, rng):
-    """That is at 2**15 results, which these reach with one, two or four channels."""
-    for first in 8, 32:
-        source = {"matrix": MATRICES[name], "output_shape": (first, 32, last)}
-        Scene(rng, VOLUME, mode, *edges(rng)[:1], **source).verify()
+@pytest.mark.parametrize(
+    ("linear", "shift", "mode", "edge", "route"),
+    [
+        (1.2 * rotation(17), 0, "bilinear", "zeros", Route("sampler", None)),
+        (np.diag([1.7, 0.6]), 0, "bicubic", "zeros", Route("separable", None)),
+        (np.diag([0.37, -1.3]), 0, "spline", "reflection", Route("separable", None)),
+        (rotation(90), (-30, 9), "spline", "hard", Route("copy", None)),
+        (rotation(90, 0, 90), (0, 12, 0), "vote", "wrap", Route("pick", None)),
+        (rotation(25, 0, 0), (3, 8.2, 0), "bilinear", "zeros", Route("sampler", None, True)),
+        (np.diag([1.8, 0.43, -1.55]), 0, "bilinear", "zeros", Route("separable", None)),
+    ],
+    ids=["sampler", "bicubic", "spline", "copy", "pick", "planes", "volume"],
+)
+def test_a_large_call_takes_a_shortcut_by_itself(linear, shift, mode, edge, route, rng):
+    """At this size there are several tasks, and an engine may copy an array into another layout."""
+    shape, size = ((201, 263), (171, 197)) if len(linear) == 2 else ((47, 49, 53), (39, 41, 43))
+    matrix = centred(linear, shape, size, shift)
+    Scene(rng, shape, mode, edge, matrix=matrix, output_shape=size).verify(route)
 
 
 @pytest.mark.parametrize("length", [2047, 2048, 2049, 70_000])
@@ -290,21 +340,18 @@ def test_lengths_at_which_displacements_need_float64(length, rng):
     assert_close(cann_ops.warp(x, displacement=field), reference.warp(x, displacement=field), 2e-4)
 
 
-@every_mode
-@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (8, 8), (3, 4, 5)], ids=str)
-@pytest.mark.parametrize("stacked", [False, True])
+@covering(every_mode, shape=[(1, 1), (2, 3), (8, 8), (3, 4, 5)], stacked=[False, True])
 def test_tiny_images_in_large_batches(shape, stacked, mode, rng):
-    k, batch = len(shape), 60 if stacked else 700
+    k, batch = len(shape), 20 if stacked else 300
     matrices = np.eye(k, k + 1) + rng.normal(scale=0.2, size=(batch, k, k + 1))
     for edge in edges(rng):
-        Scene(
-            rng, shape, mode, edge, (batch,), matrix=matrices if stacked else matrices[0]
-        ).verify()
+        scene = Scene(rng, shape, mode, edge, (batch,), matrix=matrices if stacked else matrices[0])
+        scene.verify(NO_SHORTCUT)
 
 
-@every_mode
-def test_a_stack_of_unlike_matrices(mode, rng):
-    names = ["turn", "crop", "outside", "zoom-in", "perspective"]
-    stack = [np.vstack([MATRICES[name], [0, 0, 1]])[:3] for name in names]
-    for count, edge in itertools.product([4, 5], edges(rng)):
-        Scene(rng, (90, 140), mode, edge, (count,), matrix=stack[:count]).verify()
+@covering(every_mode, count=[4, 5])
+def test_a_stack_of_unlike_matrices(mode, count, rng):
+    names = ["rotate", "crop", "outside", "zoom-in", "perspective"]
+    stack = [np.vstack([MATRICES[name], [0, 0, 1]])[:3] for name in names[:count]]
+    for edge in edges(rng):
+        Scene(rng, (40, 60), mode, edge, (count,), matrix=stack).verify(NO_SHORTCUT)

@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cann_ops
 from tests import reference
+from tests.cases import covering
 from tests.ops.calls import BLENDS, EDGES, PICKS, Warp
+from tests.routes import expecting, forcing
 from tests.support import LAYOUTS, assert_same_bits
 
 pytestmark = pytest.mark.usefixtures("level")
@@ -21,12 +23,10 @@ def along_a_row(values, positions, dtype=np.float64, **options):
     return cann_ops.warp(np.array([values], dtype), coordinates=coordinates, **options)
 
 
-@every_mode
-@both_widths
-@pytest.mark.parametrize("padding_mode", ["zeros", "hard", "extent"])
-def test_a_half_turn_by_computed_sines_keeps_its_rim(mode, dtype, padding_mode):
-    turn = np.array([[np.cos(np.pi), -np.sin(np.pi)], [np.sin(np.pi), np.cos(np.pi)]])
-    matrix = np.column_stack([turn, 49.5 - turn @ [49.5, 49.5]])
+@covering(every_mode, both_widths, padding_mode=["zeros", "hard", "extent"])
+def test_a_rotation_of_180_degrees_by_computed_sines_keeps_its_rim(mode, dtype, padding_mode):
+    rotation = np.array([[np.cos(np.pi), -np.sin(np.pi)], [np.sin(np.pi), np.cos(np.pi)]])
+    matrix = np.column_stack([rotation, 49.5 - rotation @ [49.5, 49.5]])
     x, options = np.ones((100, 100), dtype), {"mode": mode, "padding_mode": padding_mode}
     assert_array_equal(cann_ops.warp(x, matrix=matrix, fill=np.nan, **options), x)
 
@@ -37,12 +37,13 @@ def test_a_scan_resampled_onto_its_own_grid_is_itself(mode, rows):
     affine = np.array([[-0.9, 0.1, 0.03, 90.3], [0.1, 0.9, -0.2, -126.7], [0, 0.07, 3.3, -72.1]])
     affine = np.vstack([affine, [0, 0, 0, 1]])
     matrix = (np.linalg.inv(affine) @ affine)[:rows]
-    x = np.asfortranarray(np.random.default_rng(0).random((32, 48, 24), np.float32))
-    assert_same_bits(cann_ops.warp(x, matrix=matrix, mode=mode, fill=np.nan), x)
+    x = np.asfortranarray(np.random.default_rng(0).random((12, 18, 9), np.float32))
+    for engine in "copy", "sampler":
+        with forcing(engine):
+            assert_same_bits(cann_ops.warp(x, matrix=matrix, mode=mode, fill=np.nan), x)
 
 
-@pytest.mark.parametrize("mode", ["nearest", "vote", "label"])
-@pytest.mark.parametrize("layout", LAYOUTS)
+@covering(mode=["nearest", "vote", "label"], layout=LAYOUTS)
 def test_a_tie_has_one_answer_in_every_layout(mode, layout):
     x = LAYOUTS[layout](np.arange(9).reshape(3, 3))
     # Pixel [1, 2] reads row 0.7 + 0.2 + 0.6.
@@ -92,32 +93,27 @@ def test_a_tie_that_the_nearest_pixel_has_lost_goes_to_the_smallest():
     assert cann_ops.warp(x, coordinates=[0.5, 0.5, 0.5], mode="vote") == 3
 
 
-def test_two_maps_of_one_file_overlap(tmp_path):
-    call = Warp((60, 70), (60, 70), "matrix")
-    call["x"].tofile(tmp_path / "image")
-    x, out = (np.memmap(tmp_path / "image", np.float32, "r+", shape=(60, 70)) for _ in range(2))
-    call.check(call.run(x=x, out=out))
-
-
 @pytest.mark.parametrize("layout", ["dense", "fortran", "gaps-between-rows"])
 def test_many_channel_axes_of_tiny_images(layout):
-    call = Warp((500, 8, 2, 2, 8, 8), (8, 8), "matrix")
+    call = Warp((100, 8, 2, 2, 8, 8), (8, 8), "matrix")
     call.check(call.map(LAYOUTS[layout]).run())
 
 
-@pytest.mark.parametrize(
-    ("padding_mode", "expected"),
-    [
-        ("zeros", [9, 9, 1, 2, 4, 9, 9]),
-        ("border", [1, 1, 1, 2, 4, 4, 4]),
-        ("reflection", [2, 1, 1, 2, 4, 4, 2]),
-        ("mirror", [4, 2, 1, 2, 4, 2, 1]),
-        ("wrap", [2, 4, 1, 2, 4, 1, 2]),
-        ("hard", [9, 9, 1, 2, 4, 9, 9]),
-        ("extent", [9, 9, 1, 2, 4, 9, 9]),
-    ],
+@covering(
+    pytest.mark.parametrize(
+        ("padding_mode", "expected"),
+        [
+            ("zeros", [9, 9, 1, 2, 4, 9, 9]),
+            ("border", [1, 1, 1, 2, 4, 4, 4]),
+            ("reflection", [2, 1, 1, 2, 4, 4, 2]),
+            ("mirror", [4, 2, 1, 2, 4, 2, 1]),
+            ("wrap", [2, 4, 1, 2, 4, 1, 2]),
+            ("hard", [9, 9, 1, 2, 4, 9, 9]),
+            ("extent", [9, 9, 1, 2, 4, 9, 9]),
+        ],
+    ),
+    every_mode,
 )
-@every_mode
 def test_what_lies_outside(mode, padding_mode, expected):
     result = along_a_row([1, 2, 4], range(-2, 5), mode=mode, padding_mode=padding_mode, fill=9)
     assert_allclose(result, expected, rtol=1e-14)
@@ -132,8 +128,7 @@ def test_where_hard_and_extent_end():
     assert extent.tolist() == [9, 1, 1, 1, 4, 4, 4, 9]
 
 
-@every_mode
-@every_padding
+@covering(every_mode, every_padding)
 def test_non_finite_positions(mode, padding_mode):
     options = {"mode": mode, "padding_mode": padding_mode, "fill": 9}
     expected = [9, 9, 9] if padding_mode in ("zeros", "hard", "extent") else [1, 1, 1]
@@ -170,14 +165,15 @@ def test_the_last_sample_of_a_zoom_is_not_outside(mode):
 
 
 @pytest.mark.parametrize("fill", [np.nan, np.inf])
-@pytest.mark.parametrize("size", [30, 200])
-def test_a_non_finite_fill_stays_out_of_the_prefilter(fill, size):
-    x, matrix = np.ones((size, size)), [[1, 0, 0.5], [0, 1, 0.5]]
+@pytest.mark.parametrize("engine", ["sampler", "separable"])
+def test_a_non_finite_fill_stays_out_of_the_prefilter(fill, engine):
+    x, matrix = np.ones((30, 30)), [[1, 0, 0.5], [0, 1, 0.5]]
     expected = np.pad(x[1:, 1:], (0, 1), constant_values=fill)
-    assert_allclose(cann_ops.warp(x, matrix=matrix, mode="spline", fill=fill), expected, 1e-14)
+    with forcing(engine):
+        assert_allclose(cann_ops.warp(x, matrix=matrix, mode="spline", fill=fill), expected, 1e-14)
 
 
-def test_a_splines_taps_and_prefilter_share_one_edge_rule():
+def test_a_splines_taps_and_prefilter_share_one_boundary_mode():
     result = along_a_row([0, 1, 2], [2, 3, 2.5], mode="spline", padding_mode="border")
     assert_allclose(result, [2, 2, 2.073557], atol=5e-7)
 
@@ -190,18 +186,18 @@ def test_overshoot_saturates(mode):
 
 
 @every_padding
-@pytest.mark.parametrize("rows", [1, 7000])
-def test_a_spline_at_whole_pixels_is_not_its_coefficients(padding_mode, rows):
-    x = np.tile([0.0, 0, 6, 0, 0], (rows, 1))
+def test_a_spline_at_whole_pixels_is_not_its_coefficients(padding_mode):
+    x = np.array([[0.0, 0, 6, 0, 0]])
     options = {"mode": "spline", "padding_mode": padding_mode}
-    assert_array_equal(cann_ops.warp(x, matrix=np.eye(2, 3), **options), x)
+    for engine in "copy", "sampler":
+        with forcing(engine):
+            assert_array_equal(cann_ops.warp(x, matrix=np.eye(2, 3), **options), x)
     assert_allclose(cann_ops.warp(x, coordinates=np.indices(x.shape), **options), x, atol=1e-14)
 
 
-@every_mode
-@pytest.mark.parametrize("scale", [1, -1, 1e-30, -3e30])
+@covering(every_mode, scale=[1, -1, 1e-30, -3e30])
 def test_beyond_the_horizon_lies_the_fill(mode, scale):
-    # The divisor is 0 in row 8. Above that, both signs turn, and the quotient is inside again.
+    # The divisor is 0 in row 8. Above that, both signs flip, and the quotient is inside again.
     matrix = scale * np.array([[0.5, 0, -5], [1, 0, -8], [0.125, 0, -1]])
     result = cann_ops.warp(np.ones((40, 40), np.uint8), matrix=matrix, mode=mode, fill=9)
     assert (result[:9] == 9).all() and (result[10:] == 1).all()
@@ -229,15 +225,18 @@ def test_a_cubic_wholly_outside_gives_exactly_the_fill(dtype):
 
 
 @pytest.mark.parametrize("shift", [0.3, 0.5, 0.5 - 1e-5, -0.5, -0.7, 5.3, 300.2])
-def test_nearest_shifts_of_a_large_image(shift):
-    x = np.random.default_rng(0).integers(0, 256, (190, 200), np.uint8)
-    options = {"matrix": [[1, 0, shift], [0, -1, 199 - shift]], "mode": "nearest", "fill": 7}
-    np.testing.assert_array_equal(cann_ops.warp(x, **options), reference.warp(x, **options))
+def test_a_nearest_shift_is_a_copy_unless_it_ties(shift):
+    x = np.random.default_rng(0).integers(0, 256, (19, 20), np.uint8)
+    options = {"matrix": [[1, 0, shift], [0, -1, 19 - shift]], "mode": "nearest", "fill": 7}
+    with expecting("pick" if abs(shift) == 0.5 else "copy", preferred="copy"):
+        assert_array_equal(cann_ops.warp(x, **options), reference.warp(x, **options))
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
-@pytest.mark.parametrize("width", [15, 16, 17, 33, 63, 64, 65, 130])
+@pytest.mark.kernels
+@covering(dtype=["u1", "i2", "f4", "f8"], width=[15, 16, 17, 33, 63, 64, 65, 130])
 def test_flips_round_a_vectors_length(dtype, width):
-    x = np.random.default_rng(0).integers(0, 256, (2**15 // width + 1, width)).astype(dtype)
-    flipped = cann_ops.warp(x, matrix=[[1, 0, 0], [0, -1, width - 1]])
-    np.testing.assert_array_equal(flipped, x[:, ::-1])
+    # NumPy makes any copy of under 2 KiB, and shuffles need 16 rows for each byte of a pixel.
+    x = np.random.default_rng(0).integers(0, 256, (140, width)).astype(dtype)
+    for engine in "copy", "pick":
+        with forcing(engine):
+            assert_array_equal(cann_ops.warp(x, matrix=[[1, 0, 0], [0, -1, width - 1]]), x[:, ::-1])

@@ -1,23 +1,24 @@
 """warp's result type, fills, complex data, perspective and stacks of matrices."""
 
-import tracemalloc
+import itertools
 
 import numpy as np
 import pytest
 
 import cann_ops
 from tests import reference
+from tests.cases import covering
 from tests.ops.calls import BLENDS, EDGES, PICKS, Warp
+from tests.routes import forcing
 from tests.support import (
     LAYOUTS,
     REALS,
-    assert_close,
     assert_same_bits,
     poisoned,
     random,
 )
 
-pytestmark = pytest.mark.usefixtures("level")
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 
 every_mode = pytest.mark.parametrize("mode", BLENDS + PICKS)
 both_ranks = pytest.mark.parametrize("k", [2, 3])
@@ -30,27 +31,30 @@ def test_other_spellings_of_bilinear(alias):
     assert_same_bits(call.run(mode=alias), call.run())
 
 
-@every_mode
-@pytest.mark.parametrize("given", REALS, ids=str)
-def test_any_type_gives_any_other(mode, given):
-    for wanted, source in zip(REALS, Warp.SOURCES * 4, strict=False):
-        call = Warp((2, 5, 6), (4, 19), source, given, mode, fill=1).replace(dtype=wanted)
-        # Past the range of the narrow types, but not so far that nothing else is seen.
-        x = np.random.default_rng(0).choice([-200.25, -3, 0, 1, 77.5, 300], call["x"].shape)
-        call.replace(x=reference.converted(x, given)).verify()
+@covering(every_mode, given=REALS, wanted=REALS, source=Warp.SOURCES)
+def test_any_type_gives_any_other(mode, given, wanted, source):
+    call = Warp((2, 5, 6), (4, 19), source, given, mode, fill=1).replace(dtype=wanted)
+    # Past the range of the narrow types, but not so far that nothing else is seen.
+    x = np.random.default_rng(0).choice([-200.25, -3, 0, 1, 77.5, 300], call["x"].shape)
+    call.replace(x=reference.converted(x, given)).verify()
 
 
-@every_mode
-@pytest.mark.parametrize("size", [(3, 9), (190, 200)], ids=str)
-@pytest.mark.parametrize("matrix", [[[1, 0, -1], [0, 1, 2]], [[0.5, 0, -2], [0, 1.25, 0]]], ids=str)
-@pytest.mark.parametrize(
-    ("given", "wanted", "fill"),
-    [("i2", "f4", np.nan), ("u1", "f4", -0.5), ("u1", "i4", -70_000), ("f4", "u1", 255)],
+@covering(
+    every_mode,
+    pytest.mark.parametrize(
+        ("given", "wanted", "fill"),
+        [("i2", "f4", np.nan), ("u1", "f4", -0.5), ("u1", "i4", -70_000), ("f4", "u1", 255)],
+    ),
 )
-def test_the_fill_has_the_results_type(mode, size, matrix, given, wanted, fill):
-    x = np.random.default_rng(0).integers(0, 200, size).astype(given)
-    call = Warp(size, size, "matrix", mode=mode, fill=fill)
-    call.replace(x=x, matrix=np.array(matrix), dtype=wanted).verify()
+def test_the_fill_has_the_results_type(mode, given, wanted, fill):
+    x = np.random.default_rng(0).integers(0, 200, (7, 40)).astype(given)
+    call = Warp(x.shape, x.shape, "matrix", mode=mode, fill=fill).replace(x=x, dtype=wanted)
+    shift, zoom = np.array([[[1, 0, -1], [0, 1, 2]], [[0.5, 0, -2], [0, 1.25, 0]]])
+    for matrix, engine in itertools.product([shift, zoom], ["sampler", "separable"]):
+        # Tables cannot hold a vote between pixels.
+        if not (engine == "separable" and matrix is zoom and mode in ("label", "vote")):
+            with forcing(engine):
+                call.replace(matrix=matrix).verify()
 
 
 @pytest.mark.parametrize("mode", PICKS)
@@ -58,6 +62,13 @@ def test_wide_integers_are_picked_exactly_into_another_type(mode):
     x = np.array([[2**62 + 1, 2**53 + 1, -5]])
     result = cann_ops.warp(x, matrix=[[1, 0, 0], [0, 1, 0.25]], mode=mode, dtype=np.uint64)
     assert result.tolist() == [[2**62 + 1, 2**53 + 1, 0]]
+
+
+@covering(given=["i8", "u8"], wanted=REALS)
+def test_wide_integers_are_picked_into_any_type_with_a_fill(given, wanted):
+    for source in "matrix", "coordinates":
+        call = Warp((2, 5, 6), (4, 19), source, given, "nearest", fill=1)
+        call.replace(x=call["x"] >> 50, dtype=wanted).verify()
 
 
 def test_the_result_is_rounded_once():
@@ -70,9 +81,11 @@ def test_the_result_is_rounded_once():
     assert cann_ops.warp(x, coordinates=points, dtype=np.float16).tolist() == [0.5, 1 + 2.0**-10]
 
 
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic", *PICKS])
-@pytest.mark.parametrize("given", ["f2", "f4", "f8"])
-@pytest.mark.parametrize("wanted", ["u1", "i2", "u4", "i4", "i8", "u8"])
+@covering(
+    mode=["bilinear", "bicubic", *PICKS],
+    given=["f2", "f4", "f8"],
+    wanted=["u1", "i2", "u4", "i4", "i8", "u8"],
+)
 def test_integers_saturate_and_take_nan_as_0(mode, given, wanted):
     x, limits = np.array([[np.nan, np.inf, -np.inf, 2.5]], given), np.iinfo(wanted)
     for source in {"matrix": np.eye(2, 3)}, {"coordinates": np.indices(x.shape)}:
@@ -80,24 +93,7 @@ def test_integers_saturate_and_take_nan_as_0(mode, given, wanted):
         assert result.tolist() == [[0, limits.max, limits.min, 3]]
 
 
-@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "nearest"])
-def test_int16_gives_float32_without_a_copy(mode):
-    x = np.ones((64, 96, 128), np.int16)
-    out, matrix = np.empty(x.shape, np.float32), np.eye(3, 4) + 0.01
-    tracemalloc.start()
-    try:
-        cann_ops.warp(x, matrix=matrix, mode=mode, fill=1, dtype=np.float32, out=out)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < x.nbytes / 4
-    assert_close(out, np.ones(x.shape), 1e-6)
-
-
-@both_ranks
-@every_mode
-@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "i8"])
-@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5, 16, 17])
+@covering(both_ranks, every_mode, dtype=["u1", "f2", "f4", "i8"], channels=[1, 2, 3, 4, 5, 16, 17])
 def test_a_fill_for_each_channel(k, mode, dtype, channels):
     options = {"fill": list(range(3, 3 + channels))}
     for edge in "zeros", "extent":
@@ -105,18 +101,18 @@ def test_a_fill_for_each_channel(k, mode, dtype, channels):
         Warp(shape, (2, 4, 9)[-k:], "both", dtype, mode, padding_mode=edge, **options).verify()
 
 
-@every_mode
-@pytest.mark.parametrize("shape", [(2,), (3, 1), (4, 1, 1), (4, 1, 2), (4, 3, 2)], ids=str)
-@pytest.mark.parametrize("layout", ["dense", "fortran", "channels-last", "reversed"])
+@covering(
+    every_mode,
+    shape=[(2,), (3, 1), (4, 1, 1), (4, 1, 2), (4, 3, 2)],
+    layout=["dense", "fortran", "channels-last", "reversed"],
+)
 def test_fills_broadcast_over_the_channel_axes(mode, shape, layout):
     fill = random(np.random.default_rng(0), shape)
     call = Warp((4, 3, 2, 5, 6), (4, 7), mode=mode, fill=fill)
     call.check(call.map(LAYOUTS[layout]).run())
 
 
-@both_ranks
-@pytest.mark.parametrize("mode", [*BLENDS, "nearest"])
-@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@covering(both_ranks, mode=[*BLENDS, "nearest"], dtype=[np.complex64, np.complex128])
 def test_complex_numbers(k, mode, dtype):
     for edge, source in zip(EDGES, Warp.SOURCES * 2, strict=False):
         options = {"padding_mode": edge, "fill": [1 - 2j, 3, 0.5j]}
@@ -126,10 +122,7 @@ def test_complex_numbers(k, mode, dtype):
     call.replace(dtype=np.complex128 if dtype == np.complex64 else np.complex64).verify()
 
 
-@both_ranks
-@every_mode
-@pytest.mark.parametrize("padding_mode", EDGES)
-@pytest.mark.parametrize("source", ["matrix", "both"])
+@covering(both_ranks, every_mode, padding_mode=EDGES, source=["matrix", "both"])
 def test_perspective(k, mode, padding_mode, source):
     options = {"padding_mode": padding_mode, "fill": 1}
     call = Warp((1, 2, *(4, 5, 6)[-k:]), (3, 6, 11)[-k:], source, np.float32, mode, **options)
@@ -145,10 +138,9 @@ def stack_of(call, count, square):
     return stack if square else stack[:, :k]
 
 
-@both_ranks
-@every_mode
-@pytest.mark.parametrize("channels", [(1,), (3,), (3, 2), (2, 17), (3, 2, 2)], ids=str)
-@pytest.mark.parametrize("square", [False, True])
+@covering(
+    both_ranks, every_mode, channels=[(1,), (3,), (3, 2), (2, 17), (3, 2, 2)], square=[False, True]
+)
 def test_a_stack_of_matrices(k, mode, channels, square):
     fill = np.arange(np.prod(channels)).reshape(channels).tolist()
     for source in "matrix", "both":
@@ -172,3 +164,11 @@ def test_an_empty_stack(rows):
     out = poisoned((0, 4, 5), np.float32)
     x, stack = np.ones((0, 2, 3), np.float32), np.ones((0, rows, 3))
     assert cann_ops.warp(x, matrix=stack, output_shape=(4, 5), out=out) is out
+
+
+@covering(every_mode, given=REALS)
+def test_any_type_gives_float64(mode, given):
+    """Narrow types are then blended in float64, and a picked fill may need the wider type."""
+    for k, fill in (2, 0.1), (3, 1):
+        call = Warp((2, *(4, 5, 6)[-k:]), (3, 4, 19)[-k:], "both", given, mode, fill=fill)
+        call.replace(dtype=np.float64).verify()

@@ -95,7 +95,7 @@ def test_splines_against_scipy(k, padding_mode, dtype):
     )
     if x.dtype.kind != "f":
         exact = exact.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-    # SciPy stands 12 pixels of padding in for two of the edges.
+    # SciPy stands 12 pixels of padding in for two of the boundary modes.
     in_doubles = 1e-6 if padding_mode in ("zeros", "border") else 1e-12
     result = cann_ops.warp(x, matrix=matrix, mode="spline", padding_mode=padding_mode, fill=3)
     assert_close(result, exact, largest(x) * (in_doubles if dtype == np.float64 else 1e-5))
