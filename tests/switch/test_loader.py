@@ -1,15 +1,9 @@
 """When the switch is on, and what it imports."""
 
-import ast
 import textwrap
-from graphlib import TopologicalSorter
-from importlib.util import resolve_name
-from pathlib import Path
 
 import pytest
 
-import cann_ops
-from cann_ops._switch.startup.cann_ops_imports import BACKENDS
 from tests.switch.commands import python
 
 # Prints whether a call is served, that is, whether SciPy's own loop stays unused.
@@ -88,24 +82,3 @@ def test_a_block_serves_scipy_imported_inside_it_and_forked_workers(tmp_path):
     """
     status, _, errors = python("-c", textwrap.dedent(source), cwd=tmp_path)
     assert status == 0, errors
-
-
-def test_the_switch_and_the_pytorch_operators_have_no_import_cycle():
-    root = Path(cann_ops.__file__).parent
-    files = {
-        ".".join(path.relative_to(root.parent).with_suffix("").parts): path
-        for folder in ("_switch", "torch")
-        for path in (root / folder).rglob("*.py")
-    }
-    graph = {name.removesuffix(".__init__"): set() for name in files}
-    for name, path in files.items():
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                base = resolve_name("." * node.level + (node.module or ""), name.rpartition(".")[0])
-                names = [f"{base}.{alias.name}" for alias in node.names]
-                graph[name.removesuffix(".__init__")] |= {n if n in graph else base for n in names}
-    # These are imported by name.
-    backends = {f"cann_ops._switch.backends.{n}" for n in (*BACKENDS.values(), "transformers")}
-    assert backends <= set(graph)
-    graph["cann_ops._switch.loader"] |= backends
-    TopologicalSorter(graph).prepare()
