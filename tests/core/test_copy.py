@@ -1,6 +1,7 @@
 """The strided copy, against NumPy's."""
 
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -124,3 +125,13 @@ def test_a_float64_gradient_is_rounded_to_half_once(narrow, spacing):
         np.ones((2, 1, 1, 1)), x, np.zeros((2, 1, 1, 2), narrow), align_corners=True
     ).grid
     assert gradient[:, 0, 0, 0].astype(float).tolist() == [1 + spacing] * 2
+
+
+def test_elements_that_hold_references_are_not_copied_as_bytes():
+    token, objects = object(), np.empty(1000, object)
+    source = np.full(1000, token, object)
+    before = sys.getrefcount(token)
+    copy_into(objects, source)
+    assert sys.getrefcount(token) == before + 1000
+    words = np.array([str(i) * 30 for i in range(1000)], "T")
+    assert cann_ops.ndimage.zoom(words, 1).tolist() == words.tolist()

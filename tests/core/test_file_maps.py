@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import cann_ops
 from cann_ops import Tensor, ndimage
-from cann_ops._core import copy_into, mappings, meets_any, overlap
+from cann_ops._core import copy_into, mappings, may_alias_any, overlap
 from tests.ops import calls
 from tests.support import assert_same_bits
 
@@ -145,8 +145,8 @@ def test_maps_that_are_apart_cost_no_copy(path):
     out, other = mapped(path), path.with_name("other")
     other.write_bytes(path.read_bytes())
     for x in mapped(other), mapped(path, offset=out.nbytes), np.zeros(SHAPE):
-        assert not meets_any(out, (x,))
-    assert meets_any(out, (mapped(path, offset=out.nbytes - 4),))
+        assert not may_alias_any(out, (x,))
+    assert may_alias_any(out, (mapped(path, offset=out.nbytes - 4),))
 
 
 def test_interleaved_elements_are_told_from_shared_ones(path):

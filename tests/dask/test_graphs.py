@@ -89,7 +89,7 @@ def test_a_graph_that_would_be_too_large_is_refused(shape, chunks):
 def test_too_many_blocks_or_pieces_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="blocks of x"):
         cann_ops.dask.resize(da.zeros((10**5, 10**5), chunks=10), (9, 9))
-    monkeypatch.setattr(_graph, "MOST_TASKS", 9)
+    monkeypatch.setattr(_graph, "MAX_TASKS", 9)
     with pytest.raises(ValueError, match="store it first"):
         cann_ops.dask.warp(computed(IMAGE, 4), coordinates=FIELD * 20 + 20, chunks=-1)
 

@@ -90,8 +90,8 @@ def draw_warp(rng, mode, source):
 def budget(request, monkeypatch):
     """A tight one has even small tiles cut into pieces."""
     if request.param == "tight":
-        monkeypatch.setattr(tiling, "_LARGEST_WINDOW", 0)
-        monkeypatch.setattr(warp_tiles, "MOST_POINTS", 200)
+        monkeypatch.setattr(tiling, "_MAX_REGION_BYTES", 0)
+        monkeypatch.setattr(warp_tiles, "MAX_POINTS", 200)
 
 
 POSITIONS = ["matrix", "displacement", "matrix and displacement", "coordinates"]

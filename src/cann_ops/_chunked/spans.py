@@ -39,7 +39,7 @@ def reach_outside(method: Method, margin: int) -> float:
         return 0.0
     if method.boundary != "zeros" or method.filter == "nearest":
         return 0.5
-    return float(np.nextafter(2 if method.filter == "keys" else margin + 1, 0))
+    return float(np.nextafter(margin + 1 if method.is_spline else method.taps / 2, 0))
 
 
 def ties_by_period(method: Method) -> bool:

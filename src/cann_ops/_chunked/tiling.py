@@ -30,7 +30,7 @@ _HALO_SINGLE, _HALO_DOUBLE, _DECAY = 12, 22, 3.7
 def _margin_of(method: Method, x_dtype: DType, dtype: DType, fill: Array | None) -> int:
     """How many pixels affect a sample on each side, beyond the two around its position."""
     if not method.is_spline:
-        return 1 + RIM if method.is_cubic else 0
+        return (method.taps - 1) // 2 + RIM if method.is_cubic else 0
     single = computed_type(x_dtype, dtype) is FLOAT32
     # The prefilter assumes the fill beyond every side of a region, so that must decay too.
     largest = 1.0

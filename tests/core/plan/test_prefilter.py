@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from cann_ops._core.plan import Method, by_lines
 from cann_ops._core.plan.planner import spline_filter
-from cann_ops._core.plan.splines import MOST_PREFILTERED as LONGEST_LINE
+from cann_ops._core.plan.splines import MAX_PREFILTER_LINE as LONGEST_LINE
 from tests import support
 from tests.cases import covering, seeded
 from tests.reference import _prefilter as reference

@@ -7,7 +7,7 @@ import pytest
 
 from cann_ops import resize
 from cann_ops._core.plan import Method, by_scales
-from cann_ops._core.plan.splines import MOST_PREFILTERED as LONGEST_LINE
+from cann_ops._core.plan.splines import MAX_PREFILTER_LINE as LONGEST_LINE
 from tests.cases import covering, label
 from tests.ops.resample.resizing import ANTIALIASED, FAMILIES, OPTIONS, check
 from tests.reference import _resize as reference

@@ -85,3 +85,11 @@ def test_long_rows_into_another_type_or_over_the_input(level):
 
 def test_the_mean_is_weighted_by_overlap():
     assert resize([0, 90, 0], (2,), "area", antialias=True).tolist() == [30, 30]
+
+
+@pytest.mark.parametrize("count", [1, 16])
+def test_footprints_whose_tallies_no_memory_holds(threads, count):
+    threads(count)
+    x = np.broadcast_to(np.int64(0), (2**29, 2**28))
+    with pytest.raises(MemoryError):
+        resize(x, (2, 1), "vote", antialias=True)

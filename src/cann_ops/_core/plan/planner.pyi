@@ -18,7 +18,7 @@ class Method:
     ignore_label: int | None  # the bits of a label that gets no votes
     taps: int
     is_spline: bool
-    is_cubic: bool  # whether weights can be negative
+    is_cubic: bool  # or any wider filter that interpolates, and so has negative weights
     picks: bool  # whether every result is one of the input's values
     has_fill: bool
 

@@ -24,12 +24,12 @@ from plan.request cimport (
 )
 from plan.run cimport run_plan
 from sampling.coords.geometry cimport (
-    BLENDED, TO_NEAREST, TO_SMALLEST, SampleParams, default_params, picks
+    BLENDED, TO_NEAREST, TO_SMALLEST, SampleParams, default_params, interpolates, picks
 )
 from sampling.coords.transforms cimport snapped
 from sampling.weights.boundaries cimport CONSTANT, Axis, axis_of, has_fill
 from sampling.weights.by_axis cimport in_first_period
-from sampling.weights.filters cimport KEYS, SPLINE, Filter
+from sampling.weights.filters cimport SPLINE, Filter
 from separable.loops cimport MAX_LOOPS
 from simd.vectors cimport lanes, load_up_to, store_n
 
@@ -64,7 +64,7 @@ cdef class Method:
         params.snaps_to = 0.5 if dialect == "warp" else 1 if dialect == "ndimage" else 0
         self.params, self.taps, self.picks = params, params.filter.taps, picks(&params)
         self.is_spline, self.has_fill = params.filter.curve == SPLINE, has_fill(params.boundary)
-        self.is_cubic = params.filter.curve == KEYS or params.prefilters
+        self.is_cubic = params.filter.taps > 2 and interpolates(&params)
 
     def __reduce__(self):
         return Method, (self.filter, self.boundary, self.ties, self.prefilters, self.dialect,

@@ -12,7 +12,7 @@ from plan.averaging cimport Ramp, advance, normalise, ramp_at, tabulate_averages
 from plan.request cimport SCALED, AxisPlan, Plan, Scale
 from sampling.coords.geometry cimport FLOAT_ROUNDER, SampleParams
 from sampling.weights.boundaries cimport CLAMP, PIXELS, SNAP
-from sampling.weights.filters cimport HALF_UP, KEYS, Filter
+from sampling.weights.filters cimport HALF_UP, SPLINE, Filter
 from separable.tables cimport Table, skip_if_zero
 
 cdef enum:
@@ -94,7 +94,7 @@ cdef inline int tabulate_scale(const Plan* plan, const AxisPlan* axis, Table t) 
         advance(&at)
     if not nearest:
         apply_filter(params, not plan.double_sums, &t)
-    for i in range(t.dim.length if params.filter.curve == KEYS else 0):
+    for i in range(t.dim.length if t.taps > 2 and params.filter.curve != SPLINE else 0):
         normalise(t.weights + i * t.taps, t.taps, not plan.double_sums)
     return 0
 
