@@ -11,6 +11,7 @@ from sampling.coords.geometry cimport Geometry
 from sampling.coords.tiles cimport Box
 from sampling.coords.transforms cimport FIXED_POINT_LIMIT, MatrixRow, Transform, along, row_origin
 from simd.tuning cimport FEW_POINTS
+from simd.vectors cimport HAS_FMA
 
 cdef struct Spans:
     # Columns, counted from the box's first. A range with stop <= start is empty.
@@ -64,7 +65,8 @@ cdef inline Spans spans_of(
     cdef double values[4]
     cdef double[4] divisors = [1, 1, 1, 1]
     cdef int a, k
-    if box.rows * box.cols <= FEW_POINTS and not transform.is_projective:
+    # Without FMA, blending masked taps gives -0, so a tile that lies outside must be found.
+    if HAS_FMA and box.rows * box.cols <= FEW_POINTS and not transform.is_projective:
         return Spans(Range(0, 0), spans.touching)
     if transform.is_projective:
         at_corners(&transform.row[g.dims], box, divisors)
