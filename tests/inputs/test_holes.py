@@ -151,7 +151,7 @@ def test_an_infinity_is_no_nan():
 @pytest.mark.parametrize("mode", BLENDS + PICKS)
 @pytest.mark.parametrize("mask", [np.ma.nomask, False])
 def test_clean_data_takes_the_ordinary_call(monkeypatch, mode, mask):
-    for name in "weigh", "_pick", "tame_spline":
+    for name in "weigh", "_pick", "nan_safe_spline":
         monkeypatch.delattr(_holes, name)
     for x in np.zeros((9, 9), np.float32), random(np.random.default_rng(0), (9, 9)):
         expected = warp(x, matrix=HALF, mode=mode)

@@ -18,7 +18,7 @@ cdef enum:
 
 cdef inline int64_t per_task(int64_t items, int64_t most, int threads) noexcept nogil:
     """The number of items for each task: enough tasks to balance the threads, up to `most`."""
-    return clip(items // (threads * TASKS_PER_THREAD), 1, most)
+    return clip(items if threads == 1 else items // (threads * TASKS_PER_THREAD), 1, most)
 
 
 cdef inline int run_with_gil(Task task, const void* job, int64_t scratch_bytes) except -1:

@@ -218,7 +218,7 @@ cdef int64_t cut_tasks(Job* job, int threads) noexcept:
     job.rows_per_task = even_share(rows, round_up(max(most, 1), job.group), job.group)
     parts = ceil_div(rows, job.rows_per_task) * job.tile_count
     most = clip(SEPARABLE_TASK // (row_cost * min(rows, job.rows_per_task)), 1, items)
-    job.items_per_task = per_task(items * parts, most, threads) if threads > 1 else most
+    job.items_per_task = per_task(items * parts, most, threads)
     return ceil_div(items, job.items_per_task) * parts
 
 

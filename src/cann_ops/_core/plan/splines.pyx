@@ -50,7 +50,9 @@ cdef struct Extension:  # how a line continues beyond its ends
 # These caches hold mathematical constants, and have fewer than a hundred keys.
 cdef dict RESPONSES = {order: constants.responses(order, SPLINE_REACH) for order in constants.POLES}
 cdef dict EXTRAPOLATIONS = {}
-cdef dict POLES = constants.POLES
+cdef double POLES[6][2]  # by order; the second repeats the first if there is only one
+for degree, roots in constants.POLES.items():
+    POLES[degree][0], POLES[degree][1] = roots[0], roots[len(roots) - 1]
 
 MAX_PREFILTER_LINE = MAX_LINE
 
@@ -229,8 +231,7 @@ cdef int sweep_axes(ndarray x, ndarray fill, ndarray out, uint64_t axes,
     cdef int threads = threads_for(out.size * count / 4.0)
     call.out, call.sweeps = elements_of(out), 0
     call.fill = <char*>NULL if fill is None else fill.data
-    poles = POLES[params.filter.taps - 1]
-    call.poles, call.pole[0], call.pole[1] = len(poles), poles[0], poles[len(poles) - 1]
+    call.poles, call.pole = (params.filter.taps - 1) // 2, POLES[params.filter.taps - 1]
     for k in range(out.ndim - 1, -1, -1):
         if not axes & bit(order.axis[k]):
             continue
