@@ -32,7 +32,7 @@ def test_many_warps_share_one_budget(tmp_path, monkeypatch, wrap):
 
     def spy(self, indices):
         alive.add(self)
-        with _cache._ledger.lock:
+        with _cache._budget.lock:
             kept.append(sum(len(each.kept) for each in list(alive)) * 16**3 * 4)
         return fetch(self, indices)
 

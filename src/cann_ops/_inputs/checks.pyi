@@ -32,7 +32,7 @@ def check_warp_shapes(
     """Check the shapes of a linear warp with channels first."""
 
 def first_perspective(matrices: Array, call: Call) -> int:
-    """The index of the first square matrix that is not affine to within rounding, or -1."""
+    """The index of the first square matrix whose last row moves a point by 0.001 pixel, or -1."""
 
 def fill_elements(fill: Any, dt: DType, channels: Shape) -> Array:
     """The fill in the result's type, to broadcast over the channel axes."""

@@ -7,7 +7,7 @@ take a fast path, and any other goes to the general Python function, which conve
 cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from libc.math cimport fabs, frexp, isfinite, ldexp
+from libc.math cimport INFINITY, fabs, frexp, isfinite, ldexp
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
 from numpy cimport dtype, ndarray, npy_intp
@@ -333,7 +333,7 @@ cdef ndarray as_doubles(matrix):
                                 cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
 
 
-cdef int64_t find_perspective(ndarray squares, Checked checked) noexcept:
+cdef int64_t find_perspective(ndarray squares, Checked checked, double max_error) noexcept:
     """The index of the first of these matrices that is not affine, or -1."""
     cdef int j, dims = checked.dims, size = (dims + 1) * (dims + 1)
     cdef const npy_intp* points = checked.result.length + checked.first
@@ -347,7 +347,7 @@ cdef int64_t find_perspective(ndarray squares, Checked checked) noexcept:
             # An inverse or a product of affine matrices may be affine only to within rounding.
             error = fabs((<double*>squares.data)[(n + 1) * size - dims - 1 + j] - (j == dims))
             pixels += error * (points[j] if j < dims else 1) * longest
-            if not (error <= 1e-6 and pixels <= 1e-3):
+            if not (error <= max_error and pixels <= 1e-3):
                 return n
     return -1
 
@@ -357,13 +357,13 @@ def first_perspective(matrices, call):
     checked.dims = call.dims
     read_shape(&checked.x, call.spatial)
     read_shape(&checked.result, call.points)
-    return find_perspective(as_doubles(matrices), checked)
+    return find_perspective(as_doubles(matrices), checked, INFINITY)
 
 
 cdef ndarray copy_as_stack(ndarray matrices, Checked checked):
     """Copy to [1 or n, k, k + 1], plus a divisor row, positive at the centre, if projective."""
     cdef int j, exponent = 0, dims = checked.dims, rows = matrices.shape[matrices.ndim - 2]
-    cdef bint is_projective = rows > dims and find_perspective(matrices, checked) >= 0
+    cdef bint is_projective = rows > dims and find_perspective(matrices, checked, 1e-6) >= 0
     cdef npy_intp[3] shape = [matrices.shape[0] if matrices.ndim == 3 else 1, dims + is_projective,
                               dims + 1]
     cdef ndarray stack = cnp.PyArray_EMPTY(3, shape, cnp.NPY_FLOAT64, 0)
