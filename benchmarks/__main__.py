@@ -10,7 +10,7 @@ import cann_ops
 
 # What each command measures, and the arguments of a brief run that needs no peers.
 COMMANDS = {
-    "race": ("each row against the fastest peer", "*3x3 layout-* --ours-only --rounds 1"),
+    "race": ("each row against the fastest peer", "*3x3 layout-* turns-32 --ours-only --rounds 1"),
     "compare": ("each row in two builds of cann_ops", "{this_build} pack-rgba --bits"),
     "sweep": ("cliffs, with one thing varied at a time", "pack/type --ours-only"),
     "limits": ("memory, growth, tiny calls, long axes, holes and threads", "holes import"),

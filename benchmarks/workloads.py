@@ -18,10 +18,13 @@ from benchmarks.cases import (
     DeformStep,
     GridSample,
     GridSampleBackward,
+    Halving,
     Im2col,
     MapCoordinates,
     Pack,
     Resize,
+    Resizes,
+    Rotations,
     ToFormat,
     Warp,
     cann,
@@ -34,6 +37,7 @@ class Row:
     name: str
     make: Callable[..., Case]  # keywords override the row's own
     twin: str | None = None  # the row with the same job on a clean array, which this should match
+    threads: int | None = None  # for us and for the peers; None is all
 
     @property
     def needs_torch(self):
@@ -50,6 +54,10 @@ MODEL, TENSORS = partial(with_torch, "models"), partial(with_torch, "tensors")
 
 def row(name, kind, twin=None, **arguments):
     return Row(name, partial(kind, **arguments), twin)
+
+
+def on_one_thread(name, kind, **arguments):
+    return Row(name, partial(kind, **arguments), threads=1)
 
 
 def aclnn(name, operator, call, shape):
@@ -69,6 +77,8 @@ STAGE = (8, 64, 56, 56)
 BLOCK = (1, 32, 64, 128, 128)
 FULL_HD = (1080, 1920)
 ZOOM = {"shape": BRAIN, "output_shape": (200, 240, 280), "align_corners": True}
+CROPS = {"shape": (375, 500), "output_shape": (224, 224), "crops": 300}
+STACK = (128, 512, 512)
 PIXELS = {"dtype": "uint8", "layout": "channels-last"}
 
 # fmt: off
@@ -106,6 +116,7 @@ SECTIONS = {
     "pack": [
         row("pack-rgba", Pack, shapes=[(4 * MI, 3), (4 * MI, 1)]),
         row("pack-pairs", Pack, shapes=[(8 * MI, 1)] * 2),
+        row("pack-short-rows", Pack, shapes=[(20000, 32)] * 2),
         row("pack-channels", Pack, shapes=[(8, 64, 112, 112)] * 2),
     ],
     "2-D sampling and gradients": [
@@ -140,6 +151,21 @@ SECTIONS = {
             transform=transforms.perspective, **PIXELS),
         row("deskew", Warp, shape=(200, 256, 512), transform=transforms.deskew,
             dtype="uint16"),
+    ],
+    "A data loader, on one thread": [
+        on_one_thread("crops-antialiased", Resizes, antialias=True, **CROPS),
+        on_one_thread("crops-linear", Resizes, **CROPS),
+        on_one_thread("turns-224", Rotations, side=224, count=300),
+        on_one_thread("turns-32", Rotations, side=32, count=300),
+        on_one_thread("shrink-photo", Resizes, shape=(2160, 3840), output_shape=(540, 960),
+                      antialias=True),
+        on_one_thread("enlarge-cubic", Resizes, shape=(540, 960), output_shape=FULL_HD,
+                      mode="bicubic", antialias=True),
+        on_one_thread("letterbox", Resizes, shape=FULL_HD, output_shape=(640, 640)),
+        on_one_thread("halve-frame", Resizes, shape=(720, 1280), output_shape=(360, 640),
+                      mode="area"),
+        on_one_thread("halve-volume", Halving, shape=STACK, dtype="uint16"),
+        on_one_thread("halve-labels", Halving, shape=STACK, dtype="uint32", labels=20),
     ],
     "Small items": [
         row("digits-backward", GridSampleBackward, shape=(512, 1, 28, 28)),

@@ -8,6 +8,7 @@ from benchmarks.cases.attention import Attention, AttentionStep
 from benchmarks.cases.base import Case, as_arrays, nbytes
 from benchmarks.cases.cann import Aclnn, Blocking, DeformColumns
 from benchmarks.cases.deform import DeformConv, DeformStep
+from benchmarks.cases.loader import Halving, Resizes, Rotations
 from benchmarks.cases.movement import Col2im, Im2col, Pack, ToFormat
 from benchmarks.cases.resampling import MapCoordinates, Resampling, Resize, Warp
 from benchmarks.cases.sampling import GridSample, GridSampleBackward
@@ -24,11 +25,14 @@ __all__ = [
     "DeformStep",
     "GridSample",
     "GridSampleBackward",
+    "Halving",
     "Im2col",
     "MapCoordinates",
     "Pack",
     "Resampling",
     "Resize",
+    "Resizes",
+    "Rotations",
     "ToFormat",
     "Warp",
     "as_arrays",

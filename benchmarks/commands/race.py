@@ -1,16 +1,22 @@
 """Race every peer that serves a row, and print the results as a Markdown table.
 
-A peer may take another layout or a wider type, converted beforehand, and its name then says so.
-Ours is timed both allocating and with out=. Each peer is set against its like, and a row's ratio
-is the lowest of these. A peer whose answer differs is not timed, and the exit status is then 1.
+A row has two ratios. On the row's own arrays, a peer that takes another layout or a wider type pays
+for the conversions. On the peer's layout, both sides get their arrays converted beforehand.
+
+Ours is timed both allocating and with out=. Each peer is set against its like, and each ratio is
+the lowest of these. A peer whose answer differs is not timed, and the exit status is then 1.
 """
 
 import json
+from dataclasses import replace
+from itertools import zip_longest
+from operator import itemgetter
 from pathlib import Path
 
 import cann_ops
 from benchmarks import peers
 from benchmarks.helpers import report
+from benchmarks.helpers.forms import conversions, forms
 from benchmarks.helpers.report import figure, milliseconds
 from benchmarks.helpers.timing import Contender, Race
 from benchmarks.helpers.yardsticks import plain_copy
@@ -32,21 +38,51 @@ def yardstick_of(row, case, race, libraries):
             return libraries["pytorch"].plain_convolution(case)
 
 
+def races_of(case, libraries):
+    """Return a race for each form that a peer takes, with that form. The case's own comes first."""
+    found = list(forms(case))
+    entries = {form: [] for _, form in found}
+    for notes, form in found:
+        # Channels in blocks, as ncnn keeps them, are nearest to our channels last.
+        last = [f for f in entries if f.channels_last and f.x.dtype == form.x.dtype] or [form]
+        for peer in peers.contenders(libraries, form):
+            named = replace(peer, name=peers.noted(peer.name, *notes))
+            entries[last[0] if "blocked" in peer.name else form].append(named)
+    return {form: Race(form, each) for form, each in entries.items() if each or form is case}
+
+
+def entry(peer, time, ours):
+    return {"name": peer.name, "time": time, "reuses": peer.reuses, "ratio": time / ours.best}
+
+
 def measure(row, libraries, rounds):
     """Race one row, and return its record. Times are in seconds."""
     case = row.make()
-    race = Race(case, peers.contenders_in_any_form(libraries, case))
+    races = races_of(case, libraries)
+    race = races[case]
     yardstick = yardstick_of(row, case, race, libraries)
-    race.run(rounds, TURN, beside=[yardstick] if yardstick else [])
+    beside = {
+        form: libraries["pytorch"].copies(conversions(case, race.result, form, other.result))
+        for form, other in races.items()
+        if form is not case
+    }
+    extras = {form: [extra] if (extra := beside.get(form, yardstick)) else [] for form in races}
+    for _ in zip_longest(*[r.rounds(rounds, TURN, extras[form]) for form, r in races.items()]):
+        pass
+    on_given, on_own = [], []
+    for form, each in races.items():
+        for peer in each.peers:
+            on_own.append(entry(peer, peer.best, each.like(peer)))
+            if not peer.prepared:
+                time = peer.best + (0 if form is case else beside[form].best)
+                on_given.append(entry(peer, time, race.like(peer)))
     return {
         "ours": race.allocating.best,
         "ours_out": race.reusing.best if case.takes_out else None,
         "yardstick": yardstick and {"name": yardstick.name, "time": yardstick.best},
-        "peers": [
-            {"name": peer.name, "time": peer.best, "reuses": peer.reuses, "ratio": race.ratio(peer)}
-            for peer in sorted(race.peers, key=race.ratio)
-        ],
-        "disagreeing": [peer.name for peer in race.disagreeing],
+        "peers": sorted(on_given, key=itemgetter("ratio")),
+        "on_its_layout": min(on_own, key=itemgetter("ratio"), default=None),
+        "disagreeing": [peer.name for each in races.values() for peer in each.disagreeing],
     }
 
 
@@ -80,11 +116,15 @@ def print_results(records):
             rival = timed(peer) + ("†" if peer and peer["reuses"] else "")
             ratio = f"{peer['ratio']:.2f}" if peer else ""
             yardstick = timed(record["yardstick"])
-            lines.append([name, *our_times(record), rival, yardstick, ratio])
+            own = record["on_its_layout"]
+            on_own = [own["name"], f"{own['ratio']:.2f}"] if own else ["", ""]
+            lines.append([name, *our_times(record), rival, yardstick, ratio, *on_own])
     print(f"{report.machine()}. Best times, in milliseconds.")
     print("A peer marked † reuses its output and meets our `out=`; the others allocate.")
-    print("A layout or type in brackets is one that the peer was given, converted beforehand.\n")
+    print("A layout or type in brackets is one that the peer converts to, within its time.")
+    print("In the last two columns, both sides have their arrays converted beforehand.\n")
     header = ["Row", "Ours", "Ours, `out=`", "Fastest peer", "Yardstick", "Ratio"]
+    header += ["Fastest on its own layout", "Ratio there"]
     report.print_table(header, lines)
 
 
@@ -108,8 +148,10 @@ def main(parser, given):
     libraries = {} if arguments.ours_only else peers.load(peers.ALL)
     records = {}
     for number, name in enumerate(names, 1):
+        peers.use_threads(libraries, ROWS[name].threads or arguments.threads)
         records[name] = measure(ROWS[name], libraries, arguments.rounds)
         report.progress(f"[{number}/{len(names)}] {name}: {summary(records[name])}")
+    cann_ops.set_num_threads(arguments.threads)
     print_results(records)
     if arguments.json:
         results = {"machine": report.machine(), "rows": records}

@@ -8,6 +8,7 @@ and the exit status is then 1.
 from itertools import groupby
 from pathlib import Path
 
+import cann_ops
 from benchmarks import peers
 from benchmarks.cases.series import GROUPS, SERIES
 from benchmarks.helpers import report
@@ -18,13 +19,15 @@ from benchmarks.workloads import select
 SHORTEST = 100e-6  # seconds; below this, a call's overhead matters more than its kernel
 TURN = 0.005
 PEERS = "pytorch", "pytorch_resampling", "plain_numpy", "opencv"
+LOADER_PEERS = "pillow", "fast_image_resize"
+ALL_THREADS = cann_ops.get_num_threads()
 # One short round is mostly noise, so a point that it finds close gets more.
 CLOSE, SECOND_LOOK_ROUNDS = 1.3, 2
 
 
 def measure(case, libraries):
     """Race one point, and return its record. Times are in seconds."""
-    race = Race(case, peers.contenders(libraries, case))
+    race = Race(case, [p for p in peers.contenders(libraries, case) if not p.prepared])
 
     def under(ratio):
         return any(race.ratio(p) < ratio and race.like(p).best >= SHORTEST for p in race.peers)
@@ -64,6 +67,7 @@ def ratio(record):
 def sweep(name, libraries):
     """Return the record of each point of a series."""
     series = SERIES[name]
+    peers.use_threads(libraries, series.threads or ALL_THREADS)
     curve = {point: measure(series.make(point), libraries) for point in series.points}
     ratios = ", ".join(f"{point} x{figure(ratio(record))}" for point, record in curve.items())
     report.progress(f"{name}: {ratios}")
@@ -85,8 +89,10 @@ def main(parser, given):
     if arguments.list:
         print(*names, sep="\n")
         return
-    libraries = peers.load([] if arguments.ours_only else PEERS)
+    has_loader = any(name.startswith("loader/") for name in names)
+    libraries = peers.load([] if arguments.ours_only else PEERS + LOADER_PEERS * has_loader)
     curves = {name: sweep(name, libraries) for name in names}
+    cann_ops.set_num_threads(ALL_THREADS)
     if arguments.plot:
         plot(curves, arguments.plot)
 

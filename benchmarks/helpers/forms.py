@@ -1,13 +1,17 @@
 """The other layouts and types in which a peer may take a job.
 
-A form is a copy of a case with the same values, converted before any timing. It serves only to
-make peers: its `run` is still our call on the case as given. No form has less precision than its
-case, and jobs whose point is a layout (im2col, col2im, pack, `to_format`) have no others.
+A form is a copy of a case with the same values, converted before any timing; its `run` is our call
+on those arrays. No form has less precision than its case, and jobs whose point is a layout (im2col,
+col2im, pack, `to_format`) have no others.
 """
 
 import copy
+from functools import partial
 from itertools import product
 
+import numpy as np
+
+import cann_ops
 from benchmarks import cases
 from benchmarks.helpers import inputs
 
@@ -67,4 +71,28 @@ def converted(case, layout, dtype):
         form.channels_last = layout == "channels-last"
     if isinstance(case, cases.GridSampleBackward):
         form.forward = converted(case.forward, layout, dtype)
+    form.run = our_call(form)
     return form
+
+
+def our_call(form):
+    match form:
+        case cases.GridSample():
+            return form.bind(cann_ops.grid_sample)
+        case cases.GridSampleBackward():
+            return form.forward.bind(cann_ops.grid_sample_backward, form.grad_output)
+        case cases.DeformConv():
+            options = {"padding": form.padding, "channels_last": form.channels_last}
+            layer = cann_ops.DeformConv2d(form.as_given(form.weight), form.bias, **options)
+            return partial(layer, *map(form.as_given, (form.x, form.offset, form.mask)))
+    options = form.run.keywords | {"channels_last": form.channels_last}
+    return partial(form.run.func, form.as_given(form.x), *form.run.args[1:], **options)
+
+
+def conversions(case, result, form, form_result):
+    """Return (target, source) for each copy of an operand to a form, and of its result back."""
+    names = [name for group in OPERANDS[type(case)] for name in group]
+    pairs = [(getattr(form, name), getattr(case, name)) for name in names]
+    results = case.channels_first(result), form.channels_first(form_result)
+    pairs += zip(*map(cases.as_arrays, results), strict=True)
+    return [(np.empty_like(a), b) for a, b in pairs if (a.dtype, a.strides) != (b.dtype, b.strides)]

@@ -26,6 +26,7 @@ class Contender:
     answer: Callable = lambda result: result  # makes arrays of a result, outside the timing
     best: float = math.inf
     slow: bool = False  # may take seconds and needs no warming, so its checked call is timed too
+    prepared: bool = False  # whether its operands were put in its library's own layout beforehand
 
 
 class Race:
@@ -62,11 +63,15 @@ class Race:
         return min(self.peers, key=self.ratio, default=None)
 
     def run(self, rounds, turn, beside=()):
+        for _ in self.rounds(rounds, turn, beside):
+            pass
+
+    def rounds(self, rounds, turn, beside=()):
         """Give each contender, and those `beside` the race, `rounds` turns of `turn` seconds.
 
         Peers far behind the closest one sit rounds out, and a slow one that has shown a long call
         also the first. The peer that ends closest never has fewer turns than we do, however long
-        its call takes.
+        its call takes. This yields after each round, so that several races can be interleaved.
         """
         peers = [peer for peer in self.peers if not (peer.slow and peer.best > LONG_CALL)]
         turns = Counter()
@@ -80,6 +85,7 @@ class Race:
                 for peer in self.peers
                 if self.ratio(peer) <= reach * self.ratio(self.closest())
             ]
+            yield
         # A retired peer can come to lead, when our call that it meets improves less than the other.
         if leader := self.closest():
             for _ in range(rounds - turns[leader]):

@@ -21,9 +21,11 @@ class Commands:
         return f"`{cann_ops.__path__[0]}`: {report.machine()}"
 
     def load(self, name):
+        import cann_ops
         from benchmarks.helpers.timing import Race, rest
         from benchmarks.workloads import ARRAY_ROWS
 
+        cann_ops.set_num_threads(ARRAY_ROWS[name].threads)
         self.contender = None  # frees the last row before the next is made
         self.contender = Race(ARRAY_ROWS[name].make()).reusing
         rest()

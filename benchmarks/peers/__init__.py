@@ -2,18 +2,16 @@
 
 A module's `contenders(case)` yields each way in which that library does the case's job, and
 nothing for a job, layout or type that it does not serve. Whatever can be prepared once is prepared
-outside the timed call, and every library gets as many threads as we have. A contender that takes
-another layout or type than the case's says so in its name.
+outside the timed call, and every library gets as many threads as we have. A contender whose
+operands are in a layout of its library's own is marked `prepared`, and says so in its name.
 """
 
 import os
-from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
 
 import cann_ops
-from benchmarks.helpers.forms import forms
 
 ALL = (
     "pytorch",
@@ -29,6 +27,8 @@ ALL = (
     "vtk_reslice",
     "spline_ops",
     "pillow",
+    "fast_image_resize",
+    "tiny_brain",
     "hugging_face",
     "compiled_bag",
 )
@@ -48,13 +48,12 @@ def contenders(libraries, case):
     return [peer for library in libraries.values() for peer in library.contenders(case)]
 
 
-def contenders_in_any_form(libraries, case):
-    """Return the peers of every form of the case, each named for its form."""
-    return [
-        replace(peer, name=noted(peer.name, *notes))
-        for notes, form in forms(case)
-        for peer in contenders(libraries, form)
-    ]
+def use_threads(libraries, count):
+    """Give us and each library this many threads. Most read our count as they make a contender."""
+    cann_ops.set_num_threads(count)
+    for library in libraries.values():
+        if hasattr(library, "use_threads"):
+            library.use_threads(count)
 
 
 def noted(name, *notes):

@@ -113,4 +113,10 @@ def single_layer(title, layer, numbers, operands, weights=b"", packing=False):
         dict(zip(names, map(prepared, sample), strict=True))
         for sample in zip(*operands, strict=True)
     ]
-    return Contender(title, lambda: [infer(net, sample) for sample in samples], True, stacked)
+    return Contender(
+        title,
+        lambda: [infer(net, sample) for sample in samples],
+        reuses=True,
+        answer=stacked,
+        prepared=packing or "planar grid" in title,
+    )

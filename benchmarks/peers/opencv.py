@@ -1,4 +1,4 @@
-"""OpenCV, writing into `dst`, with its maps made beforehand."""
+"""OpenCV, with its maps made beforehand. Except in a loader's jobs, it writes into `dst`."""
 
 from functools import partial
 from itertools import repeat
@@ -10,7 +10,8 @@ import cann_ops
 from benchmarks import cases
 from benchmarks.helpers.timing import Contender
 
-cv2.setNumThreads(cann_ops.get_num_threads())
+use_threads = cv2.setNumThreads
+use_threads(cann_ops.get_num_threads())
 
 INTERPOLATIONS = {"bilinear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST}
 RESIZINGS = {
@@ -40,6 +41,15 @@ def contenders(case):
                 size, interpolation = case.output_shape[::-1], RESIZINGS[case.mode]
                 resize = partial(cv2.resize, dsize=size, interpolation=interpolation)
                 yield each_image("OpenCV", repeat(resize), case)
+        case cases.Resizes() if not case.antialias:
+            size, interpolation = case.output_shape[::-1], RESIZINGS[case.mode]
+            resize = partial(cv2.resize, dsize=size, interpolation=interpolation)
+            yield Contender("OpenCV", partial(case.each, resize))
+        case cases.Rotations():
+            size, flags = case.x.shape[1::-1], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            matrices = [matrix[np.ix_([1, 0], [1, 0, 2])] for matrix in case.items]
+            rotate = partial(cv2.warpAffine, case.x, dsize=size, flags=flags)
+            yield Contender("OpenCV", partial(case.each, rotate, matrices))
         case cases.Pack() if all(array.shape[1:] == (1,) for array in case.arrays):
             out = np.zeros(case.shape, case.x.dtype)
             planes = [array.reshape(1, -1) for array in case.arrays]

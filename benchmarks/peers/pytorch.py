@@ -13,7 +13,8 @@ from benchmarks.cases.models import Model
 from benchmarks.helpers import inputs
 from benchmarks.helpers.timing import Contender
 
-torch.set_num_threads(cann_ops.get_num_threads())
+use_threads = torch.set_num_threads
+use_threads(cann_ops.get_num_threads())
 
 HALF_TYPES = (torch.float16, torch.bfloat16)
 MODES = {"bilinear": 0, "nearest": 1, "bicubic": 2}
@@ -47,6 +48,12 @@ def bind(name, function, *operands):
         return [result.to(dtype) for result in results]
 
     return contender(f"{name} (via float32)", call)
+
+
+def copies(pairs):
+    """Return a contender that converts each source into its target, on all threads."""
+    tensors = [(tensor(target), tensor(source)) for target, source in pairs]
+    return Contender("conversions", lambda: [target.copy_(source) for target, source in tensors])
 
 
 def contenders(case):

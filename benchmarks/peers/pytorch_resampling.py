@@ -27,6 +27,8 @@ def contenders(case):
             yield contender("PyTorch (per label)" if case.labels else "PyTorch", warp(case))
         case cases.Resize() if (len(case.shape), case.mode) in RESIZINGS:
             yield from resize(case)
+        case cases.Resizes() if case.mode != "area":
+            yield resize_each(case)
         case AffineGrid():
             yield contender(
                 "PyTorch", partial(functional.affine_grid, case.theta, case.size, False)
@@ -105,3 +107,14 @@ def resize(case):
     call = partial(functional.interpolate, batch, case.output_shape, mode=mode, **options)
     shape = case.x.shape[: -len(case.shape)] + case.output_shape
     yield Contender("PyTorch", call, answer=lambda result: result.numpy().reshape(shape))
+
+
+def resize_each(case):
+    def resize(x):
+        batch = torch.from_numpy(np.atleast_3d(x))[None].permute(0, 3, 1, 2)
+        y = functional.interpolate(
+            batch, case.output_shape, mode=case.mode, antialias=case.antialias
+        )
+        return y[0].permute(1, 2, 0).numpy().reshape(*case.output_shape, *x.shape[2:])
+
+    return Contender("PyTorch", partial(case.each, resize))

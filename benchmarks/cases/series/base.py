@@ -11,6 +11,7 @@ class Series:
     title: str
     points: Sequence  # numbers, or names
     make: Callable[..., Case]  # of one point
+    threads: int | None = None  # for us and for the peers; None is all
 
 
 def vary(title, kind, argument, points, **fixed):
