@@ -4,6 +4,9 @@ from contextlib import contextmanager
 
 from cann_ops._core.plan.explain import tracing
 
+# Engines that take over from a general one, for some types and layouts, unless that one is forced.
+SPECIAL_CASES = {"row sampler": "sampler", "byte separable": "separable"}
+
 
 @contextmanager
 def expecting(engine, preferred=None):
@@ -12,7 +15,10 @@ def expecting(engine, preferred=None):
         yield plans
     # ndimage converts cval by a plan of its own, of rank 0, or for a complex one of rank 1.
     plans[:] = [plan for plan in plans if plan.axes not in [(), ("identity",)]] or plans
-    assert {plan.engine for plan in plans} == {engine}, [str(plan) for plan in plans]
+    taken = {plan.engine for plan in plans}
+    if preferred != engine:
+        taken = {engine if SPECIAL_CASES.get(each) == engine else each for each in taken}
+    assert taken == {engine}, [str(plan) for plan in plans]
 
 
 def forcing(engine):

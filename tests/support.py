@@ -9,6 +9,8 @@ import sys
 import ml_dtypes
 import numpy as np
 
+from cann_ops._core.mappings import Anonymous
+
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np.float64)]
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
@@ -116,11 +118,15 @@ def in_any_layout(rng, array, swapped=False):
     return place(array, rng.permutation(array.ndim), steps, pick(rng, [0, 0, 1, 8]), swapped)
 
 
+class Pages(mmap.mmap, Anonymous):
+    """A small `out` in a plain mmap is written through a copy, which no guard page would watch."""
+
+
 def guarded(array, at_end, order):
     """Return a dense copy, with axes in this order, that ends or begins at an unreadable page."""
     page = mmap.PAGESIZE
     room = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    memory = np.frombuffer(Pages(-1, room + 2 * page), np.uint8)
     for start in 0, page + room:
         address = ctypes.c_void_p(memory.ctypes.data + start)
         assert libc.mprotect(address, ctypes.c_size_t(page), 0) == 0

@@ -28,6 +28,7 @@ from tests.support import (
 
 # Roundings in the weights and the blend of one sample.
 ROUNDINGS = {"nearest": 0, "bilinear": 8, "bicubic": 48, "spline": 48}
+BYTE_ERROR = 0.05  # of integer arithmetic on uint8, in levels, before the result is rounded
 
 BLENDS = ["bilinear", "bicubic", "spline"]
 PICKS = ["nearest", "label", "vote"]
@@ -397,6 +398,8 @@ class Warp(Resampling):
     def error(self):
         if self["mode"] in PICKS:
             return None
+        if self["mode"] != "spline" and self["x"].dtype == self.result_type == np.uint8:
+            return BYTE_ERROR
         values = self["x"], np.asarray(self.arguments.get("fill", 0))
         size = max(largest(part) for array in values for part in (array.real, array.imag))
         working = np.dtype(np.float64) if self.result_type == np.float64 else self["x"].real.dtype
@@ -441,6 +444,8 @@ class Resize(Resampling):
             return None
         # A position is rounded in proportion to its size, which shows only in float64.
         x = self["x"]
+        if x.dtype == self.result_type == np.uint8 and self["mode"] != "spline":
+            return BYTE_ERROR
         longest = max(x.shape[-len(self["output_shape"]) :])
         share = 32 * epsilon(x.real.dtype) + 16 * longest * np.finfo(float).eps
         return share * max(largest(x.real), largest(x.imag))
@@ -472,6 +477,9 @@ def one_of_each(dtype=np.float32):
         "deform-backward": DeformBackward((2, 6, 19, 11), 10, (3, 2), dtype, **layer),
         "warp2d": Warp((2, 3, 15, 17), (19, 21), "coordinates", dtype),
         "warp3d": Warp((2, 3, 5, 6, 7), (6, 7, 9), "both", dtype),
+        "warp-rows": Warp((2, 3, 15, 170), (19, 210), "matrix", dtype, "nearest"),
+        "resize-bytes": Resize((2, 3, 15, 37), (39, 21), np.uint8, "bicubic", antialias=True),
+        "resize-halving": Resize((2, 3, 14, 74), (7, 37), np.uint16, "area"),
         "resize2d": Resize((2, 3, 15, 37), (19, 21), dtype, "bicubic", antialias=True),
         "resize3d": Resize((2, 3, 5, 6, 7), (6, 4, 9), dtype, "spline"),
         "resize-copy": Resize((2, 3, 19, 21), (19, 21), dtype),

@@ -203,8 +203,8 @@ def test_a_format_says_where_the_channels_are(name, label):
 @covering(every_function_with_out, dtype=FLOATS)
 def test_out_in_any_layout(name, dtype, level):
     call = one_of_each(dtype)[name]
-    shape = call.run().shape
-    outs = [layout(poisoned(shape, dtype)) for layout in WRITABLE_LAYOUTS.values()]
+    like = call.run()
+    outs = [layout(poisoned(like.shape, like.dtype)) for layout in WRITABLE_LAYOUTS.values()]
     for out in outs:
         assert call.run(out=out) is out
     check_across_layouts(call, outs)
@@ -217,16 +217,16 @@ def test_an_out_in_the_other_byte_order_is_served(name):
     call = CALLS[name].map(LAYOUTS["swapped"])
     expected = call.run()
     out = LAYOUTS["swapped"](np.full_like(expected, 7))
-    assert call.run(out=out) is out and not out.dtype.isnative
+    assert call.run(out=out) is out and (out.itemsize == 1 or not out.dtype.isnative)
     np.testing.assert_array_equal(out, expected)
 
 
 @every_function_with_out
 def test_out_may_be_a_tensor_or_a_memory_map(name, tmp_path):
     call = CALLS[name]
-    shape = call.run().shape
-    tensor = Tensor.from_numpy(poisoned(shape, np.float32))
-    mapped = np.memmap(tmp_path / "out", np.float32, "w+", shape=shape)
+    like = call.run()
+    tensor = Tensor.from_numpy(poisoned(like.shape, like.dtype))
+    mapped = np.memmap(tmp_path / "out", like.dtype, "w+", shape=like.shape)
     assert call.run(out=tensor) is tensor
     assert call.run(out=mapped) is mapped
     call.check(tensor.numpy(), mapped)

@@ -20,10 +20,39 @@ MIXED = "sampler in float32: mixed of 2 taps, mixed of 2 taps"
 @pytest.mark.parametrize(
     ("call", "expected"),
     [
-        (lambda: warp(IMAGE, matrix=SHEAR), MIXED),
+        (lambda: warp(IMAGE, matrix=SHEAR), f"row {MIXED}"),
+        (lambda: warp(IMAGE[:, :95], matrix=SHEAR), MIXED),
+        (lambda: warp(IMAGE[:, :96], matrix=SHEAR), f"row {MIXED}"),
+        (lambda: warp(IMAGE[:, ::2], matrix=SHEAR), MIXED),
+        (lambda: warp(BYTES[0], matrix=SHEAR), MIXED.replace("float32", "integers")),
+        (lambda: warp(BYTES[0], matrix=SHEAR, dtype="f4"), MIXED),
+        (
+            lambda: warp(BYTES[0], matrix=SCALE, output_shape=(400, 400)),
+            "byte separable in integers: table of 2 taps, table of 2 taps",
+        ),
+        (
+            lambda: resize(BYTES, (20, 60), "area"),
+            "byte separable in integers: identity, table of 3 taps, table of 1 tap",
+        ),
+        (
+            lambda: resize(BYTES, (2, 20, 60), "area"),
+            "separable in float32: table of 2 taps, table of 3 taps, identity",
+        ),
+        (
+            lambda: resize(np.ones((2, 64), "u2"), (1, 32)),
+            "halving: table of 2 taps, table of 2 taps",
+        ),
+        (
+            lambda: resize(np.ones((2, 62), "u2"), (1, 31)),
+            "separable in float32: table of 2 taps, table of 2 taps",
+        ),
+        (
+            lambda: ndimage.zoom(BYTES[0], 0.5, order=1),
+            "separable in float64: table of 2 taps, table of 2 taps",
+        ),
         (lambda: warp(SMALL, matrix=SCALE), MIXED),
         (lambda: warp(IMAGE, matrix=SCALE, mode="vote"), MIXED),
-        (lambda: warp(IMAGE, matrix=[[np.nan, 0, 0], [0, 0.9, 0]]), MIXED),
+        (lambda: warp(IMAGE, matrix=[[np.nan, 0, 0], [0, 0.9, 0]]), f"row {MIXED}"),
         (
             lambda: warp(IMAGE, matrix=SCALE),
             "separable in float32: table of 2 taps, table of 2 taps",
@@ -45,8 +74,8 @@ MIXED = "sampler in float32: mixed of 2 taps, mixed of 2 taps"
             "separable in float64: identity, table of 3 taps, identity",
         ),
         (
-            lambda: resize(BYTES, (30,), "vote", antialias=True),
-            "majority: identity, identity, table of 2 taps",
+            lambda: resize(BYTES, (20,), "vote", antialias=True),
+            "majority: identity, identity, table of 3 taps",
         ),
         (lambda: resize(SMALL, (7, 7), "vote"), MIXED),
         (lambda: ndimage.shift(SMALL, (2, 0)), "copy: slice, identity"),
@@ -84,7 +113,7 @@ def test_the_size_at_which_a_shortcut_starts(matrix, mode, below, enough, plan):
     with tracing() as plans:
         for size in below, enough:
             warp(IMAGE if len(size) == 2 else VOLUME, matrix=matrix, output_shape=size, mode=mode)
-    assert plans[0].engine == "sampler" and set(plans[0].axes) == {"mixed"}
+    assert plans[0].engine.endswith("sampler") and set(plans[0].axes) == {"mixed"}
     assert str(plans[1]).startswith(plan)
 
 

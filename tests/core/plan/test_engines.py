@@ -9,6 +9,7 @@ import pytest
 
 from cann_ops._core.plan.explain import ENGINES
 from tests.cases import seeded
+from tests.core.plan import test_halving, test_row_sampler
 from tests.ndimage.definition import FUNCTIONS, MODES, assert_agrees, exact, mapped
 from tests.ops.calls import BLENDS, EDGES, EDGES_WITH_FILL, PICKS, Resize, Warp
 from tests.ops.resample.resizing import OPTIONS
@@ -179,6 +180,32 @@ def resize_by_majority(rng):
     return some_resize(rng, {"mode": "vote", "antialias": True}, converts=rng.random() < 0.3)
 
 
+def image_bytes(rng, make):
+    """Two spatial axes of uint8, with at least one blended."""
+    while True:
+        call = make(rng)
+        x = call["x"]
+        call = call.replace(x=random(rng, x.shape, np.uint8))
+        if len(call["output_shape"]) == 2 and call["mode"] != "spline":
+            return call
+
+
+def resize_of_bytes(rng):
+    call = image_bytes(rng, blended_resize)
+    return call.replace(align_corners=False) if call.arguments.get("antialias") else call
+
+
+def zoom_of_bytes(rng):
+    call = image_bytes(rng, blended_zoom)
+    steps = np.abs(call["matrix"][:, :2]).sum(axis=1) * rng.choice([1, -1], 2)
+    offsets = fractions(rng, 2, -3, 3, 8) + np.multiply(call["x"].shape[-2:], steps < 0)
+    return call.replace(
+        matrix=np.column_stack([np.diag(steps), offsets + 1 / 16]),
+        padding_mode=pick(rng, ["zeros", "border", "extent"][: 2 + (call["mode"] == "bilinear")]),
+        fill=pick(rng, [0, 255, 90]),
+    )
+
+
 ZOOMS = [blended_zoom, zoom_into_another_type, whole_shift_into_another_type]
 REQUESTS = {
     "copy": [crop, crop_into_the_fill, resize_to_the_same_size],
@@ -186,7 +213,10 @@ REQUESTS = {
     "separable": [*ZOOMS, blended_resize, resize_into_another_type],
     "sampler": [*ZOOMS, whole_shift, nearest_zoom, voted_zoom, shear, voted_resize],
     "majority": [resize_by_majority],
+    "byte separable": [resize_of_bytes, zoom_of_bytes],
 }
+# These serve only some layouts, so they have files of their own.
+BY_LAYOUT = {"row sampler": test_row_sampler, "halving": test_halving}
 # Whole positions need no spline, and so no prefilter.
 UNFILTERED = [
     crop,
@@ -198,7 +228,7 @@ UNFILTERED = [
 
 
 def test_every_engine_has_requests():
-    assert set(REQUESTS) == set(ENGINES) and all(REQUESTS.values())
+    assert {*REQUESTS, *BY_LAYOUT} == set(ENGINES) and all(REQUESTS.values())
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ import cann_ops
 from cann_ops._core import kernels
 from tests import reference
 from tests.cases import EXAMPLES, EXHAUSTIVE, covering, generator_for
-from tests.ops.calls import BLENDS, EDGES, EDGES_WITH_FILL, PICKS, ROUNDINGS
+from tests.ops.calls import BLENDS, BYTE_ERROR, EDGES, EDGES_WITH_FILL, PICKS, ROUNDINGS
 from tests.routes import expecting
 from tests.support import (
     NON_FINITE,
@@ -77,7 +77,7 @@ class Route(NamedTuple):
 
 
 SAMPLER, PLANES = Route("sampler", "sampler"), Route("sampler", "copy", by_planes=True)
-NO_SHORTCUT = Route("sampler", "copy")
+NO_SHORTCUT = Route("sampler", "copy")  # by rows, if the types and the layout allow
 
 
 class Scene:
@@ -131,6 +131,7 @@ class Scene:
             span = 255 * abs(scale)
             # A float64 shows the rounding of its positions, even those of the reference.
             error = epsilon(result.dtype) * ROUNDINGS[mode] * (span + abs(offset)) + 1e-11 * span
+            error = BYTE_ERROR if result.dtype == np.uint8 and mode != "spline" else error
             if not np.abs(result - exact).max() <= error + (result.dtype.kind != "f") / 2:
                 assert_close(result, exact, error)
         elif not np.array_equal(result, exact, equal_nan=True):

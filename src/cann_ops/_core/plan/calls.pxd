@@ -1,6 +1,6 @@
 # The planner's arguments to each kernel. No array is empty, and no output overlaps an input.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 
 from base.views cimport View
 from sampling.coords.geometry cimport SampleParams
@@ -9,6 +9,7 @@ from separable.loops cimport MAX_LOOPS, Dim, Loops
 from separable.tables cimport Table
 
 cdef enum:
+    BYTE_HEADER = 2  # words before a result's pairs in a ByteTable
     SPLINE_REACH = 48  # pixels after which the slowest pole has decayed below float64 precision
     STATE_TERMS = 2 * SPLINE_REACH + 1
 
@@ -24,6 +25,7 @@ cdef struct SampleCall:
     View fill
     SampleParams params
     Coords coords
+    bint by_rows  # whether the row sampler serves it; see has_plain_rows
 
 cdef struct SeparableCall:
     View x  # only the address and the type, as in the calls below
@@ -37,6 +39,25 @@ cdef struct SeparableCall:
     int horizontal_axes
     Table horizontal[3]  # the columns, then up to two axes that are contiguous within a column
     Dim channels
+
+cdef struct ByteTable:
+    Dim dim  # with the output's length
+    int64_t taps
+    const int64_t* index  # [results, taps], ascending by tap
+    bint descends  # whether later results read earlier pixels
+    # For each result: the bits of its weights' fractions, the fill's weight, and a pair of 16-bit
+    # weights for every two taps. They sum to exactly 1.
+    const uint32_t* weights
+
+cdef struct ByteSeparableCall:
+    const char* x
+    const char* x_stop  # just past its highest byte
+    char* out
+    Loops loops
+    int fill
+    ByteTable rows
+    ByteTable columns
+    Dim channels  # that lie between the columns in x
 
 cdef struct PickedAxes:
     Loops loops
@@ -87,9 +108,22 @@ cdef struct MajorityCall:
     Loops channels
     VotedAxis axis[3]
 
+cdef struct HalvingCall:
+    View x
+    View out  # of x's type
+    bint votes  # or else takes the mean
+    Loops loops  # Along a halved axis, x's step is two pixels.
+    Dim columns  # the fastest axis that is halved; x's step is one pixel
+    Dim channels  # up to four, which are faster still
+    int rows  # that one row of the result reads: 1, 2 or 4
+    int64_t row[4]  # their offsets, with the highest indices last
+
 cdef struct Kernels:  # of one CPU level
+    bint shuffles_bytes  # whether it splits triples of bytes quickly
+    int (*halve)(const HalvingCall* call, int threads) except -1
     int (*sample)(const SampleCall* call, int threads) except -1
     int (*separable)(const SeparableCall* call, int threads) except -1
+    int (*byte_separable)(const ByteSeparableCall* call, int threads) except -1
     int (*pick)(const PickCall* call, int threads) except -1
     int (*prefilter)(const PrefilterCall* call, int threads) except -1
     int (*majority)(const MajorityCall* call, int threads) except -1

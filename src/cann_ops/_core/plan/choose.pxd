@@ -10,7 +10,7 @@ from libc.string cimport memcmp, memcpy
 from numpy cimport ndarray
 
 from base.numbers cimport Range
-from base.types cimport BOOL, FLOAT32, FLOAT64, INT8, UINT8, Kind, fits_float32
+from base.types cimport BOOL, FLOAT32, FLOAT64, INT16, INT8, UINT16, UINT8, Kind, fits_float32
 from base.views cimport kind_of
 from cann_ops._core.arrays cimport needs_doubles_for
 from cann_ops._core.plan.splines cimport PADDING, pads
@@ -19,15 +19,17 @@ from plan.affine cimport (
     round_offset, round_row, snapped_position
 )
 from plan.averaging cimport size_table
+from plan.engines.halving cimport find_columns_to_halve
 from plan.request cimport (
-    AFFINE, AFFINE_FIXED_POINT, ANTIALIASED, ANY_ENGINE, AREA, BY_LINES, BY_SCALES, COPY, IDENTITY,
-    MAJORITY, MIXED, OVERLAP, PICK, SAMPLER, SCALED, SEPARABLE, SLICE, TABLE, Affine1D, AxisPlan,
-    Engine, Plan, Request, Weighting, axes_with, is_spatial
+    AFFINE, AFFINE_FIXED_POINT, ANTIALIASED, ANY_ENGINE, AREA, BYTE_SEPARABLE, BY_LINES, BY_SCALES,
+    COPY, HALVING, IDENTITY, MAJORITY, MIXED, OVERLAP, PICK, ROW_SAMPLER, SAMPLER, SCALED,
+    SEPARABLE, SLICE, TABLE, Affine1D, AxisPlan, Engine, Plan, Request, Weighting, axes_with, bit,
+    is_spatial
 )
 from sampling.coords.geometry cimport BLENDED, SampleParams, interpolates, picks
 from sampling.coords.transforms cimport FIXED_POINT_LIMIT
 from sampling.weights.boundaries cimport (
-    CENTRES, CLAMP, CONSTANT, EVERYWHERE, INTERIOR, REFLECT, Boundary, has_fill
+    CENTRES, CLAMP, CONSTANT, EVERYWHERE, INTERIOR, PIXELS, REFLECT, Boundary, has_fill
 )
 from sampling.weights.filters cimport BOX, HALF_UP, LINEAR, Filter
 from separable.loops cimport MAX_LOOPS
@@ -36,7 +38,26 @@ cdef enum:
     WORTH_TABLES = 1 << 19  # Below this many output taps, tables cost more than direct sampling.
     RESULTS_PER_POSITION = 32  # One row of a table costs as much as sampling this many results.
     WORTH_SLICES = 1 << 15  # Below this many results, the sampler is as fast as a copy.
+    FEW_ROWS = 4  # Fewer leave most of the byte kernel's lanes empty, which shows if they are long.
+    LONG_ROW = 4096
+    HALVED_ROW = 32  # results in a row from which the halving kernel is the fastest for a mean
+    VOTED_ROW = 8  # the same for a vote
     FLOAT32_SUMS = 2048  # Up to this index, adding a displacement in float32 is good to 1e-4 pixel.
+
+
+cdef inline bint blends_bytes(const SampleParams* params, ndarray x, ndarray out) noexcept:
+    """Whether integer arithmetic, which is good to 0.55 of a level, is accurate enough."""
+    return kind_of(x) == kind_of(out) == UINT8 and not (params.as_scipy or picks(params))
+
+
+cdef inline bint samples_bytes(const SampleParams* params, ndarray x, ndarray out) noexcept:
+    return params.filter.curve == LINEAR and blends_bytes(params, x, out)
+
+
+cdef inline bint suits_byte_tables(const SampleParams* params, ndarray fill) noexcept:
+    """Whether the byte kernel has this filter, boundary mode and fill."""
+    return (not params.prefilters and params.boundary.extend in (CONSTANT, CLAMP)
+            and params.boundary.domain in (EVERYWHERE, PIXELS) and (fill is None or fill.size == 1))
 
 
 cdef inline int plan_affine_axis(
@@ -131,7 +152,7 @@ cdef inline void keep_mixed_part(Plan* plan, const Request* request, const doubl
 
 
 cdef inline int simplify_affine(
-    Plan* plan, const Request* request, Engine preferred, ndarray x, ndarray out
+    Plan* plan, const Request* request, Engine preferred, ndarray x, ndarray fill, ndarray out
 ) except -1:
     """Find warp's fast paths for one affine matrix. Near-integer positions count as integers."""
     cdef int dims = request.dims, width = dims + 1, i, whole_rows = 0
@@ -157,10 +178,14 @@ cdef inline int simplify_affine(
         if params.boundary.domain == INTERIOR:
             params.boundary = Boundary(REFLECT, 0, CENTRES)
         is_forced |= is_large and kind_of(x) == kind_of(out)
-    if preferred != SAMPLER and take_tables(plan, request, matrix, is_forced, x, out):
+    # Sampling an image's bytes is faster than applying tables in float32.
+    cdef bint samples = preferred in (SAMPLER, ROW_SAMPLER) or (
+        preferred == ANY_ENGINE and dims == 2 and samples_bytes(params, x, out)
+        and not (suits_byte_tables(params, fill) and matrix[1] == 0))
+    if not samples and take_tables(plan, request, matrix, is_forced, x, out):
         return 0
     # If planes along one axis of a volume map to whole planes, treat that axis as channels.
-    for i in range(3 if dims == 3 and whole_rows < 3 and is_large and preferred != SAMPLER else 0):
+    for i in range(3 if dims == 3 and whole_rows < 3 and is_large and not samples else 0):
         if not row_is_whole[i]:
             continue
         memcpy(trial, matrix, size)
@@ -244,7 +269,7 @@ cdef inline int choose_types(
     cdef int a
     plan.doubles = not fits_float32(kind_of(x))
     plan.widens_labels = False
-    if plan.engine != SAMPLER or not picks(params):
+    if not plan.dims or not picks(params):
         plan.doubles |= params.as_scipy or kind_of(out) == FLOAT64
     elif fill is not None and kind_of(x) != kind_of(out) and not fill_survives(params, x, fill):
         plan.doubles, plan.widens_labels = True, params.ties != BLENDED
@@ -261,13 +286,66 @@ cdef inline int choose_types(
     return 0
 
 
-cdef inline void choose_engine(Plan* plan, Engine preferred, ndarray x, ndarray out) noexcept:
+cdef inline bint suits_rows(
+    const Plan* plan, const Request* request, ndarray x, ndarray out
+) noexcept:
+    """Whether the row sampler has a loop for this filter and these types. The arrays' layout may
+    still rule it out: see has_plain_rows in engines/sampler.pxd.
+    """
+    cdef const SampleParams* params = &plan.params
+    cdef bint is_affine = request.matrices.shape[1] == request.dims
+    if request.field.data != NULL or params.as_scipy or params.ties != BLENDED:
+        return False
+    if params.filter.taps == 1:
+        return is_affine and kind_of(x) == kind_of(out)
+    return params.filter.curve == LINEAR and (is_affine or plan.dims == 2) and (
+        params.in_integers
+        or (kind_of(x) in (FLOAT32, INT16, UINT16) and kind_of(out) in (kind_of(x), FLOAT32)))
+
+
+cdef inline bint resizes_bytes(
+    const Plan* plan, const Request* request, ndarray x, ndarray fill, ndarray out
+) noexcept:
+    """Whether only an image's two axes are resized, by weights that 16 bits hold well enough."""
+    cdef int a, rows = request.first + request.dims - 2
+    if (request.dims < 2 or not blends_bytes(&plan.params, x, out)
+            or not suits_byte_tables(&plan.params, fill)
+            or axes_with(plan, TABLE, 0) & ~(bit(rows) | bit(rows + 1))):
+        return False
+    for a in range(rows, rows + 2):
+        if plan.axis[a].target != a or plan.axis[a].role == SLICE:
+            return False
+        # With aligned corners, the widened cubic's last result may have a gain of over 2.
+        if plan.axis[a].role == TABLE and (plan.axis[a].parts > 1 or (
+                plan.axis[a].weighting == ANTIALIASED and plan.axis[a].scale.offset == 0
+                and plan.params.filter.taps > 2)):
+            return False
+    return axes_with(plan, TABLE, 2) != 0 and (
+        out.shape[rows] >= FEW_ROWS or out.shape[rows + 1] < LONG_ROW)
+
+
+cdef inline void choose_engine(
+    Plan* plan, const Request* request, Engine preferred, ndarray x, ndarray fill, ndarray out
+) noexcept:
     cdef AxisPlan* axis
     cdef int a
     if plan.dims:
-        plan.engine = SAMPLER
+        plan.params.in_integers = samples_bytes(&plan.params, x, out)
+        plan.engine = ROW_SAMPLER if preferred != SAMPLER and suits_rows(
+            plan, request, x, out) else SAMPLER
+    elif request.form == BY_SCALES and preferred in (ANY_ENGINE, HALVING) and find_columns_to_halve(
+            plan, 0 if preferred == HALVING else HALVED_ROW if plan.params.ties == BLENDED
+            else VOTED_ROW, x, out) >= 0:
+        plan.engine = HALVING
     elif plan.params.ties != BLENDED:
         plan.engine = MAJORITY
+    elif preferred != SEPARABLE and resizes_bytes(plan, request, x, fill, out):
+        plan.engine, plan.params.in_integers = BYTE_SEPARABLE, True
+        for a in range(request.dims - 2, request.dims):
+            axis = &plan.axis[request.first + a]
+            if axis.role == IDENTITY:  # The kernel always makes both passes.
+                axis.role, axis.affine, axis.taps = TABLE, Affine1D(1, 0, 0), 1
+                axis.rows, axis.parts = Range(0, out.shape[axis.target]), 1
     elif axes_with(plan, TABLE, 2) or kind_of(x) != kind_of(out):
         plan.engine = SEPARABLE
     else:
@@ -302,6 +380,7 @@ cdef inline int choose(
     cdef AxisPlan* axis
     cdef int a
     plan.params, plan.rank, plan.has_matrix = params[0], x.ndim, False
+    plan.is_forced = preferred != ANY_ENGINE
     for a in range(plan.rank):
         axis = &plan.axis[a]
         axis.role, axis.source, axis.weighting, axis.is_piece = IDENTITY, a, AFFINE, False
@@ -317,7 +396,7 @@ cdef inline int choose(
     if is_affine and params.as_scipy:
         separate_as_scipy(plan, request, x, out)
     elif is_affine:
-        simplify_affine(plan, request, preferred, x, out)
+        simplify_affine(plan, request, preferred, x, fill, out)
     move_mixed_last(plan)
-    choose_engine(plan, preferred, x, out)
+    choose_engine(plan, request, preferred, x, fill, out)
     return choose_types(plan, request, x, fill, out)

@@ -1,7 +1,7 @@
 """Shows which engine a call uses, or forces another. For tests and debugging.
 
 >>> import numpy as np, cann_ops
->>> _ = explain(cann_ops.resize, np.ones((3, 20, 30), np.uint8), (20, 15), "bicubic")
+>>> _ = explain(cann_ops.resize, np.ones((3, 20, 30), np.uint16), (20, 15), "bicubic")
 separable in float32: identity, identity, table of 4 taps
 """
 
@@ -11,14 +11,24 @@ from typing import Any, NamedTuple
 
 from . import planner
 
-ENGINES = "copy", "pick", "separable", "sampler", "majority"  # in the order of request.pxd
+# In the order of request.pxd.
+ENGINES = (
+    "copy",
+    "pick",
+    "separable",
+    "sampler",
+    "majority",
+    "byte separable",
+    "halving",
+    "row sampler",
+)
 
 
 class Plan(NamedTuple):
     engine: str
     axes: tuple[str, ...]  # the role of each axis of x: "identity", "slice", "table" or "mixed"
     taps: tuple[int, ...]  # of each axis
-    doubles: bool  # whether it computes in float64
+    arithmetic: str  # of its sums: "float32", "float64" or "integers"
     prefilters: bool
 
     def __str__(self) -> str:
@@ -27,8 +37,8 @@ class Plan(NamedTuple):
             for role, taps in zip(self.axes, self.taps, strict=True)
         ]
         engine = "prefilter, then " * self.prefilters + self.engine
-        if self.engine in ("separable", "sampler"):
-            engine += " in float64" if self.doubles else " in float32"
+        if self.engine.endswith(("separable", "sampler")):
+            engine += f" in {self.arithmetic}"
         return f"{engine}: {', '.join(axes)}"
 
 

@@ -19,8 +19,8 @@ from plan.affine cimport find_columns
 from plan.choose cimport choose
 from plan.layout cimport Shape, allocate, shape_of
 from plan.request cimport (
-    ANY_ENGINE, BY_LINES, BY_SCALES, BY_TRANSFORM, MIXED, SAMPLER, TABLE, Affine1D, Engine, Plan,
-    Request, Scale, axes_with, bit, is_spatial
+    ANY_ENGINE, BY_LINES, BY_SCALES, BY_TRANSFORM, MIXED, TABLE, Affine1D, Engine, Plan, Request,
+    Scale, axes_with, bit, is_spatial
 )
 from plan.run cimport run_plan
 from sampling.coords.geometry cimport (
@@ -176,11 +176,13 @@ cdef class Resampler:
         self.check_shapes(x, out)
         choose(&plan, &self.request, params, preferred, x, fill, out)
         cdef bint prefilters = plan.params.prefilters and (plan.dims or axes_with(&plan, TABLE, 2))
-        if observer is not None:
-            report(&plan, prefilters)
         if (not prefilters and may_alias(out, x)) or may_alias(out, self.field):
             written = allocate(shape_of(out), out.descr, None, 0)
-        run_plan(&plan, x, fill, written, self.matrices, self.field, self.request.displaces)
+        try:
+            run_plan(&plan, x, fill, written, self.matrices, self.field, self.request.displaces)
+        finally:  # Only now is it known whether the layout suited the row sampler.
+            if observer is not None:
+                report(&plan, prefilters)
         return 0 if written is out else copy_into(out, written)
 
     cdef int check_shapes(self, ndarray x, ndarray out) except -1:
@@ -352,8 +354,9 @@ cdef int report(const Plan* plan, bint prefilters) except -1:
         roles[source] = ("identity", "slice", "table", "mixed")[role]
         if role == TABLE or role == MIXED:
             taps[source] = plan.axis[a].taps if role == TABLE else plan.params.filter.taps
-    observer(plan.engine, tuple(roles), tuple(taps),
-             plan.doubles if plan.engine == SAMPLER else plan.double_sums, prefilters)
+    arithmetic = ("integers" if plan.params.in_integers else "float64"
+                  if (plan.doubles if plan.dims else plan.double_sums) else "float32")
+    observer(plan.engine, tuple(roles), tuple(taps), arithmetic, prefilters)
     return 0
 
 

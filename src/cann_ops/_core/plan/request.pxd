@@ -49,6 +49,9 @@ cdef enum Engine:
     SEPARABLE  # weighted sums along one axis after another
     SAMPLER  # all the taps of one point at a time
     MAJORITY  # the label that covers most of each result
+    BYTE_SEPARABLE  # SEPARABLE in integers, for an image's bytes
+    HALVING  # the mean or the vote of integers, along axes that shrink by exactly 2
+    ROW_SAMPLER  # the sampler under a matrix, with a faster loop for each row's interior
 
 cdef enum Role:
     IDENTITY
@@ -82,6 +85,7 @@ cdef struct AxisPlan:
 
 cdef struct Plan:
     Engine engine
+    bint is_forced  # whether the caller preferred an engine, which is then used at any size
     SampleParams params  # the request's, unless simpler ones give the same result
     bint doubles  # whether samples and spline coefficients are float64
     bint double_sums  # whether the sums over tables are float64

@@ -9,13 +9,14 @@ from base.views cimport elements_of, kind_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.affine cimport position_of, snapped_position
 from plan.calls cimport MajorityCall, VotedAxis
+from plan.engines.halving cimport run_halving
 from plan.engines.sampler cimport run_sampler
 from plan.engines.separable cimport convert_into, fill_outside_range, run_tables
 from plan.layout cimport (
     Order, Shape, add_loop, allocate, cropped, dim_along, memory_order, permuted, real_type,
     shape_of, sliced, unit_dim
 )
-from plan.request cimport MAJORITY, SAMPLER, SLICE, TABLE, AxisPlan, Plan, Scale, axes_with, bit
+from plan.request cimport HALVING, MAJORITY, SLICE, TABLE, AxisPlan, Plan, Scale, axes_with, bit
 from sampling.weights.boundaries cimport CENTRES
 
 
@@ -118,9 +119,11 @@ cdef inline int run_plan(
             out = cropped(out, a, axis.inside)
             x = sliced(x, a, <int64_t>position_of(axis, axis.inside.start), out.shape[a],
                        <int64_t>axis.affine.step)
+    if plan.engine == HALVING:
+        return run_halving(plan, x, out)
     if plan.engine == MAJORITY:
         return run_majority(plan, x, out)
-    if plan.engine != SAMPLER:
+    if not plan.dims:
         return run_tables(plan, x, fill, out)
     if plan.has_matrix:
         matrices = cnp.PyArray_SimpleNewFromData(3, shape, cnp.NPY_FLOAT64, plan.matrix)

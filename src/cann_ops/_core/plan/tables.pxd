@@ -50,7 +50,7 @@ cdef inline int tabulate_affine(
     # As in the sampler, which mirrors only the taps of a wide filter, never the position.
     if axis.taps <= 2 and params.boundary.domain == PIXELS:
         params.boundary.extend = CLAMP
-    apply_filter(&params, not plan.double_sums, table)
+    apply_filter(&params, not (plan.double_sums or params.in_integers), table)
     # A non-finite fill is ignored if its weight is only a rounding error of the position.
     for i in range(0 if fill_is_finite else table.dim.length):
         if fabs(table.fill_weight[i]) <= SNAP:
@@ -93,7 +93,8 @@ cdef inline int tabulate_scale(const Plan* plan, const AxisPlan* axis, Table t) 
             t.fill_weight[i] = at.whole + <double>at.rest / at.divisor
         advance(&at)
     if not nearest:
-        apply_filter(params, not plan.double_sums, &t)
+        # In float32 the weights differ between CPU levels, by enough to change their integers.
+        apply_filter(params, not (plan.double_sums or params.in_integers), &t)
     for i in range(t.dim.length if t.taps > 2 and params.filter.curve != SPLINE else 0):
         normalise(t.weights + i * t.taps, t.taps, not plan.double_sums)
     return 0

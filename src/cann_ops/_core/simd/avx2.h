@@ -69,6 +69,12 @@ SIMD_INLINE void store_wide(int64_t* to, I32 v) {
     write(to + 4, _mm256_cvtepi32_epi64(_mm256_extracti128_si256(__m256i(v), 1)));
 }
 
+SIMD_INLINE void unzip(U32 a, U32 b, U32* even, U32* odd, std::make_index_sequence<8>) {
+    const __m256 x = __m256(a), y = __m256(b);
+    *even = U32(_mm256_permute4x64_pd(__m256d(_mm256_shuffle_ps(x, y, 0x88)), 0xd8));
+    *odd = U32(_mm256_permute4x64_pd(__m256d(_mm256_shuffle_ps(x, y, 0xdd)), 0xd8));
+}
+
 SIMD_INLINE __m256i two_parts(const char* low, const char* high) {
     return _mm256_inserti128_si256(_mm256_castsi128_si256(read<__m128i>(low)),
                                    read<__m128i>(high), 1);
@@ -91,6 +97,26 @@ SIMD_INLINE Bits<half> gather_quads(const char* base, const int64_t* at, As<Bits
 
 SIMD_INLINE U64 gather_quads(const char* base, const int64_t* at, As<U64>) {
     return read<U64>(base + at[0]);
+}
+
+SIMD_INLINE U32 dot_pairs(U32 a, U32 b) { return U32(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
+SIMD_INLINE U32 blend_pairs(U32 a, U32 b) {
+    return U32(_mm256_blend_epi16(__m256i(a), __m256i(b), 0xaa));
+}
+SIMD_INLINE Shorts pack(Ints<float> a, Ints<float> b, As<Shorts>) {
+    return Shorts(_mm256_packs_epi32(__m256i(a), __m256i(b)));
+}
+SIMD_INLINE Native<int8_t> pack(Shorts a, Shorts b, As<Native<int8_t>>) {
+    return Native<int8_t>(_mm256_packs_epi16(__m256i(a), __m256i(b)));
+}
+
+SIMD_INLINE void write_triples(char* to, U32 v) {
+    const __m128i order = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0);
+    const __m256i parts = _mm256_shuffle_epi8(__m256i(v), _mm256_set_m128i(order, order));
+    const __m128i high = _mm256_extracti128_si256(parts, 1);
+    write(to, _mm256_castsi256_si128(parts));
+    write(to + 12, high[0]);
+    write(to + 20, _mm_extract_epi32(high, 2));
 }
 
 SIMD_INLINE U64 read_parts(const char* from, int64_t pitch, As<U64>) {

@@ -141,6 +141,14 @@ SIMD_INLINE U64 gather_quads(const char* base, const int64_t* at, As<U64>) {
     return U64(joined(read<__m256>(base + at[0]), read<__m256>(base + at[4])));
 }
 
+SIMD_INLINE U32 dot_pairs(U32 a, U32 b) { return U32(_mm512_madd_epi16(__m512i(a), __m512i(b))); }
+SIMD_INLINE Shorts pack(Ints<float> a, Ints<float> b, As<Shorts>) {
+    return Shorts(_mm512_packs_epi32(__m512i(a), __m512i(b)));
+}
+SIMD_INLINE Native<int8_t> pack(Shorts a, Shorts b, As<Native<int8_t>>) {
+    return Native<int8_t>(_mm512_packs_epi16(__m512i(a), __m512i(b)));
+}
+
 SIMD_INLINE U64 read_parts(const char* from, int64_t pitch, As<U64>) {
     const int64_t at[] = {0, pitch, 2 * pitch, 3 * pitch};
     return U64(four_parts(from, at, 1));

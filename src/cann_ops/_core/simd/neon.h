@@ -26,4 +26,16 @@ SIMD_INLINE Bits<half> to_half(Floats v) {
     return Bits<half>(vreinterpret_u16_f16(vcvt_f16_f32(v)));
 }
 
+SIMD_INLINE Native<uint32_t> dot_pairs(Native<uint32_t> a, Native<uint32_t> b) {
+    const int16x8_t x = int16x8_t(a), y = int16x8_t(b);
+    return Native<uint32_t>(
+        vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+}
+SIMD_INLINE Shorts pack(Ints<float> a, Ints<float> b, As<Shorts>) {
+    return Shorts(vqmovn_high_s32(vqmovn_s32(int32x4_t(a)), int32x4_t(b)));
+}
+SIMD_INLINE Native<int8_t> pack(Shorts a, Shorts b, As<Native<int8_t>>) {
+    return Native<int8_t>(vqmovn_high_s16(vqmovn_s16(int16x8_t(a)), int16x8_t(b)));
+}
+
 }  // namespace simd::cpu

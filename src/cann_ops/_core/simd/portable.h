@@ -194,6 +194,41 @@ SIMD_INLINE V gather_quads(const char* base, const int64_t* at, As<V>) {
     return v;
 }
 
+// Each 32-bit lane is a pair of signed 16-bit numbers. The result is the dot product of the pairs.
+template <class V>
+SIMD_INLINE V dot_pairs(V a, V b) {
+    using I = Ints<float>;
+    return V((I(a << 16) >> 16) * (I(b << 16) >> 16)) + V((I(a) >> 16) * (I(b) >> 16));
+}
+
+// The low half of each lane of a, and the high half of b's.
+template <class V>
+SIMD_INLINE V blend_pairs(V a, V b) { return (a & 0xffff) | (b & 0xffff0000); }
+
+// Narrow signed lanes to half their width, saturating. Each 128-bit part has a's lanes, then b's.
+template <class To, class V>
+SIMD_INLINE To pack(V a, V b, As<To>) {
+    using Limits = std::numeric_limits<Element<To>>;
+    constexpr int N = 16 / sizeof(Element<V>);
+    To narrow{};
+    for (int i = 0; i < COUNT<To>; i++) {
+        const int wide = (i / N % 2 ? b : a)[i / (2 * N) * N + i % N];
+        narrow[i] = min<int>(max<int>(wide, Limits::min()), Limits::max());
+    }
+    return narrow;
+}
+
+// Write the low three bytes of each lane, contiguously.
+template <class V>
+SIMD_INLINE void write_triples(char* to, V v) {
+    const auto wide = Native<uint64_t>(v);
+    const auto six = (wide & 0xffffff) | (wide >> 32 << 24);
+    for (int i = 0; i < COUNT<V> / 2; i++) {
+        const uint64_t bytes = six[i];
+        std::memcpy(to + 6 * i, &bytes, i + 1 < COUNT<V> / 2 ? 8 : 6);
+    }
+}
+
 // Load a vector whose k-th 128-bit part lies at from + k * pitch.
 template <class V>
 SIMD_INLINE V read_parts(const char* from, int64_t pitch, As<V>) {

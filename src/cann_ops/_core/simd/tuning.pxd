@@ -41,14 +41,21 @@ cdef enum:
     CHANNEL_GROUP = 64  # minimum channels in a task that shares its tile; at least a vector's lanes
     TRIM_FROM = 256  # out-of-bounds corners from which it pays to trim a tile
     FEW_POINTS = 32  # in a tile this small, finding the interior costs more than it saves
-    SUPERTILE = 12  # tiles down a supertile of a volume
+    SUPERTILE = 6  # tiles down a supertile of a volume
     IMAGE_SUPERTILE = 64  # the same for an image, where no later plane reuses the input
     SQUARE_TILE = 16  # tile width if the field is contiguous down columns; whole vectors
     STAGED_ROWS = 8  # channels staged at a time, when lanes are points
     QUADS_BELOW = 16  # channels below which quads beat channel lanes for a planar output
     PREFETCH_SPACING = 4  # one point in this many prefetches; twice as many in a float volume
-    ROWS_AHEAD = 2  # output rows beyond the next tile whose input is prefetched
+    ROWS_AHEAD = 2  # the prefetch distance in output rows, unless a tile has more
     POINTS_AHEAD = 4  # prefetch distance for scattered points
+
+    # The row sampler
+    BAND_ROWS = 64  # maximum rows in a band; whole vectors at any level
+    VOLUME_BAND_ROWS = 20  # fewer, so that the next plane finds its input in the cache
+    BAND_PLANES = 4  # channels that share a row's offsets and weights
+    BAND_TASK = 524288  # maximum points in a task
+    SHORTEST_RUN = 16  # A shorter interior joins the rim. At least a vector at any level.
 
     # Gradients of sampling
     GRADIENT_TILE = 256  # maximum points in a tile; at most TILE
@@ -68,8 +75,13 @@ cdef enum:
     SKIPPED_COLUMNS = 32  # step of the coarse search for a tile's last column
     PLANE_ROWS = 64  # maximum rows in a task, so that the next plane finds its input in the cache
     SEPARABLE_TASK = 4194304  # multiplications in a task
+    BYTE_TILE = 4096  # bytes of a row, read or written, after which a tile of bytes ends
     PICKED_BYTES = 8192  # bytes of a row that a task picks
     PICK_TASK_BYTES = 2097152
+
+    # Halving
+    HALVED_BYTES = 2048  # of a result's row in a task
+    HALVING_TASK = 1048576  # result bytes in a task
 
     # Votes by area
     FEW_LABELS = 8  # labels in a footprint up to which linear search beats a hash table

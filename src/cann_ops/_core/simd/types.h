@@ -14,13 +14,17 @@ namespace simd {
 constexpr int BYTES = CANN_OPS_VECTOR_BYTES;  // in a vector
 constexpr int CACHE_LINE = 64;                      // bytes in a cache line
 
+// Hide where a pointer came from, so that the compiler keeps it in a register as it is.
+template <class T>
+SIMD_INLINE T* opaque(T* pointer) {
+    asm("" : "+r"(pointer));
+    return pointer;
+}
+
 // Functions in .pxd files are always inlined. noinline(f)(...) calls one shared copy instead, which
 // keeps the code small and gives the function's loops all the registers.
 template <class F>
-SIMD_INLINE F* noinline(F* function) {
-    asm("" : "+r"(function));
-    return function;
-}
+SIMD_INLINE F* noinline(F* function) { return opaque(function); }
 
 struct half { uint16_t bits; };
 struct bfloat { uint16_t bits; };
@@ -60,6 +64,7 @@ using Bits = Native<Word<sizeof(S)>, LANES<S>>;
 
 using Floats = Native<float>;
 using Doubles = Native<double>;
+using Shorts = Native<int16_t>;
 
 // Every array access goes through these two, so no access assumes alignment.
 template <class T>

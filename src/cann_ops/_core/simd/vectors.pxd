@@ -97,19 +97,52 @@ cdef extern from "simd/words.h" namespace "simd" nogil:
         Words()
         Words(int64_t value)
         Words operator+(Words)
+        Words operator-(Words)
         Words operator*(Words)
         Words operator&(Words)
         Words operator|(Words)
+        Words operator^(Words)
         Words operator>>(int)
+        Words operator<<(int)
 
+    cdef cppclass Labels[W]:
+        Labels()
+        Labels(int64_t value)
+        Labels operator+(Labels)
+        Labels operator&(Labels)
+        Labels operator|(Labels)
+        Labels operator^(Labels)
+        Labels operator==(Labels)
+        Labels operator<(Labels)
+        Labels where(Labels mask, Labels other)
+        bint is_zero()
+
+    void unzip_labels[W](Labels[W]* both, const W* source)
+    void store_labels[W](W* target, Labels[W] a)
     Words load_words(const uint32_t* source)
     void store_words(uint32_t* target, Words a)
+    Words split_fixed(Words* fractions, const Vec[double]* positions, int64_t bias)
     Words store_fixed(uint32_t* wholes, uint32_t* fractions, const Vec[double]* positions)
     Words top_bits(Words a)
     Vec[float] as_floats(Words bits)
+    Words bits_of(Vec[float] a)
     Vec[float] to_floats(Words a)
     void store_wide(int64_t* target, Words a)
     void add_to_offsets(int64_t* offsets, int64_t count, int64_t nbytes)
+
+cdef extern from "simd/pairs.h" namespace "simd" nogil:
+    Words dot_pairs(Words a, Words b)
+    Words pair_up(Words a, int half_of_a, Words b, int half_of_b)
+    Words bytes_in_pairs(Words a, int byte)
+    Words zip_halves(Words a, Words b, int half)
+    void zip_bytes(Words* pairs, Words a, Words b)
+    Words pack_halves(Words a, Words b)
+    Words shift_signed(Words a, int bits)
+    void transpose_to_bytes(char* target, int64_t pitch, const char* source)
+    void gather_words(const char** bases, int count, const int64_t* at, int length, Words* words)
+    Words load_bytes(const void* source)
+    Words gather_bytes(const char* base, const int64_t* at)
+    void store_pixels(char* target, Words pixels, int channels)
 
 cdef extern from "simd/shuffles.h" namespace "simd" nogil:
     void interleave[W](W* target, char** rows, int64_t at, int ways)
@@ -121,11 +154,6 @@ cdef extern from "simd/shuffles.h" namespace "simd" nogil:
     void finish_streams()
     void move(void* target, const void* source, int size)
 
-cdef extern from "simd/denormals.h" namespace "simd" nogil:
-    size_t flush_denormals(bint flushes)
-    void set_float_modes(size_t modes)
-
-cdef extern from "simd/byte_shuffles.h" namespace "simd" nogil:
     enum:
         HAS_BYTE_SHUFFLE
         SHUFFLE_BYTES
@@ -135,6 +163,10 @@ cdef extern from "simd/byte_shuffles.h" namespace "simd" nogil:
         int64_t at
 
     void shuffle_bytes(char* target, const char* source, const ByteShuffle* shuffles, int count)
+
+cdef extern from "simd/denormals.h" namespace "simd" nogil:
+    size_t flush_denormals(bint flushes)
+    void set_float_modes(size_t modes)
 
 cdef extern from "simd/quads.h" namespace "simd" nogil:
     bint has_quads[S](const S* array)

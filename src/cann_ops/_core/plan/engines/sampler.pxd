@@ -17,13 +17,15 @@ from plan.layout cimport (
     Order, Shape, add_loop, allocate, broadcast, copy_as, dim_along, order_by, real_type, shape_of,
     step_of, take_loop, view_into
 )
-from plan.request cimport MIXED, Plan, axes_with
+from plan.request cimport MIXED, ROW_SAMPLER, SAMPLER, Plan, axes_with
 from sampling.coords.geometry cimport BLENDED, SampleParams, picks
 from sampling.coords.positions cimport PIXEL_UNITS
 from separable.loops cimport Dim, Loops, Offsets, offsets_at
+from simd.tuning cimport BAND_PLANES
 
 cdef enum:
     WORTH_A_CALL = 1 << 14  # Below this many elements a kernel call, a contiguous copy is cheaper.
+    ROW_POINTS = 96  # from which a row is sampled faster by itself than in a tile
     MANY_CHANNELS = 16  # Fewer channels are sampled faster as planes than interleaved.
 
 
@@ -66,12 +68,44 @@ cdef inline Order order_points(int leading, ndarray x, ndarray field, ndarray ou
     return order
 
 
+cdef inline bint has_plain_rows(const SampleCall* call) noexcept:
+    """Whether the layout suits the row sampler: the output's rows are contiguous, and
+    one load fetches a pixel, or two neighbours that are blended.
+    """
+    cdef const View* x = &call.x
+    cdef bint is_planar = call.out.stride[4] == call.out.itemsize
+    cdef int64_t pixel = x.itemsize * (1 if is_planar else x.shape[1]), extent = 0, longest = 0
+    cdef int a, last = x.rank - 1
+    for a in range(2, x.rank):
+        extent, longest = extent + x.shape[a] * magnitude(x.stride[a]), max(longest, x.shape[a])
+        if magnitude(x.stride[a]) < pixel and not picks(&call.params):
+            return False
+    if extent >> 31 or longest >> 23:
+        return False
+    if not is_planar and (call.out.stride[1] != x.itemsize or call.out.stride[4] != pixel):
+        return False
+    if picks(&call.params):
+        return (is_planar or x.stride[1] == x.itemsize) and (pixel <= 4 or pixel == 8)
+    if not call.params.in_integers:
+        return is_planar and pixel in (x.stride[2], x.stride[last])
+    if last == 4:
+        return is_planar and x.stride[3] > 1 and 1 in (x.stride[2], x.stride[4])
+    return pixel <= 4 and (is_planar or magnitude(x.stride[1]) == 1) and (
+        min(magnitude(x.stride[2]), magnitude(x.stride[3])) == pixel
+        and max(magnitude(x.stride[2]), magnitude(x.stride[3])) > 1)
+
+
+cdef inline bint has_long_rows(const SampleCall* call) noexcept:
+    """A tile's stencil serves all channels, so with many planes a row must be longer to win."""
+    return call.out.shape[4] >= ROW_POINTS * (1 + (call.x.shape[1] > BAND_PLANES))
+
+
 cdef inline int call_sampler(
-    const SampleParams* params, int dims, ndarray x, ndarray fill, ndarray out, ndarray matrices,
+    Plan* plan, const SampleParams* params, ndarray x, ndarray fill, ndarray out, ndarray matrices,
     ndarray field, bint displaces
 ) except -1:
     """Takes at most three axes of points. The fill has SampleCall's type, but any strides."""
-    cdef int a, place, leading = x.ndim - dims, count = out.ndim - leading
+    cdef int a, place, dims = plan.dims, leading = x.ndim - dims, count = out.ndim - leading
     cdef bint stacked = matrices is not None and matrices.shape[0] > 1
     cdef SampleCall call
     cdef Loops loops
@@ -87,7 +121,7 @@ cdef inline int call_sampler(
     group_channels(&loops, &items, &channels, leading, stacked, x, fill, out)
     if loops.count > 4 and (x.size + out.size) // loops.count < WORTH_A_CALL:
         dense = allocate(shape_of(out), out.descr, None, 0)
-        call_sampler(params, dims, copy_as(x, x.descr, None), fill, dense, matrices, field,
+        call_sampler(plan, params, copy_as(x, x.descr, None), fill, dense, matrices, field,
                      displaces)
         return copy_into(out, dense)
 
@@ -111,6 +145,9 @@ cdef inline int call_sampler(
         if field is not None:
             set_axis(&call.coords.field, 5 - count + place, field.shape[1 + a],
                      field.strides[1 + a])
+    call.by_rows = plan.engine == ROW_SAMPLER and has_plain_rows(&call) and (
+        plan.is_forced or has_long_rows(&call))
+    plan.engine = ROW_SAMPLER if call.by_rows else SAMPLER
 
     cdef int threads = threads_for(2.0 * out.size / loops.count)
     cdef int64_t index
@@ -142,7 +179,7 @@ cdef inline bint has_few_interleaved_channels(ndarray x, int dims) noexcept:
 
 
 cdef inline int run_sampler(
-    const Plan* plan, ndarray x, ndarray fill, ndarray out, ndarray matrices, ndarray field,
+    Plan* plan, ndarray x, ndarray fill, ndarray out, ndarray matrices, ndarray field,
     bint displaces
 ) except -1:
     cdef SampleParams params = plan.params
@@ -154,7 +191,8 @@ cdef inline int run_sampler(
     elif plan.widens_labels:
         x = copy_as(x, real_type(True), x)
     if fill is not None:
-        as_it_is = params.ties != BLENDED or (picks(&params) and kind_of(x) == kind_of(out))
+        as_it_is = params.ties != BLENDED or params.in_integers or (
+            picks(&params) and kind_of(x) == kind_of(out))
         fill = fill.astype(x.descr if as_it_is else real_type(plan.doubles))
     if out.ndim - leading > 3:  # Flatten coordinates of higher rank to a list of points.
         if not cnp.PyArray_IS_C_CONTIGUOUS(out):
@@ -175,5 +213,5 @@ cdef inline int run_sampler(
             field = field[::-1]
     for a in range(dims):
         params.extrapolation[a] = extrapolation_of(&params, x.shape[leading + a], plan.doubles)
-    call_sampler(&params, dims, x, fill, points, matrices, field, displaces)
+    call_sampler(plan, &params, x, fill, points, matrices, field, displaces)
     return 0 if written is out else copy_into(out, written)

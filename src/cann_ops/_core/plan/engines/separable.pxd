@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 from numpy cimport ndarray
 
-from base.numbers cimport Range, ceil_div, range_of
+from base.numbers cimport Range, ceil_div, lowest_bit, range_of
 from base.types cimport INT64, UINT64, fits_float32
 from base.views cimport elements_of, kind_of
 from cann_ops._core.arrays cimport copy_into, is_below
@@ -16,11 +16,12 @@ from cann_ops._core.plan.splines cimport coefficients_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.averaging cimport average_parts
 from plan.calls cimport PickCall, SeparableCall
+from plan.engines.byte_separable cimport sum_bytes
 from plan.engines.routes cimport layouts_disagree, route_pick, route_separable
 from plan.layout cimport (
     Shape, allocate, broadcast, copy_as, cropped, new_bytes, real_type, shape_of, sliced
 )
-from plan.request cimport TABLE, AxisPlan, Plan, axes_with, bit
+from plan.request cimport BYTE_SEPARABLE, TABLE, AxisPlan, Plan, axes_with, bit
 from plan.tables cimport crop_table, make_table, table_bytes
 from sampling.weights.boundaries cimport has_fill
 from separable.loops cimport MAX_LOOPS
@@ -171,6 +172,8 @@ cdef inline int run_short_tables(
                        fill_is_finite)
             if plan.axis[a].is_piece and axes != bit(a):  # Cropping affects the pass order.
                 x = cropped(x, a, crop_table(&tables[a]))
+    if plan.engine == BYTE_SEPARABLE:
+        return sum_bytes(plan, tables, lowest_bit(axes), x, doubles, out)
     if taps == 1 and kind_of(x) == kind_of(out):
         run_pick(tables, axes, x, out)
         return fill_unread(tables, axes, fill, out) if has_fill(plan.params.boundary) else 0

@@ -33,6 +33,7 @@ cdef struct SampleParams:  # how a position becomes a sample
     double snaps_to  # in pixels, or 0 for no snapping; see Note [Exact positions] in transforms.pxd
     bint double_positions  # whether positions need float64
     bint double_weights  # whether to blend in float64 even if the input's type is narrower
+    bint in_integers  # whether bytes are blended as in Note [Byte weights], in byte_weights.pxd
     Extrapolation extrapolation[3]
     # Only the planner reads these two.
     bint prefilters  # whether x holds a spline's samples rather than its coefficients
@@ -46,7 +47,8 @@ cdef struct Geometry:
     bint double_taps  # whether by_axis.pxd places and weighs taps in float64
     bint double_weights
     bint fits_floats  # whether float32 holds every index, and int32 every offset
-    bint exact_weights  # These five are as in SampleParams.
+    bint exact_weights  # These six are as in SampleParams.
+    bint in_integers
     bint as_scipy
     double snaps_to
     bint has_ignore_label
@@ -110,6 +112,7 @@ cdef inline void set_geometry(
         known *= filter.taps
     g.exact_weights, g.as_scipy, g.snaps_to = params.exact_weights, params.as_scipy, params.snaps_to
     g.has_ignore_label, g.ignore_label = params.has_ignore_label, params.ignore_label
+    g.in_integers = params.in_integers
     g.double_weights = params.double_weights or not fits_float32(x.kind)
     # Offsets are summed in integers as wide as the positions, so 2 GiB or more needs doubles.
     g.double_positions = g.double_weights or params.double_positions or extent >> 31 != 0

@@ -84,7 +84,7 @@ cdef inline bint blend_point_lanes(
     cdef bint scattered = is_scattered(ctx.geometry, stencil)
     cdef bint in_quads = loads_quads(x) and channels_of(pattern) > 2
     cdef int64_t at = 0, count = stencil.count
-    cdef const int64_t* next_offset = &ctx.next_stencil.offset[ctx.phase % spacing]
+    cdef const int64_t* next_offset = &ctx.stencil.offset[ctx.phase % spacing]
     cdef const char* next_x = ctx.next_x
     cdef bint narrows = sizeof(stored) <= 2 and ctx.narrows
     cdef char* row
@@ -132,7 +132,7 @@ cdef inline bint blend_channel_lanes(
     cdef bint narrows = (stored is not float and stored is not double) and ctx.narrows
     cdef bint scattered = is_scattered(ctx.geometry, stencil)
     cdef const stored* pixel
-    cdef const int64_t* next_offset = &ctx.next_stencil.offset[0]
+    cdef const int64_t* next_offset = &ctx.stencil.offset[0]
     cdef const char* next_x = ctx.next_x
     cdef int64_t step[8]
     cdef Vec[stored] values[8]

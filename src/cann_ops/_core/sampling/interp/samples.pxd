@@ -13,12 +13,12 @@ from base.types cimport (
 from base.views cimport View
 from sampling.coords.geometry cimport BLENDED, TO_NEAREST, Geometry, Ties
 from sampling.interp.blend cimport blend_channels, blend_points, channel_pattern
+from sampling.interp.bytes cimport blend_bytes
 from sampling.interp.gather cimport (
     ADJACENT_CHANNELS, LoadPattern, SampleContext, can_pair, channels_of, load_pattern, shifted
 )
 from sampling.interp.labels cimport vote_points
 from sampling.interp.wide cimport blend_in_doubles, blend_wide_channels, blend_wide_points
-from sampling.weights.stencil cimport Stencil
 from simd.tuning cimport QUADS_BELOW
 from simd.vectors cimport BYTES, Real, bfloat, boolean, half, noinline
 
@@ -38,7 +38,7 @@ cdef inline void pick_points(
 ) noexcept nogil:
     """Nearest sampling. fills.pxd later overwrites the points that are out of bounds."""
     pick_elements(target, pitch, x, &ctx.stencil.offset[0], ctx.stencil.count, nbytes,
-                  ctx.next_x, &ctx.next_stencil.offset[0])
+                  ctx.next_x, &ctx.stencil.offset[0])
 
 
 cdef inline void sample_points(
@@ -87,7 +87,6 @@ cdef inline void sample_typed(
     View2D target
 ) noexcept nogil:
     """When lanes are points, each channel prefetches the input of the next."""
-    cdef const Stencil* next_stencil = ctx.next_stencil
     cdef const char* next_x = ctx.next_x
     cdef int64_t channel = channels.start, stride = sampler.channel_stride, done
     cdef LoadPattern pattern = sampler.pattern
@@ -99,13 +98,12 @@ cdef inline void sample_typed(
         if sampler.pattern == ADJACENT_CHANNELS:
             pattern = channel_pattern(ctx.geometry, x, channels.stop - channel)
         elif channel + 1 < sampler.channels:
-            ctx.next_stencil = ctx.stencil
             ctx.next_x = <const char*>x + (channel + 1) * stride
         done = channel - channels.start
         noinline(sample_points[stored])(sampler, ctx, shifted(x, channel * stride),
                                         fill if fill == NULL else fill + done * sizeof(stored),
                                         subview(target, done, 0).data, target.row, pattern)
-        ctx.next_stencil, ctx.next_x = next_stencil, next_x
+        ctx.next_x = next_x
         channel += channels_of(pattern)
 
 
@@ -115,10 +113,12 @@ cdef inline void sample_any(
 ) noexcept nogil:
     """Write these channels of one batch item to the target, which is [channel, point].
 
-    Only voting reads `fill`, which starts at the first of these channels.
+    Only votes and integer blends read `fill`, which starts at the first of these channels.
     """
     cdef Kind kind = sampler.kind
-    if kind == FLOAT32:
+    if ctx.geometry.in_integers:
+        noinline(blend_bytes)(ctx, x, sampler.channel_stride, fill, channels, target)
+    elif kind == FLOAT32:
         sample_typed(sampler, ctx, <const float*>x, fill, channels, target)
     elif kind == FLOAT64:
         sample_typed(sampler, ctx, <const double*>x, fill, channels, target)
@@ -154,7 +154,9 @@ cdef inline Sampler sampler_of(
     cdef bint interleaved = x.stride[1] == x.itemsize and ties == BLENDED
     cdef bint to_planes = out.stride[1] != out.itemsize
     sampler.channel_lanes = interleaved and x.shape[1] >= BYTES // (8 if g.double_weights else 4)
-    if g.filter.taps == 1:
+    if g.in_integers:
+        sampler.channel_lanes = not to_planes
+    elif g.filter.taps == 1:
         sampler.channel_lanes = x.kind == out.kind and (
             sampler.channel_lanes or (interleaved and not to_planes))
     elif g.double_weights and fits_float32(x.kind):

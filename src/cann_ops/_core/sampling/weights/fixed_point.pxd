@@ -195,7 +195,7 @@ cdef inline void locate_boundary(
 
 cdef inline void locate_rows(
     const Geometry* g, const FixedPoint* fixed, const Box* box, Range interior, Stencil* stencil,
-    const int dims, const int taps
+    int64_t first, const int dims, const int taps
 ) noexcept nogil:
     cdef int64_t origin[3]
     cdef int64_t row, at, start = box.start[2] - fixed.start, stop = start + box.cols
@@ -208,7 +208,7 @@ cdef inline void locate_rows(
         for a in range(dims):
             origin[a] = in_steps(row_origin(&fixed.transform.row[a], box, row)
                                  - FIXED_POINT_STEP / 2) + bias_for(taps)
-        at = row * box.cols - start
+        at = first + row * box.cols - start
         locate_boundary(g, fixed, origin, stencil, at, Range(start, interior.start), dims, taps)
         locate_inside(g, fixed, origin, stencil, at, interior, dims, taps)
         locate_boundary(g, fixed, origin, stencil, at, Range(interior.stop, stop), dims, taps)
@@ -242,19 +242,19 @@ cdef inline bint fixed_point_applies(
 
 
 cdef inline void locate_fixed_point(
-    const Geometry* g, const FixedPoint* fixed, const Box* box, Range interior, Stencil* stencil
+    const Geometry* g, const FixedPoint* fixed, const Box* box, Range interior, Stencil* stencil,
+    int64_t first
 ) noexcept nogil:
-    """The box must lie within the columns given to set_columns. `interior` is the columns whose
-    taps are all in bounds, counted from the box's first.
+    """Locate a box as the points from `first` on, in a stencil that has been begun.
+
+    The box must lie within the columns given to set_columns. `interior` is the columns whose taps
+    are all in bounds, counted from the box's first.
     """
-    begin_stencil(stencil, box.rows * box.cols,
-                  g.needs_fill_weight and interior.stop - interior.start < box.cols)
     if g.filter.taps == 1 and g.dims == 2:
-        locate_rows(g, fixed, box, interior, stencil, 2, 1)
+        locate_rows(g, fixed, box, interior, stencil, first, 2, 1)
     elif g.filter.taps == 1:
-        locate_rows(g, fixed, box, interior, stencil, 3, 1)
+        locate_rows(g, fixed, box, interior, stencil, first, 3, 1)
     elif g.dims == 2:
-        locate_rows(g, fixed, box, interior, stencil, 2, 2)
+        locate_rows(g, fixed, box, interior, stencil, first, 2, 2)
     else:
-        locate_rows(g, fixed, box, interior, stencil, 3, 2)
-    end_stencil(stencil)
+        locate_rows(g, fixed, box, interior, stencil, first, 3, 2)
