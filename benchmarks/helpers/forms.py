@@ -86,6 +86,8 @@ def our_call(form):
             layer = cann_ops.DeformConv2d(form.as_given(form.weight), form.bias, **options)
             return partial(layer, *map(form.as_given, (form.x, form.offset, form.mask)))
     options = form.run.keywords | {"channels_last": form.channels_last}
+    if getattr(form, "perspective", False):  # A 3x3 matrix alone is ambiguous for planes.
+        options["output_shape"] = form.output_shape
     return partial(form.run.func, form.as_given(form.x), *form.run.args[1:], **options)
 
 

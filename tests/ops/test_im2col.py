@@ -83,7 +83,7 @@ def test_uneven_geometry(make, dtype, kernel, geometry):
             ((1, 2, 31, 33), 3, {"padding": 2}),  # rows of taps
             ((2, 2, 56, 56), 3, {"padding": 1}),  # taps
             ((1, 2, 64, 64), 2, {"padding": 1, "dilation": 2}),  # exactly a piece
-            ((1, 1, 401, 391), 3, {"padding": 3, "stride": 2}),  # rows
+            ((1, 1, 401, 391), 3, {"padding": 3, "stride": (2, 3)}),  # rows
             ((1, 1, 2, 40_001), 2, {"padding": 1}),  # parts of a row
         ],
     ),

@@ -51,7 +51,8 @@ def run(plan: Plan, x: Array, out: Array, is_new: bool = False) -> None:
         split_columns(target, plan.down, plan.across),
         plan.down,
         plan.across,
-        streams(x.nbytes, out, is_new),
+        # Streaming stalls the copies that build each piece, and stride 2 makes those slow already.
+        plan.across.stride != 2 and streams(x.nbytes, out, is_new, reluctance=4),
         threads_for(out.nbytes / 8),
     )
     write_back(out, target)

@@ -100,13 +100,37 @@ def test_perspective(dtype, rng):
         np.testing.assert_allclose(result, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("mode", ["bicubic", "spline"])
+@seeded(40)
+def test_cubics(mode, threads, rng):
+    """Their interior is in fixed point and the sampler's is not, so they agree to rounding."""
+    threads(pick(rng, [1, 2, 3]))
+    k, channels = pick(rng, [2, 2, 3]), pick(rng, [1, 3, 4, 6])
+    old, new = some_sizes(rng, k)
+    x = rng.integers(100, size=(channels, *old)).astype(pick(rng, ["u1", "i2", "f2", "f4"]))
+    x = sprinkle(rng, x, NON_FINITE, 0.001) if x.dtype == "f4" and mode == "bicubic" else x
+    matrix = some_matrix(rng, old, new)
+    if k == 2 and rng.random() < 0.3:
+        matrix = np.vstack([matrix, [*rng.normal(size=2) / new / 5, 1]])
+    options = {"matrix": matrix, "output_shape": new, "mode": mode, "dtype": "f4"}
+    options |= {"padding_mode": pick(rng, EDGES), "fill": pick(rng, [0, 9]), "channels_last": False}
+    with forcing("sampler"):
+        expected = warp(x, **options)
+    order = [*range(1, k + 1), 0] if channels <= 4 and rng.random() < 0.5 else range(k + 1)
+    for at_end in False, True:
+        out = guarded(poisoned(expected.shape, "f4"), at_end, order)
+        with forcing("row sampler"):
+            warp(guarded(x, at_end, order), out=out, **options)
+        np.testing.assert_allclose(out, expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
 @seeded(150)
 def test_wild_matrices_stay_within_the_input(mode, rng):
     wild = [*NON_FINITE, *HUGE, 1e308, 2.0**18, -(2.0**20), 2.0**52, 1e-320, 1e-17, -1e-7, 0]
     k = pick(rng, [2, 3])
-    rows = k + (k == 2 and mode == "bilinear" and rng.random() < 0.7)
+    rows = k + (k == 2 and mode != "nearest" and rng.random() < 0.7)
     matrix = sprinkle(rng, np.eye(k + 1) + 2**-9, wild, 0.2)[:rows]
-    x = guarded(np.full((3, 9, 40)[-k:], 7, np.uint8), rng.random() < 0.5, range(k))
+    x = guarded(np.full((6, 9, 40)[-k:], 7, np.uint8), rng.random() < 0.5, range(k))
     with forcing("row sampler"):
         assert (warp(x, matrix=matrix, mode=mode, padding_mode=pick(rng, EDGES), fill=7) == 7).all()

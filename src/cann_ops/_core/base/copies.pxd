@@ -46,6 +46,16 @@ cdef inline void move_rows(
             target += target_step
             source += source_step
         return
+    if unit == BYTES and 2 * unit < nbytes <= 4 * unit:
+        at = min(<int64_t>2 * unit, last)
+        for _ in range(rows):
+            move(target, source, unit)
+            move(target + unit, source + unit, unit)
+            move(target + at, source + at, unit)
+            move(target + last, source + last, unit)
+            target += target_step
+            source += source_step
+        return
     for _ in range(rows):
         move(target, source, unit)
         at = unit
@@ -257,6 +267,9 @@ cdef inline void copy_any_2d(
         target, source, rows, cols = transposed(target), transposed(source), cols, rows
     if source.row < 0:
         target, source = flip_rows(target, rows), flip_rows(source, rows)
+    if target.col == -itemsize:
+        target = transposed(flip_rows(transposed(target), cols))
+        source = transposed(flip_rows(transposed(source), cols))
 
     if target.col == itemsize and source.col == itemsize:
         if target.row == source.row == cols * itemsize:

@@ -294,11 +294,14 @@ cdef inline bint suits_rows(
     """
     cdef const SampleParams* params = &plan.params
     cdef bint is_affine = request.matrices.shape[1] == request.dims
-    if request.field.data != NULL or params.as_scipy or params.ties != BLENDED:
+    if request.field.data != NULL or params.as_scipy or params.ties != BLENDED or not (
+            is_affine or (plan.dims == 2 and params.filter.taps > 1)):
         return False
     if params.filter.taps == 1:
-        return is_affine and kind_of(x) == kind_of(out)
-    return params.filter.curve == LINEAR and (is_affine or plan.dims == 2) and (
+        return kind_of(x) == kind_of(out)
+    if params.filter.taps == 4:
+        return fits_float32(kind_of(x)) and fits_float32(kind_of(out))
+    return params.filter.curve == LINEAR and (
         params.in_integers
         or (kind_of(x) in (FLOAT32, INT16, UINT16) and kind_of(out) in (kind_of(x), FLOAT32)))
 

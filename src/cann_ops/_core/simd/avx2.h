@@ -62,6 +62,11 @@ SIMD_INLINE Bits<uint8_t> convert(I32 v, As<Bits<uint8_t>>) {
     return read<Bits<uint8_t>>(&joined);
 }
 
+SIMD_INLINE U32 read_six(const void* from, As<U32>) {
+    const I32 mask = {-1, -1, -1, -1, -1, -1, 0, 0};
+    return U32(_mm256_maskload_ps(static_cast<const float*>(from), __m256i(mask)));
+}
+
 SIMD_INLINE void stream(void* to, Doubles v) { _mm256_stream_pd(static_cast<double*>(to), v); }
 
 SIMD_INLINE void store_wide(int64_t* to, I32 v) {

@@ -108,6 +108,9 @@ SIMD_INLINE V read_n(const void* from, int64_t count, As<V>) {
 }
 
 template <class V>
+SIMD_INLINE V read_six(const void* from, As<V>) { return read_n(from, 6, As<V>{}); }
+
+template <class V>
 SIMD_INLINE void write_n(void* to, int64_t count, V v) {
     copy_few<sizeof v / 2>(static_cast<char*>(to), reinterpret_cast<const char*>(&v),
                            count * sizeof(Element<V>));

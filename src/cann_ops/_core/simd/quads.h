@@ -72,4 +72,24 @@ SIMD_INLINE void transpose_quads(Vec<S>* vectors) {
     }
 }
 
+// These two are only for vectors of eight floats. The first reads no more than six elements.
+template <class S>
+SIMD_INLINE Vec<S> load_six(const S* from) {
+    if constexpr (LANES<S> == 8) return widen<S>(cpu::read_six(from, cpu::As<Bits<S>>{}));
+    return {};
+}
+
+template <class S>
+SIMD_INLINE void transpose_eights(Vec<S>* a) {
+    if constexpr (LANES<S> == 8) {
+        for (int k = 0; k < 4; k++) {
+            const auto low = __builtin_shufflevector(a[k].v, a[k + 4].v, 0, 1, 2, 3, 8, 9, 10, 11);
+            a[k + 4].v = __builtin_shufflevector(a[k].v, a[k + 4].v, 4, 5, 6, 7, 12, 13, 14, 15);
+            a[k].v = low;
+        }
+        transpose_quads<S>(a);
+        transpose_quads<S>(a + 4);
+    }
+}
+
 }  // namespace simd

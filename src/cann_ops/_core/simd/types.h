@@ -16,7 +16,7 @@ constexpr int CACHE_LINE = 64;                      // bytes in a cache line
 
 // Hide where a pointer came from, so that the compiler keeps it in a register as it is.
 template <class T>
-SIMD_INLINE T* opaque(T* pointer) {
+SIMD_INLINE T opaque(T pointer) {
     asm("" : "+r"(pointer));
     return pointer;
 }

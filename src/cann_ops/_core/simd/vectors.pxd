@@ -11,6 +11,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
         HAS_FMA
 
     F noinline[F](F function)
+    F opaque[F](F pointer)
 
     ctypedef struct half:
         pass
@@ -173,6 +174,8 @@ cdef extern from "simd/quads.h" namespace "simd" nogil:
     Vec[S] gather_quads[S](const S* base, const int64_t* at, bint backwards)
     Vec[S] spread_in_quads[S](Vec[S] a, int lane)
     void transpose_quads[S](Vec[S]* vectors)
+    Vec[S] load_six[S](const S* source)
+    void transpose_eights[S](Vec[S]* vectors)
 
 cdef extern from "simd/corners.h" namespace "simd" nogil:
     void store_addresses[R](char** target, Vec[R] index, char* base, int64_t pitch, char* elsewhere)

@@ -78,10 +78,15 @@ cdef inline bint has_plain_rows(const SampleCall* call) noexcept:
     cdef int a, last = x.rank - 1
     for a in range(2, x.rank):
         extent, longest = extent + x.shape[a] * magnitude(x.stride[a]), max(longest, x.shape[a])
-        if magnitude(x.stride[a]) < pixel and not picks(&call.params):
+        if magnitude(x.stride[a]) < pixel and call.params.filter.taps == 2:
             return False
-    if extent >> 31 or longest >> 23:
+    # A band takes a few planes at a time, which would not fill a vector of adjacent channels.
+    if extent >> 31 or longest >> 23 or (x.stride[1] == x.itemsize and x.shape[1] > BAND_PLANES
+                                         and not picks(&call.params)):
         return False
+    if call.params.filter.taps == 4:
+        return is_planar or (call.out.stride[1] == call.out.itemsize and x.shape[1] <= BAND_PLANES
+                             and call.out.stride[4] == x.shape[1] * call.out.itemsize)
     if not is_planar and (call.out.stride[1] != x.itemsize or call.out.stride[4] != pixel):
         return False
     if picks(&call.params):

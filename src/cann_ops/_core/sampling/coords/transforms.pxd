@@ -42,6 +42,7 @@ cdef struct Transform:
     int axis_of_column[3]  # the axis of the points that each matrix column multiplies
     bint is_projective
     bint is_fixed_point
+    bint is_tame  # whether it is affine, and its positions stay below FIXED_POINT_LIMIT
 
 
 cdef inline double rounded(const MatrixRow* m, double value) noexcept nogil:
@@ -73,8 +74,7 @@ cdef inline void set_transform(
     cdef double reach[4]
     cdef MatrixRow* m
     transform.is_projective = is_projective
-    transform.is_fixed_point = (matrix != NULL and not is_projective and g.filter.taps <= 2
-                                and not g.as_scipy and (g.filter.taps == 1 or not g.double_weights))
+    transform.is_tame = matrix != NULL and not is_projective
     for j in range(dims):
         transform.axis_of_column[order[j]] = 3 - dims + j
     for a in range(dims + is_projective):
@@ -90,7 +90,9 @@ cdef inline void set_transform(
         reach[a] = 4 * reach[a] if m.constant - m.constant == 0 else FIXED_POINT_LIMIT
         for j in range(dims):
             reach[a] += m.mix[j] - m.mix[j]  # makes the reach NaN if a coefficient is not finite
-        transform.is_fixed_point &= reach[a] < FIXED_POINT_LIMIT
+        transform.is_tame &= reach[a] < FIXED_POINT_LIMIT
+    transform.is_fixed_point = transform.is_tame and not g.as_scipy and (
+        g.filter.taps <= (1 if g.double_weights else 2))
     for a in range(dims + is_projective):
         m = &transform.row[a]
         if transform.is_fixed_point:

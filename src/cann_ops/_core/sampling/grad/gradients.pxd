@@ -15,8 +15,8 @@ from sampling.interp.gather cimport (
 )
 from sampling.weights.stencil cimport MAX_WEIGHTS, Derivatives, Stencil
 from simd.vectors cimport (
-    BYTES, Mask, Real, Vec, add_lanes, bfloat, fma, half, iota, keep, lanes, load, load_real,
-    noinline, prefetch
+    BYTES, Mask, Real, Vec, add_lanes, bfloat, bitmask, fma, half, iota, keep, lanes, load,
+    load_real, noinline, prefetch
 )
 
 cdef struct DotProducts:
@@ -140,14 +140,24 @@ cdef inline void blend_dot_rows(
     cdef Vec[real] factors[MAX_WEIGHTS]
     cdef Vec[real] zero = Vec[real](0), result
     cdef int i, k
+    cdef const Row* dots = d.dots
+    cdef const Row* rows[MAX_WEIGHTS]
+    for k in range(dims * taps):
+        rows[k] = &d.stencil.weight[k]
+        if k // taps == axis:
+            rows[k] = &derivatives.slope[k]
     for i in range(vectors_in(row, d.stencil.count)):
         for k in range(corners_of(dims, taps)):
-            values[k] = (<const Vec[real]*>&d.dots[k])[i]
+            values[k] = (<const Vec[real]*>&dots[k])[i]
         for k in range(dims * taps):
-            weights[k] = factors[k] = (<const Vec[real]*>&d.stencil.weight[k])[i]
-            if axis * taps <= k < (axis + 1) * taps:
-                factors[k] = (<const Vec[real]*>&derivatives.slope[k])[i]
-        result = blend_corners(values, factors, weights, dims, taps, True, zero)
+            factors[k] = (<const Vec[real]*>rows[k])[i]
+        result = blend_corners(values, factors, factors, dims, taps, False, zero)
+        if bitmask(result != result):
+            for k in range(corners_of(dims, taps)):
+                values[k] = (<const Vec[real]*>&dots[k])[i]
+            for k in range(dims * taps):
+                weights[k] = (<const Vec[real]*>&d.stencil.weight[k])[i]
+            result = blend_corners(values, factors, weights, dims, taps, True, zero)
         if axis >= 0:
             # Adding 0 turns -0 into +0.
             result = result * (<const Vec[real]*>&derivatives.gain[axis])[i] + zero

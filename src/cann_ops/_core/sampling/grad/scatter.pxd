@@ -7,7 +7,7 @@
 from libc.math cimport signbit
 from libc.stdint cimport int16_t, int64_t, uint64_t
 
-from base.copies cimport View2D, subview
+from base.copies cimport View2D, subview, view2d
 from base.numbers cimport Range, ceil_div
 from base.types cimport real
 from sampling.coords.geometry cimport Geometry
@@ -15,7 +15,9 @@ from sampling.coords.rows cimport Row
 from sampling.grad.products cimport Products, is_partial
 from sampling.weights.stencil cimport Stencil
 from simd.tuning cimport SCATTERED_PLANES, SCATTER_WAYS, TILE
-from simd.vectors cimport Real, Vec, add_to_pair, broadcast, fma, lanes, load, noinline, store
+from simd.vectors cimport (
+    Real, Vec, add_to_pair, bitmask, broadcast, fma, lanes, load, load_up_to, noinline, store
+)
 
 cdef struct SlabPoints:
     int16_t point[TILE + 1]  # the points with a corner in the slab
@@ -88,12 +90,16 @@ cdef inline void scatter_planes(
         window, gradient = <real*>(<char*>window + channel_stride), subview(gradient, 0, 1)
 
 
-cdef inline bint all_finite(const real* values, int64_t pitch, int64_t count) noexcept nogil:
-    cdef real total = 0
-    cdef int64_t i
-    for i in range(count):
-        total += (<const real*>(<const char*>values + i * pitch))[0]
-    return total - total == 0
+cdef inline bint rows_are_finite(
+    const real* precision, View2D gradient, int64_t channels, int64_t points
+) noexcept nogil:
+    cdef Vec[real] total = Vec[real](0)
+    cdef int64_t channel, i, width = lanes(precision)
+    for channel in range(channels):
+        for i in range(ceil_div(points, width)):
+            total = total + load_up_to(<const real*>subview(gradient, i * width, channel).data,
+                                       points - i * width) * Vec[real](0)
+    return not bitmask(total != total)
 
 
 cdef inline void scatter_points(
@@ -110,20 +116,29 @@ cdef inline void scatter_points(
     cdef int64_t i, point, offset, count = hits.count, start = g.step[first]
     cdef int64_t channel_stride = s.channel_stride
     cdef View2D values
+    cdef int64_t end = 1
     cdef bint whole, distinct = True
     cdef int k
     for k in range(g.dims):
         distinct &= g.axis[k].length >= g.filter.taps
+        end += (g.axis[k].length - 1) * g.axis[k].stride
     for k in range(corners):
         step[k] = g.step[first + k] - start
+    # A masked corner may be written as usual if the values are finite, since it gets 0.
+    cdef bint checks_masks = channel_lanes or not rows_are_finite(sums, gradient, channels,
+                                                                  stencil.count)
+    if distinct and not checks_masks and slab.start == 0 and slab.stop >= end:
+        for i in range(count):
+            point = hits.point[i]
+            scatter_planes(products.corner + first, point, step,
+                           <real*>(<char*>sums + start + stencil.offset[point]), channel_stride,
+                           view2d(<real*>gradient.data + point, 0, gradient.col), channels, corners)
+        return
     for i in range(count):
         point = hits.point[i]
         offset, values = stencil.offset[point] + start, subview(gradient, point, 0)
         whole = offset >= slab.start and offset + step[corners - 1] < slab.stop and distinct
-        if whole and is_partial(products, point, sizeof(real)):
-            # A masked corner may be written as usual if the values are finite, since it gets 0.
-            whole = not channel_lanes and all_finite(<const real*>values.data, values.col, channels)
-        if not whole:
+        if not whole or (checks_masks and is_partial(products, point, sizeof(real))):
             scatter_checked(s, point, first, sums, values, channels, corners, channel_lanes)
         elif channel_lanes:
             for k in range(corners):
@@ -140,6 +155,9 @@ cdef inline void scatter_corners(
     cdef int64_t done = 0
     if s.channel_lanes:
         scatter_points(s, first, sums, gradient, channels, corners, True)
+        return
+    if channels == 1:
+        scatter_points(s, first, sums, gradient, 1, corners, False)
         return
     while done < channels:
         scatter_points(s, first, <real*>(<char*>sums + done * s.channel_stride),

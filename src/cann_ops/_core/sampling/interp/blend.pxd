@@ -17,14 +17,20 @@ from sampling.interp.gather cimport (
 from sampling.weights.stencil cimport Stencil
 from simd.tuning cimport POINTS_AHEAD, PREFETCH_SPACING
 from simd.vectors cimport (
-    Mask, Real, Vec, bitmask, broadcast, can_be_nan, gather_quads, lanes, load, load_real, prefetch,
-    spread_in_quads, store, store_n, store_n_real, store_real, transpose_quads
+    BYTES, Mask, Real, Vec, bitmask, broadcast, can_be_nan, gather_quads, lanes, load, load_real,
+    load_six, prefetch, spread_in_quads, store, store_n, store_n_real, store_real, transpose_eights,
+    transpose_quads
 )
 
 
 cdef inline bint loads_quads(const stored* x) noexcept nogil:
     """Whether three or four channels of this type share one load. See simd/quads.h."""
     return can_be_nan(x) and sizeof(stored) <= 4
+
+
+cdef inline bint loads_pairs(const stored* x) noexcept nogil:
+    """Whether a vector is just two neighbouring pixels of four channels."""
+    return stored is float and BYTES == 32
 
 
 cdef inline bint has_last_corner(const Geometry* g, int64_t itemsize) noexcept nogil:
@@ -43,6 +49,9 @@ cdef inline LoadPattern channel_pattern(
     if not is_common(x):
         return SINGLE
     if stored is uint8_t and g.dims == 2 and left in (3, 4) and g.axis[1].stride == left:
+        return RGB_PAIR if left == 3 else RGBA_PAIR
+    if loads_pairs(x) and left in (3, 4) and g.axis[g.dims - 1].stride == 4 * left and (
+            has_last_corner(g, 4 * left)):
         return RGB_PAIR if left == 3 else RGBA_PAIR
     if loads_quads(x) and left >= 4:
         return FOUR_CHANNELS
@@ -70,6 +79,31 @@ cdef inline void blend_quads(
             spread[k] = spread_in_quads(weights[k], point)
         results[point] = blend_corners(values, spread, spread, dims, 2, False, Vec[stored](0))
     transpose_quads(results)
+
+
+cdef inline void blend_pairs(
+    const stored* x, const int64_t* step, const Stencil* stencil, int64_t at, Vec[stored]* results,
+    const int channels, const int dims
+) noexcept nogil:
+    """As blend_quads, with one load for two corners. Only the last axis has points as lanes."""
+    cdef int rows = corners_of(dims - 1, 2), point, k
+    cdef Vec[stored] pairs[8]
+    cdef Vec[stored] values[4]
+    cdef Vec[stored] weights[4]
+    cdef const stored* pixels
+    for point in range(8):
+        for k in range(rows):
+            pixels = shifted(shifted(x, step[2 * k]), stencil.offset[at + point])
+            values[k] = load_six(pixels) if channels == 3 and k == rows - 1 else load(pixels)
+        for k in range(2 * dims - 2):
+            weights[k] = broadcast(<const Real[stored]*>&stencil.weight[k] + at + point)
+        pairs[point] = blend_corners(values, weights, weights, dims - 1, 2, False, Vec[stored](0))
+    transpose_eights(&pairs[0])
+    for k in range(2):
+        weights[k] = load_real(<const Real[stored]*>&stencil.weight[2 * dims - 2 + k] + at)
+    for k in range(channels):
+        values[0], values[1] = pairs[k], pairs[channels + k]
+        results[k] = blend_corners(values, weights, weights, 1, 2, False, Vec[stored](0))
 
 
 cdef inline bint blend_point_lanes(
@@ -104,7 +138,9 @@ cdef inline bint blend_point_lanes(
                 prefetch(next_x + step[last_row], next_offset[at + k * spacing])
         for k in range(2 * dims):
             weights[k] = load_real(<const Real[stored]*>&stencil.weight[k] + at)
-        if in_quads:
+        if in_quads and pattern in (RGB_PAIR, RGBA_PAIR):
+            blend_pairs(x, step, stencil, at, values, channels_of(pattern), dims)
+        elif in_quads:
             blend_quads(x, step, stencil.offset + at, weights, values, channels_of(pattern), dims)
         else:
             gather_corners(x, step, stencil.offset + at, values, corners, pattern)
@@ -179,9 +215,9 @@ cdef inline bint blend_by_pattern(
         return blend_point_lanes(ctx, x, target, pitch, dims, TWO_CHANNELS, False)
     if (loads_quads(x) or stored is uint8_t) and pattern == THREE_CHANNELS:
         return blend_point_lanes(ctx, x, target, pitch, dims, THREE_CHANNELS, False)
-    if stored is uint8_t and dims == 2 and pattern == RGB_PAIR:
+    if (loads_pairs(x) or (stored is uint8_t and dims == 2)) and pattern == RGB_PAIR:
         return blend_point_lanes(ctx, x, target, pitch, dims, RGB_PAIR, False)
-    if stored is uint8_t and dims == 2 and pattern == RGBA_PAIR:
+    if (loads_pairs(x) or (stored is uint8_t and dims == 2)) and pattern == RGBA_PAIR:
         return blend_point_lanes(ctx, x, target, pitch, dims, RGBA_PAIR, False)
     if loads_quads(x) and pattern == FOUR_CHANNELS:
         return blend_point_lanes(ctx, x, target, pitch, dims, FOUR_CHANNELS, False)

@@ -90,7 +90,7 @@ cdef inline void add_fill(
     cdef int a
     if g.filter.taps == 2:
         # `flat` is the blend of an input that equals the fill. There the result must be exact.
-        for a in range(g.dims - 1, -1, -1):
+        for a in range(g.dims):
             left = row_at(&stencil.weight[2 * a], samples, point, one_point)
             right = row_at(&stencil.weight[2 * a + 1], samples, point, one_point)
             flat = flat * (left + right)

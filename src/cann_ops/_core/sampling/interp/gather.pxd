@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint8_t
 
 from base.numbers cimport magnitude
 from base.types cimport stored
-from sampling.coords.geometry cimport Geometry
+from sampling.coords.geometry cimport Geometry, corners_of
 from sampling.coords.rows cimport Row
 from sampling.weights.stencil cimport Stencil
 from simd.vectors cimport (
@@ -19,7 +19,7 @@ cdef enum LoadPattern:
     # What is adjacent to a corner in memory, and so is fetched by the same load.
     SINGLE, LAST_AXIS, FIRST_AXIS, TWO_CHANNELS, THREE_CHANNELS, FOUR_CHANNELS
     ADJACENT_CHANNELS  # any number of channels; channel_pattern picks one of the above
-    RGB_PAIR, RGBA_PAIR  # for bytes: all the channels of two neighbouring pixels
+    RGB_PAIR, RGBA_PAIR  # all the channels of two neighbouring pixels
 
 cdef struct SampleContext:
     # The state shared by the stages that turn a stencil into samples.
@@ -104,13 +104,13 @@ cdef inline void blend_axis(
     for k in range(results):
         total = Vec[stored](0)
         for tap in range(taps):
-            value = values[k * taps + tap]
+            value = values[tap * results + k]
             if nan_safe:
                 value = keep(is_read(weights[tap], skip_zeros), value)
             total = fma(value, factors[tap], total)
         if not HAS_FMA and taps == 2 and (nan_safe or not can_be_nan(<const stored*>NULL)):
             # Keep flat regions exactly flat. With FMA, weights that sum to 1 do so by themselves.
-            flat = (values[2 * k] == value) & same_bits(skip_zeros, Vec[stored](-0.0))
+            flat = (values[k] == value) & same_bits(skip_zeros, Vec[stored](-0.0))
             total = select(flat, value * (factors[0] + factors[1]), total)
         values[k] = total
 
@@ -119,16 +119,15 @@ cdef inline Vec[stored] blend_corners(
     Vec[stored]* values, const Vec[stored]* factors, const Vec[stored]* weights, const int dims,
     const int taps, const bint nan_safe, Vec[stored] skip_zeros
 ) noexcept nogil:
-    """Sum the corners times their factors, last axis first. The factors are usually the weights.
+    """Sum the corners times their factors, axis by axis. The factors are usually the weights.
 
     A masked corner contributes 0, unless it is NaN or infinite, which makes the result NaN. So
     callers first blend without masking, and repeat with `nan_safe` only if they get a NaN.
     """
-    if dims == 3:
-        blend_axis(values, taps * taps, taps, factors + 2 * taps, weights + 2 * taps, nan_safe,
-                   skip_zeros)
-    blend_axis(values, taps, taps, factors + taps, weights + taps, nan_safe, skip_zeros)
-    blend_axis(values, 1, taps, factors, weights, nan_safe, skip_zeros)
+    cdef int a
+    for a in range(dims):
+        blend_axis(values, corners_of(dims, taps) // corners_of(a + 1, taps), taps,
+                   factors + a * taps, weights + a * taps, nan_safe, skip_zeros)
     return values[0]
 
 

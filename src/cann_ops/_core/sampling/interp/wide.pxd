@@ -18,8 +18,8 @@ from sampling.weights.filters cimport MAX_TAPS
 from sampling.weights.stencil cimport Stencil
 from simd.vectors cimport (
     BYTES, Real, Vec, bitmask, broadcast, can_be_nan, fma, gather, gather_quads, has_quads, keep,
-    lanes, load, load_real, noinline, prefetch, spread_in_quads, store_n, store_n_real, store_real,
-    store_reals, transpose_quads
+    lanes, load, load_real, noinline, opaque, prefetch, spread_in_quads, store_n, store_n_real,
+    store_real, store_reals, transpose_quads
 )
 
 cdef enum Lanes:
@@ -49,19 +49,16 @@ cdef inline Vec[stored] sum_column(
     const SampleContext* ctx, const stored* x, int64_t point, int column, const int taps,
     const Lanes kind, const bint nan_safe
 ) noexcept nogil:
-    """Sum one column. With QUADS, sum all four columns of point `column` in each group of four."""
     cdef const Geometry* g = ctx.geometry
     cdef const Row* weights = &ctx.stencil.weight[0]
     cdef const int64_t* offsets = ctx.stencil.offset + point
-    cdef const int64_t* step = g.step + (0 if kind == QUADS else column)
+    cdef const int64_t* step = g.step + column
     cdef Vec[stored] total = Vec[stored](0), sheet, value
     cdef int i, j
     for i in range(taps if g.dims == 3 else 1):
         sheet = Vec[stored](0)
         for j in range(taps):
-            if kind == QUADS:
-                value = gather_quads(shifted(x, step[0]), offsets + column, False)
-            elif kind == POINTS:
+            if kind == POINTS:
                 value = gather(shifted(x, step[0]), offsets)
             else:
                 value = load(shifted(x, step[0] + offsets[0]))
@@ -85,12 +82,39 @@ cdef inline Vec[stored] sum_window(
     cdef int k
     for k in range(taps):
         columns[k] = sum_column(ctx, x, point, k, taps, kind, nan_safe)
-    if kind == QUADS:
-        transpose_quads(&columns[0])
     for k in range(taps):
-        total = add_tap(ctx, total, columns[k],
-                        weight_at(&weights[k], x, point, 0, POINTS if kind == QUADS else kind),
-                        nan_safe)
+        total = add_tap(ctx, total, columns[k], weight_at(&weights[k], x, point, 0, kind), nan_safe)
+    return total
+
+
+cdef inline Vec[stored] sum_quads(
+    const SampleContext* ctx, const stored* x, int64_t point, const int dims
+) noexcept nogil:
+    """As sum_window, with one load for a row's four taps. No axis may be shorter than that."""
+    cdef const Row* weights = &ctx.stencil.weight[0]
+    cdef int64_t down = ctx.geometry.step[4], deep = ctx.geometry.step[16] if dims == 3 else 0
+    cdef Vec[stored] columns[4]
+    cdef Vec[stored] spread[4]
+    cdef Vec[stored] sheet, total = Vec[stored](0)
+    cdef const stored* plane
+    cdef const stored* row
+    cdef int column, i, j
+    for column in range(4):
+        for j in range(4):
+            spread[j] = weight_at(&weights[(dims - 2) * 4 + j], x, point, column, QUADS)
+        plane, columns[column] = x, Vec[stored](0)
+        for i in range(4 if dims == 3 else 1):
+            row, sheet = plane, Vec[stored](0)
+            for j in range(4):
+                sheet = fma(gather_quads(opaque(row), ctx.stencil.offset + point + column, False),
+                            spread[j], sheet)
+                row = shifted(row, down)
+            columns[column] = sheet if dims == 2 else fma(
+                sheet, weight_at(&weights[i], x, point, column, QUADS), columns[column])
+            plane = shifted(plane, deep)
+    transpose_quads(&columns[0])
+    for j in range(4):
+        total = fma(columns[j], weight_at(&weights[(dims - 1) * 4 + j], x, point, 0, POINTS), total)
     return total
 
 
@@ -107,7 +131,9 @@ cdef inline Vec[stored] wide_sample(
 ) noexcept nogil:
     cdef Vec[stored] result
     if is_common(x) and ctx.geometry.filter.taps == 4:
-        result = sum_window(ctx, x, point, 4, kind, False)
+        result = (sum_window(ctx, x, point, 4, kind, False) if kind != QUADS
+                  else sum_quads(ctx, x, point, 3) if ctx.geometry.dims == 3
+                  else sum_quads(ctx, x, point, 2))
         if not (can_be_nan(x) and bitmask(result != result)):
             return result
     return noinline(sum_nan_safe[stored])(ctx, x, point, kind == CHANNELS)
@@ -120,11 +146,13 @@ cdef inline void blend_wide_points(
     cdef const Geometry* g = ctx.geometry
     cdef int64_t at = 0, count = ctx.stencil.count
     cdef Vec[stored] result
+    cdef bint in_quads = has_quads(x) and pattern == LAST_AXIS and min(
+        g.axis[0].length, g.axis[1].length) >= 4
     cdef int k
     while at < count:
         for k in range(lanes(x) // 2):
             prefetch(ctx.next_x + g.step[g.corners - 1], ctx.stencil.offset[at + 2 * k])
-        if has_quads(x) and pattern == LAST_AXIS:
+        if in_quads:
             result = wide_sample(ctx, x, at, QUADS)
         else:
             result = wide_sample(ctx, x, at, POINTS)

@@ -1,4 +1,4 @@
-# The row sampler: nearest and linear sampling under a matrix, one row of a band at a time.
+# The row sampler: sampling under a matrix, one row of a band at a time.
 #
 # A row's interior is sampled at once, and what lies outside is filled. The few points between are
 # the rim. They are collected from many rows, and go through the sampler's stages together.
@@ -17,7 +17,7 @@ from sampling.interp.boxes cimport Sample, Scratch, fill_box, sample_box, start_
 from sampling.interp.bytes cimport Group, group_of
 from sampling.interp.gather cimport SampleContext
 from sampling.rows.interior cimport (
-    Interior, blend_pixels, blend_plane, locate_run, pick_pixels, set_terms
+    Interior, blend_pixels, blend_plane, locate_run, pick_pixels, set_terms, to_stencil
 )
 from sampling.rows.runs cimport Runs, find_runs, run_of
 from sampling.weights.byte_weights cimport quantise_weights
@@ -137,6 +137,18 @@ cdef inline void add_to_rim(
     rows.piece_count, rows.rim_points = rows.piece_count + 1, rows.rim_points + count
 
 
+cdef inline void sample_cubic(
+    const Bands* bands, Rows* rows, Box box, int64_t row, Range columns
+) noexcept nogil:
+    """A cubic's rim is never in fixed point, so the stencil is free."""
+    cdef const Sample* job = bands.job
+    to_stencil(&rows.run, &job.geometry, &rows.scratch.stencil)
+    box.start[1], box.start[2] = box.start[1] + row, box.start[2] + columns.start
+    box.rows, box.cols = 1, rows.run.count
+    rows.ctx.next_x = job.x.data + rows.n * job.x.stride[0] + job.ahead
+    noinline(sample_box)(job, &rows.ctx, &job.out, &box, rows.channels, rows.scratch)
+
+
 cdef inline void sample_interior(const Bands* bands, Rows* rows, char* target) noexcept nogil:
     cdef const Sample* job = bands.job
     cdef const char* x = (job.x.data + rows.n * job.x.stride[0]
@@ -164,7 +176,7 @@ cdef inline void sample_band(const Bands* bands, Rows* rows, const Box* band) no
     cdef const Transform* transform = scratch.positions.transform
     rows.in_fixed_point = transform.is_fixed_point and not remaps_first(g)
     find_runs(&rows.interior, &rows.touching, g, transform, band)
-    if transform.is_fixed_point:
+    if transform.is_tame:
         set_columns(&scratch.fixed, g, transform, band)
     elif transform.is_projective and g.dims == 2:
         set_terms(&rows.run, transform, band)
@@ -173,7 +185,10 @@ cdef inline void sample_band(const Bands* bands, Rows* rows, const Box* band) no
         copy_points(bands, rows, target, rows.fills, touching.start)
         if interior.stop - interior.start >= SHORTEST_RUN:
             locate_run(&rows.run, g, &scratch.fixed, transform, band, row, interior)
-            sample_interior(bands, rows, target + interior.start * bands.pixel)
+            if g.filter.taps == 4:
+                sample_cubic(bands, rows, band[0], row, interior)
+            else:
+                sample_interior(bands, rows, target + interior.start * bands.pixel)
         else:
             interior = Range(touching.stop, touching.stop)
         if touching.start < interior.start:

@@ -15,11 +15,13 @@ from sampling.interp.gather cimport (
     FIRST_AXIS, LAST_AXIS, LoadPattern, SampleContext, blend_corners, gather_corners
 )
 from sampling.weights.byte_weights cimport ONE, WEIGHT_BITS, pair_weights
+from sampling.weights.filters cimport MAX_TAPS, Curve, weigh_taps
 from sampling.weights.fixed_point cimport FRACTION, WIDTH, FixedPoint, bias_for, in_steps, weight_in
+from sampling.weights.stencil cimport Stencil, begin_stencil, end_stencil
 from simd.tuning cimport TILE
 from simd.vectors cimport (
     Mask, Real, Vec, Words, bitmask, bits_of, can_be_nan, iota, load, load_real, load_words, move,
-    prefetch, split_fixed, store, store_pixels, store_real, store_words, top_bits
+    prefetch, split_fixed, store, store_pixels, store_real, store_wide, store_words, top_bits
 )
 
 cdef enum Weights:
@@ -152,6 +154,26 @@ cdef inline void locate_run(
         locate_with(run, g, fixed, transform, box, row, columns.start, BYTE_WEIGHTS)
     else:
         locate_with(run, g, fixed, transform, box, row, columns.start, FLOAT_WEIGHTS)
+
+
+cdef inline void to_stencil(const Interior* run, const Geometry* g,
+                            Stencil* stencil) noexcept nogil:
+    """Expand a run to the stencil of a cubic filter."""
+    cdef Vec[float] weights[MAX_TAPS]
+    cdef Vec[float] slopes[MAX_TAPS]
+    cdef Words lead = Words(g.step[g.corners - 1] // 3)  # one pixel along every axis
+    cdef int64_t at = 0, count = run.count
+    cdef Curve curve = g.filter.curve
+    cdef int a, tap, dims = g.dims
+    begin_stencil(stencil, count, False)
+    while at < count:
+        store_wide(stencil.offset + at, load_words(run.offset + at) - lead)
+        for a in range(dims):
+            weigh_taps(curve, 4, load(<const float*>run.weight[a] + at), weights, slopes)
+            for tap in range(4):
+                store(<float*>&stencil.weight[4 * a + tap] + at, weights[tap])
+        at += WIDTH
+    end_stencil(stencil)
 
 
 cdef inline void read_offsets(

@@ -86,9 +86,10 @@ cdef inline void find_runs(
     cdef MatrixRow one
     cdef const MatrixRow* divisor = &one
     cdef bint is_nearest = g.filter.taps == 1
-    cdef bint is_tame = transform.is_fixed_point or (
+    cdef bint is_tame = transform.is_tame or (
         transform.is_projective and not is_nearest and is_well_conditioned(g, transform, box))
-    cdef double last, outer = (0.5 if is_nearest else 1) + 1e-3, inner = -1e-3 + 0.5 * (
+    cdef double last, outer = 0.5 + 1e-3 if is_nearest else g.filter.taps // 2 + 1e-3
+    cdef double inner = -1e-3 - (g.filter.taps == 4) + 0.5 * (
         is_nearest and g.axis[0].boundary.domain in (EVERYWHERE, PIXELS))
     cdef int a
     one.constant, one.rounder, one.slope[0], one.slope[1], one.slope[2] = 1, 0, 0, 0, 0
@@ -101,5 +102,7 @@ cdef inline void find_runs(
         narrow_runs(interior, box, &transform.row[a], divisor, -inner, 1)
         narrow_runs(interior, box, &transform.row[a], divisor, last + inner, -1)
         if g.axis[a].uses_fill:
-            narrow_runs(touching, box, &transform.row[a], divisor, -outer, 1)
-            narrow_runs(touching, box, &transform.row[a], divisor, last + outer, -1)
+            narrow_runs(touching, box, &transform.row[a], divisor,
+                        -outer - g.axis[a].extrapolated, 1)
+            narrow_runs(touching, box, &transform.row[a], divisor,
+                        last + outer + g.axis[a].extrapolated, -1)

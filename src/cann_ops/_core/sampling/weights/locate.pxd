@@ -3,11 +3,12 @@
 # by_axis.pxd is the general path. This file adds a faster one with the same results for nearest and
 # linear sampling: one pass over all axes, in which positions stay in registers.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
 from base.types cimport real
 from sampling.coords.geometry cimport Geometry
-from sampling.coords.positions cimport Positions, apply_transform, in_pixels, use_written
+from sampling.coords.positions cimport Positions, Scaling, apply_transform, in_pixels, use_written
 from sampling.coords.rows cimport put, vectors_in
 from sampling.coords.transforms cimport row_origin
 from sampling.weights.boundaries cimport (
@@ -17,8 +18,8 @@ from sampling.weights.by_axis cimport locate_by_axis
 from sampling.weights.filters cimport Curve, linear, nearest_pixel
 from sampling.weights.stencil cimport Derivatives, Stencil, begin_stencil, end_stencil, mark_outside
 from simd.vectors cimport (
-    Mask, Strides, Vec, all_within, bitmask, clamp, floor, fma, iota, lanes, load, noinline,
-    prefetch, select
+    Mask, Strides, Vec, all_within, bitmask, clamp, floor, fma, iota, keep, lanes, load, noinline,
+    prefetch, same_bits, select
 )
 
 
@@ -100,6 +101,7 @@ cdef inline void locate_fused(
     cdef int64_t cols = positions.box.cols if has_transform else positions.count
     cdef Curve curve = g.filter.curve
     cdef bint uses_fill = g.axis[0].uses_fill, needs_fill_weight = g.needs_fill_weight
+    cdef unsigned bits, marks = -uses_fill
     cdef int a
     for a in range(dims):
         field[a], next_field[a] = <const real*>positions.field[a], positions.next_field[a]
@@ -132,7 +134,10 @@ cdef inline void locate_fused(
                     first[a] = linear_window(&g.axis[a], p, last[a], rounder, weights, &inside)
                     put(&stencil.weight[2 * a], at, weights[0], doubles)
                     put(&stencil.weight[2 * a + 1], at, weights[1], doubles)
-            if taps == 1 and uses_fill:
+            if taps == 1 and not has_transform and width >= 8:
+                bits = bitmask(~stays) & marks
+                memcpy(<char*>stencil.outside + <uint64_t>at // 8, &bits, width // 8)
+            elif taps == 1 and uses_fill:
                 mark_outside(stencil, bitmask(~stays), at, min(width, stop - at))
             if taps == 2 and needs_fill_weight:
                 put(&stencil.fill_weight, at, Vec[real](1) - inside, doubles)
@@ -140,6 +145,8 @@ cdef inline void locate_fused(
             if has_transform:
                 column = column + Vec[real](width)
             at += width
+    if taps == 1:
+        stencil.outside[stencil.count >> 6] &= (<uint64_t>1 << (stencil.count & 63)) - 1
 
 
 # These two turn run-time choices into the compile-time constants of locate_fused.
@@ -153,6 +160,44 @@ cdef inline void locate_filter(
         locate_fused(g, positions, stencil, precision, dims, has_transform, 2, True)
     else:
         locate_fused(g, positions, stencil, precision, dims, has_transform, 2, False)
+
+
+cdef inline void derive_slopes(
+    const Geometry* g, const Stencil* stencil, Derivatives* derivatives, real* precision
+) noexcept nogil:
+    """The derivatives of linear weights. Where one tap is masked, the other has slid to its end."""
+    cdef Vec[real] one = Vec[real](1), masked = Vec[real](-0.0)
+    cdef Mask[real] reads[2]
+    cdef int a, i, k
+    for a in range(g.dims):
+        for i in range(vectors_in(precision, stencil.count)):
+            for k in range(2):
+                reads[k] = ~same_bits((<const Vec[real]*>&stencil.weight[2 * a + k])[i], masked)
+            (<Vec[real]*>&derivatives.slope[2 * a])[i] = keep(reads[0], select(reads[1], -one, one))
+            (<Vec[real]*>&derivatives.slope[2 * a + 1])[i] = keep(reads[1],
+                                                                  select(reads[0], one, -one))
+
+
+cdef inline void derive(
+    const Geometry* g, const Positions* positions, const Stencil* stencil, Derivatives* derivatives,
+    real* precision
+) noexcept nogil:
+    """As by_axis.pxd does, for a linear stencil whose axes have at least two pixels."""
+    cdef Vec[real] p, low, high
+    cdef Scaling scaling
+    cdef bint doubles = real is double and g.double_weights
+    cdef int a, i, width = lanes(precision)
+    for a in range(g.dims):
+        scaling = positions.scaling[a]
+        low, high = Vec[real](g.axis[a].low), Vec[real](g.axis[a].high)
+        for i in range(vectors_in(precision, positions.count)):
+            p = in_pixels(&scaling, load(<const real*>positions.field[a] + i * width))
+            put(&derivatives.gain[a], i * width,
+                keep((p > low) & (p < high), Vec[real](scaling.scale)), doubles)
+    if doubles:
+        derive_slopes(g, stencil, derivatives, <double*>NULL)
+    else:
+        derive_slopes(g, stencil, derivatives, <float*>NULL)
 
 
 cdef inline void locate_linear_or_nearest(
@@ -174,8 +219,12 @@ cdef inline void locate(
     const Geometry* g, Positions* positions, Stencil* stencil, Derivatives* derivatives
 ) noexcept nogil:
     """Fill the stencil, and the derivatives unless they are NULL. This modifies `positions`."""
-    cdef bint by_axis = g.axis[0].remaps_taps or derivatives != NULL
-    if positions.transform != NULL and (by_axis or positions.has_matrix or remaps_first(g)):
+    cdef bint by_axis = g.axis[0].remaps_taps
+    cdef int a
+    for a in range(g.dims if derivatives != NULL else 0):
+        by_axis |= g.axis[a].length == 1 or remaps_first(g)
+    if positions.transform != NULL and (by_axis or positions.has_matrix or remaps_first(g)
+                                        or derivatives != NULL):
         apply_transform(g, positions)
     begin_stencil(stencil, positions.count, g.needs_fill_weight)
     if by_axis:
@@ -184,4 +233,8 @@ cdef inline void locate(
         noinline(locate_linear_or_nearest[double])(g, positions, stencil, NULL)
     else:
         noinline(locate_linear_or_nearest[float])(g, positions, stencil, NULL)
+    if derivatives != NULL and not by_axis and g.double_positions:
+        derive(g, positions, stencil, derivatives, <double*>NULL)
+    elif derivatives != NULL and not by_axis:
+        derive(g, positions, stencil, derivatives, <float*>NULL)
     end_stencil(stencil)
