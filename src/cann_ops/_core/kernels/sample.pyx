@@ -59,15 +59,13 @@ cdef Range columns_to_sample(const Sample* job, const Box* box, Range touching) 
                  touching.stop if box.cols - touching.stop > fewest else box.cols)
 
 
-cdef void locate_box(
-    const Sample* job, const Box* box, const Box* following, Range channels, Scratch* scratch
+cdef Box locate_box(
+    const Sample* job, const Box* box, const Box* following, Range channels, Scratch* scratch,
+    Stencil* stencil
 ) noexcept nogil:
-    """Make a box's stencil. Columns that a matrix puts out of bounds are filled, and trimmed from
-    the box in `scratch.positions`.
-    """
+    """Fill the columns that a matrix puts out of bounds. Locate the rest, and return their box."""
     cdef const Geometry* g = &job.geometry
     cdef Positions* positions = &scratch.positions
-    cdef Stencil* stencil = &scratch.stencil
     cdef bint matrix_only = job.coords.field.data == NULL, is_inside = False
     cdef Spans spans
     cdef Range kept
@@ -79,15 +77,16 @@ cdef void locate_box(
         is_inside = spans.inside.stop - spans.inside.start == box.cols and not g.as_scipy
         kept = columns_to_sample(job, box, spans.touching)
         if kept.stop - kept.start < box.cols:
-            fill_box(job, &job.out, columns_of(box[0], Range(0, kept.start)), channels, scratch)
+            fill_box(job, &job.out, columns_of(box[0], Range(0, kept.start)), channels, scratch,
+                     stencil)
             fill_box(job, &job.out, columns_of(box[0], Range(kept.stop, box.cols)), channels,
-                     scratch)
+                     scratch, stencil)
             positions.box = columns_of(box[0], kept)
             positions.count = box.rows * positions.box.cols
     if positions.transform == &positions.own_transform:
         scratch.fixed.transform = NULL
     if positions.count == 0:
-        return
+        return positions.box
     if not (matrix_only and fixed_point_applies(g, positions.transform, is_inside, job.picks)):
         noinline(locate)(g, positions, stencil, NULL)
     elif positions.transform.is_projective and g.filter.taps == 1:
@@ -108,25 +107,35 @@ cdef void locate_box(
     for row in range(box.rows if job.item_stride else 0):
         add_to_offsets(stencil.offset + row * box.cols, box.cols,
                        (box.start[1] + row) * job.item_stride)
+    return positions.box
 
 
 cdef void sample_task(const void* context, int64_t task, Worker* worker) noexcept nogil:
-    """While a tile is sampled, the next tile's field and the input further on are prefetched."""
+    """A software pipeline: while one tile is sampled, the next tile's stencil drives prefetching of
+    x, and the field of the tile after that is prefetched too.
+    """
     cdef const Sample* job = <const Sample*>context
     cdef Scratch* scratch = <Scratch*>worker.scratch
     cdef int64_t group = task % job.groups, index
     cdef Range channels = Range(job.x.shape[1] * group // job.groups,
                                 job.x.shape[1] * (group + 1) // job.groups)
     cdef Range tiles = range_of(task // job.groups, job.tiles_per_task, job.tiles)
-    cdef Box box, following = box_of(&job.tiling, tiles.start)
+    cdef Box box = box_of(&job.tiling, tiles.start), located
+    cdef Box following = box_after(&job.tiling, box, tiles.start)
     cdef SampleContext ctx = start_task(job, scratch)
+    cdef Stencil* stencil = &scratch.stencil
+    cdef Box next_located = locate_box(job, &box, &following, channels, scratch, stencil)
     for index in range(tiles.start, tiles.stop):
-        box, following = following, box_after(&job.tiling, following, index)
-        locate_box(job, &box, &following, channels, scratch)
+        ctx.stencil, located = stencil, next_located
+        if index + 1 < tiles.stop:
+            box, following = following, box_after(&job.tiling, following, index + 1)
+            stencil = &scratch.other_stencil if stencil == &scratch.stencil else &scratch.stencil
+            next_located = locate_box(job, &box, &following, channels, scratch, stencil)
+        ctx.next_stencil = stencil if next_located.cols else <Stencil*>ctx.stencil
         ctx.next_x = job.x.data + box.n * job.x.stride[0] + job.ahead
         ctx.phase = index % PREFETCH_SPACING
-        if scratch.positions.count:
-            noinline(sample_box)(job, &ctx, &job.out, &scratch.positions.box, channels, scratch)
+        if located.cols:
+            noinline(sample_box)(job, &ctx, &job.out, &located, channels, scratch)
 
 
 cdef void stack_items(Sample* job, View** views) noexcept:
@@ -190,8 +199,7 @@ cdef int run_sample(const SampleCall* call, int threads) except -1:
         merge_points(views, 2, TILE)
     stack_items(&job, views)
     cut_tiles(&job.tiling, &job.coords.field, &job.out, TILE)
-    job.ahead = bytes_ahead(&job, ROWS_AHEAD if call.by_rows else max(
-        job.tiling.rows + (g.dims == 2), ROWS_AHEAD))
+    job.ahead = bytes_ahead(&job, ROWS_AHEAD)
     job.sampler = sampler_of(g, &job.x, &job.out, ties)
     cdef int64_t scratch = sizeof(Scratch) + sizeof(WrappedWindows) * (
         g.axis[0].boundary.extend == WRAP)

@@ -41,13 +41,13 @@ cdef enum:
     CHANNEL_GROUP = 64  # minimum channels in a task that shares its tile; at least a vector's lanes
     TRIM_FROM = 256  # out-of-bounds corners from which it pays to trim a tile
     FEW_POINTS = 32  # in a tile this small, finding the interior costs more than it saves
-    SUPERTILE = 6  # tiles down a supertile of a volume
+    SUPERTILE = 12  # tiles down a supertile of a volume
     IMAGE_SUPERTILE = 64  # the same for an image, where no later plane reuses the input
     SQUARE_TILE = 16  # tile width if the field is contiguous down columns; whole vectors
     STAGED_ROWS = 8  # channels staged at a time, when lanes are points
     QUADS_BELOW = 16  # channels below which quads beat channel lanes for a planar output
     PREFETCH_SPACING = 4  # one point in this many prefetches; twice as many in a float volume
-    ROWS_AHEAD = 2  # the prefetch distance in output rows, unless a tile has more
+    ROWS_AHEAD = 2  # output rows, beyond the next tile if there is one, whose input is prefetched
     POINTS_AHEAD = 4  # prefetch distance for scattered points
 
     # The row sampler

@@ -14,11 +14,11 @@ namespace simd {
 constexpr int BYTES = CANN_OPS_VECTOR_BYTES;  // in a vector
 constexpr int CACHE_LINE = 64;                      // bytes in a cache line
 
-// Hide where a pointer came from, so that the compiler keeps it in a register as it is.
+// Hide where an address came from, so that the compiler keeps it in a register as it is.
 template <class T>
-SIMD_INLINE T opaque(T pointer) {
-    asm("" : "+r"(pointer));
-    return pointer;
+SIMD_INLINE T opaque(T value) {
+    asm("" : "+r"(value));
+    return value;
 }
 
 // Functions in .pxd files are always inlined. noinline(f)(...) calls one shared copy instead, which

@@ -11,7 +11,7 @@ cdef extern from "simd/elements.h" namespace "simd" nogil:
         HAS_FMA
 
     F noinline[F](F function)
-    F opaque[F](F pointer)
+    F opaque[F](F value)
 
     ctypedef struct half:
         pass

@@ -18,8 +18,8 @@ from sampling.weights.stencil cimport Stencil
 from simd.tuning cimport POINTS_AHEAD, PREFETCH_SPACING
 from simd.vectors cimport (
     BYTES, Mask, Real, Vec, bitmask, broadcast, can_be_nan, gather_quads, lanes, load, load_real,
-    load_six, prefetch, spread_in_quads, store, store_n, store_n_real, store_real, transpose_eights,
-    transpose_quads
+    load_six, opaque, prefetch, spread_in_quads, store, store_n, store_n_real, store_real,
+    transpose_eights, transpose_quads
 )
 
 
@@ -118,7 +118,7 @@ cdef inline bint blend_point_lanes(
     cdef bint scattered = is_scattered(ctx.geometry, stencil)
     cdef bint in_quads = loads_quads(x) and channels_of(pattern) > 2
     cdef int64_t at = 0, count = stencil.count
-    cdef const int64_t* next_offset = &ctx.stencil.offset[ctx.phase % spacing]
+    cdef const int64_t* next_offset = &ctx.next_stencil.offset[ctx.phase % spacing]
     cdef const char* next_x = ctx.next_x
     cdef bint narrows = sizeof(stored) <= 2 and ctx.narrows
     cdef char* row
@@ -167,29 +167,29 @@ cdef inline bint blend_channel_lanes(
     cdef int64_t point, at, last = channels - width, count = stencil.count
     cdef bint narrows = (stored is not float and stored is not double) and ctx.narrows
     cdef bint scattered = is_scattered(ctx.geometry, stencil)
-    cdef const stored* pixel
-    cdef const int64_t* next_offset = &ctx.stencil.offset[0]
-    cdef const char* next_x = ctx.next_x
-    cdef int64_t step[8]
+    cdef const stored* rows[4]  # With two offsets, these reach every corner from few registers.
+    cdef int64_t offset, across = ctx.geometry.step[1]
+    cdef const int64_t* next_offset = &ctx.next_stencil.offset[0]
+    cdef const char* next_x = ctx.next_x + ctx.geometry.step[corners - 1]
     cdef Vec[stored] values[8]
     cdef Vec[stored] weights[6]
     cdef Vec[stored] skip_zeros = Vec[stored](-0.0 if ctx.exact_weights else 0.0)
     cdef Vec[stored] result
     cdef Mask[stored] not_numbers = skip_zeros != skip_zeros
-    for k in range(corners):
-        step[k] = ctx.geometry.step[k]
+    for k in range(corners // 2):
+        rows[k] = opaque(shifted(x, ctx.geometry.step[2 * k]))
     for point in range(count):
-        pixel = shifted(x, stencil.offset[point])
-        prefetch(next_x + step[corners - 1], next_offset[point])
-        if scattered:
-            for k in range(corners):
-                prefetch(shifted(x, step[k]), stencil.offset[point + POINTS_AHEAD])
+        prefetch(next_x, next_offset[point])
+        for k in range(corners if scattered else 0):
+            prefetch(rows[k // 2], stencil.offset[point + POINTS_AHEAD] + k % 2 * across)
         for k in range(2 * dims):
             weights[k] = broadcast(<const Real[stored]*>&stencil.weight[k] + point)
         at = 0
         while True:
+            offset = opaque(stencil.offset[point] + at * <int64_t>sizeof(stored))
             for k in range(corners):
-                values[k] = load(shifted(pixel + at, step[k]))
+                values[k] = load(shifted(rows[k // 2],
+                                         opaque(offset + across) if k % 2 else offset))
             result = blend_corners(values, weights, weights, dims, 2, nan_safe, skip_zeros)
             not_numbers = not_numbers | (result != result)
             if narrows:

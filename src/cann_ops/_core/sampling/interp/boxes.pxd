@@ -31,7 +31,7 @@ cdef struct Sample:
     View fill  # [N, C], or absent for zeros
     bint picks  # whether each sample is one of the input's values, rather than a sum
     int64_t item_stride  # x's batch stride if the rows of points are batch items, else 0
-    int64_t ahead  # the prefetch distance in x, in bytes
+    int64_t ahead  # the prefetch distance in x, in bytes beyond what the next stencil reads
     int64_t tiles
     int64_t tiles_per_task
     int64_t groups  # channel groups, each with its own tasks
@@ -39,6 +39,7 @@ cdef struct Sample:
 cdef struct Scratch:
     # A WrappedWindows follows this struct if the boundary mode wraps.
     Stencil stencil
+    Stencil other_stencil  # Tiles take turns with the two.
     FixedPoint fixed
     Positions positions
     Row picked
@@ -55,7 +56,7 @@ cdef inline void resample_wrapped(
     cdef int64_t channel
     cdef int point = 0
     ctx.geometry, ctx.next_x = &wrapped.geometry, <char*>wrapped.corners
-    ctx.stencil = &wrapped.stencil
+    ctx.stencil = ctx.next_stencil = &wrapped.stencil
     while point < whole.stencil.count:
         point = find_wrapped(wrapped, &job.geometry, whole.stencil, point, job.x.itemsize)
         for channel in range(channels.start, channels.stop if wrapped.stencil.count else 0):
@@ -139,13 +140,12 @@ cdef inline void sample_box(
 
 
 cdef inline void fill_box(
-    const Sample* job, const View* out, Box box, Range channels, Scratch* scratch
+    const Sample* job, const View* out, Box box, Range channels, Scratch* scratch, Stencil* spare
 ) noexcept nogil:
-    """Write the fill to a box. This overwrites the stencil."""
     cdef SampleContext ctx
-    ctx.stencil = &scratch.stencil
-    begin_stencil(&scratch.stencil, box.rows * box.cols, job.geometry.needs_fill_weight)
-    scratch.stencil.is_empty = True
+    ctx.stencil = spare
+    begin_stencil(spare, box.rows * box.cols, job.geometry.needs_fill_weight)
+    spare.is_empty = True
     if box.cols:
         noinline(sample_box)(job, &ctx, out, &box, channels, scratch)
 
@@ -155,5 +155,5 @@ cdef inline SampleContext start_task(const Sample* job, Scratch* scratch) noexce
     scratch.fixed.transform = NULL
     return SampleContext(
         geometry=&job.geometry, stencil=&scratch.stencil, exact_weights=job.geometry.exact_weights,
-        narrows=False, picked=&scratch.picked, next_x=job.x.data, phase=0,
-        nan_safe=job.geometry.exact_weights and not HAS_FMA and is_float)
+        narrows=False, picked=&scratch.picked, next_stencil=&scratch.stencil, next_x=job.x.data,
+        phase=0, nan_safe=job.geometry.exact_weights and not HAS_FMA and is_float)

@@ -131,7 +131,7 @@ cdef inline void blend_run(
 ) noexcept nogil:
     """Write interleaved pixels."""
     cdef const Stencil* stencil = ctx.stencil
-    cdef const int64_t* next_offset = &ctx.stencil.offset[ctx.phase]
+    cdef const int64_t* next_offset = &ctx.next_stencil.offset[ctx.phase]
     cdef const char* next_x = ctx.next_x + group.step[corners_of(dims, 2) - 2]
     cdef int k, size = group.channels if fetch == PIXEL and channels > 1 else channels
     cdef int64_t at = 0, count = stencil.count
@@ -169,7 +169,7 @@ cdef inline void blend_channel_lanes(
     for k in range(corners_of(dims, 2)):
         group.step[k] = ctx.geometry.step[k]
     for point in range(stencil.count):
-        prefetch(ctx.next_x + group.step[corners_of(dims, 2) - 1], stencil.offset[point])
+        prefetch(ctx.next_x + group.step[corners_of(dims, 2) - 1], ctx.next_stencil.offset[point])
         for k in range(dims):
             weights[k] = Words((<const uint32_t*>&stencil.weight[k])[point])
         at = 0

@@ -29,7 +29,8 @@ cdef struct SampleContext:
     bint narrows  # whether to write the input's own type, rather than the compute type
     Row* picked  # picked elements of the input's type, before conversion to the compute type
     bint nan_safe  # set at the first NaN, since more are likely; see blend_corners
-    const char* next_x  # The stencil's offsets from here are prefetched.
+    const Stencil* next_stencil  # with next_x, the input to prefetch
+    const char* next_x
     int phase  # which point in every PREFETCH_SPACING prefetches; it changes with each tile
 
 

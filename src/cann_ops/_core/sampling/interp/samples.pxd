@@ -19,6 +19,7 @@ from sampling.interp.gather cimport (
 )
 from sampling.interp.labels cimport vote_points
 from sampling.interp.wide cimport blend_in_doubles, blend_wide_channels, blend_wide_points
+from sampling.weights.stencil cimport Stencil
 from simd.tuning cimport QUADS_BELOW
 from simd.vectors cimport BYTES, Real, bfloat, boolean, half, noinline
 
@@ -38,7 +39,7 @@ cdef inline void pick_points(
 ) noexcept nogil:
     """Nearest sampling. fills.pxd later overwrites the points that are out of bounds."""
     pick_elements(target, pitch, x, &ctx.stencil.offset[0], ctx.stencil.count, nbytes,
-                  ctx.next_x, &ctx.stencil.offset[0])
+                  ctx.next_x, &ctx.next_stencil.offset[0])
 
 
 cdef inline void sample_points(
@@ -87,6 +88,7 @@ cdef inline void sample_typed(
     View2D target
 ) noexcept nogil:
     """When lanes are points, each channel prefetches the input of the next."""
+    cdef const Stencil* next_stencil = ctx.next_stencil
     cdef const char* next_x = ctx.next_x
     cdef int64_t channel = channels.start, stride = sampler.channel_stride, done
     cdef LoadPattern pattern = sampler.pattern
@@ -98,12 +100,13 @@ cdef inline void sample_typed(
         if sampler.pattern == ADJACENT_CHANNELS:
             pattern = channel_pattern(ctx.geometry, x, channels.stop - channel)
         elif channel + 1 < sampler.channels:
+            ctx.next_stencil = ctx.stencil
             ctx.next_x = <const char*>x + (channel + 1) * stride
         done = channel - channels.start
         noinline(sample_points[stored])(sampler, ctx, shifted(x, channel * stride),
                                         fill if fill == NULL else fill + done * sizeof(stored),
                                         subview(target, done, 0).data, target.row, pattern)
-        ctx.next_x = next_x
+        ctx.next_stencil, ctx.next_x = next_stencil, next_x
         channel += channels_of(pattern)
 
 

@@ -151,7 +151,7 @@ cdef inline void blend_wide_points(
     cdef int k
     while at < count:
         for k in range(lanes(x) // 2):
-            prefetch(ctx.next_x + g.step[g.corners - 1], ctx.stencil.offset[at + 2 * k])
+            prefetch(ctx.next_x + g.step[g.corners - 1], ctx.next_stencil.offset[at + 2 * k])
         if in_quads:
             result = wide_sample(ctx, x, at, QUADS)
         else:
@@ -167,7 +167,7 @@ cdef inline void blend_wide_channels(
     cdef const Geometry* g = ctx.geometry
     cdef int64_t point, i, at
     for point in range(ctx.stencil.count):
-        prefetch(ctx.next_x + g.step[g.corners - 1], ctx.stencil.offset[point])
+        prefetch(ctx.next_x + g.step[g.corners - 1], ctx.next_stencil.offset[point])
         for i in range(ceil_div(channels, lanes(x))):
             at = min(i * lanes(x), channels - lanes(x))  # The last vector overlaps the one before.
             store_real(<Real[stored]*>(target + point * pitch) + at,
@@ -200,7 +200,7 @@ cdef inline void widen_windows(
     cdef int i, j, k
     while at < stencil.count:
         for k in range(width):
-            prefetch(ctx.next_x + g.step[g.corners - 1], ctx.stencil.offset[at + 2 * k])
+            prefetch(ctx.next_x + g.step[g.corners - 1], ctx.next_stencil.offset[at + 2 * k])
         step = &g.step[0]
         total[0] = total[1] = Vec[double](0)
         for i in range(taps if g.dims == 3 else 1):

@@ -211,7 +211,8 @@ cdef inline void start_channels(
     rows.channels = range_of(group, max(bands.together, <int64_t>BAND_PLANES), job.x.shape[1])
     rows.planes = (rows.channels.stop - rows.channels.start) // bands.together
     cdef View fills = view_of_buffer(bands, rows, rows.fills)
-    fill_box(job, &fills, row_of_points(n, bands.cols), rows.channels, rows.scratch)
+    fill_box(job, &fills, row_of_points(n, bands.cols), rows.channels, rows.scratch,
+             &rows.scratch.stencil)
     for plane in range(rows.planes if job.geometry.in_integers else 0):
         rows.groups[plane] = group_of(
             &job.geometry, job.x.data + n * job.x.stride[0]
