@@ -22,12 +22,16 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)  # so that levels never share an inline 
 set(CORE ${PROJECT_SOURCE_DIR}/src/cann_ops/_core)
 file(GLOB KERNELS CONFIGURE_DEPENDS ${CORE}/kernels/*.pyx)
 
+# Collecting garbage would take an eighth of Cython's time.
+string(JOIN "$<SEMICOLON>" RUN_CYTHON
+  "import gc, runpy" "gc.disable()" "runpy.run_module('cython', run_name='__main__')")
+
 # `package` includes its trailing dot.
 function(translate path package)
   cmake_path(GET path STEM name)
   add_custom_command(
     OUTPUT ${name}.cpp
-    COMMAND Python::Interpreter -m cython --cplus -3 --depfile --no-docstrings
+    COMMAND Python::Interpreter -c "${RUN_CYTHON}" --cplus -3 --depfile --no-docstrings
             -X cdivision=True,wraparound=False,binding=False,auto_pickle=False
             -X freethreading_compatible=True,emit_code_comments=False
             -I ${CORE} -I ${PROJECT_SOURCE_DIR}/src --module-name ${package}${name}
@@ -83,7 +87,8 @@ endfunction()
 
 # Every module that is not a kernel is compiled once, for any CPU.
 foreach(module _core/plan/planner _core/plan/splines _inputs/checks _core/arrays
-               _core/runtime/dispatch _core/runtime/machine _core/runtime/team)
+               _core/runtime/dispatch _core/runtime/machine _core/runtime/routines
+               _core/runtime/team)
   cmake_path(GET module PARENT_PATH folder)
   string(REPLACE / . package cann_ops/${folder}/)
   translate(${PROJECT_SOURCE_DIR}/src/cann_ops/${module}.pyx ${package})

@@ -1,16 +1,16 @@
-# Conversions between strided 2-D blocks of any element type and float32 or float64.
+# The bodies of the shared casts, between any element type and float32 or float64.
 
 from libc.math cimport fabs
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
-from base.copies cimport View2D, copy_2d, subview, transposed, view2d
+from base.copies cimport copy_2d, subview, transposed, view2d
 from base.numbers cimport ceil_div
 from base.types cimport (
     BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, INT8, UINT16, UINT32, UINT64,
     UINT8, Kind, stored
 )
-from base.views cimport View
+from base.views cimport View, View2D
 from simd.tuning cimport CAST_LINES
 from simd.vectors cimport (
     CACHE_LINE, CacheLine, Real, Vec, absolute, bfloat, boolean, can_be_nan, floor, half, keep,
@@ -185,16 +185,3 @@ cdef inline void cast_block(
                                      values.data + row * values.row, doubles, part_cols)
                 if staged.data != part.data:
                     copy_2d(part, staged, part_rows, part_cols, view.itemsize)
-
-
-cdef inline void read_block(
-    View2D reals, bint doubles, View2D array, const View* view, int64_t rows, int64_t cols
-) noexcept nogil:
-    noinline(cast_block)(reals, doubles, array, view, rows, cols, True)
-
-
-cdef inline void write_block(
-    View2D reals, bint doubles, View2D array, const View* view, int64_t rows, int64_t cols
-) noexcept nogil:
-    """Integers are rounded half away from zero, and saturate."""
-    noinline(cast_block)(reals, doubles, array, view, rows, cols, False)

@@ -6,9 +6,9 @@
 
 from libc.stdint cimport int64_t
 
-from base.copies cimport View2D
 from base.numbers cimport ceil_div
 from base.types cimport real
+from base.views cimport View2D
 from simd.tuning cimport MR, NR_VECTORS
 from simd.vectors cimport (
     BYTES, CACHE_LINE, Real, Vec, broadcast, fma, load, noinline, prefetch, store

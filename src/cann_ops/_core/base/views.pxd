@@ -16,6 +16,11 @@ cdef struct View:
     int64_t shape[MAX_RANK]
     int64_t stride[MAX_RANK]
 
+cdef struct View2D:
+    char* data
+    int64_t row  # byte strides
+    int64_t col
+
 
 cdef inline Kind kind_of(cnp.ndarray array) noexcept:
     cdef int64_t itemsize = cnp.PyArray_ITEMSIZE(array)

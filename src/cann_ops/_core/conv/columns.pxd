@@ -4,9 +4,10 @@
 
 from libc.stdint cimport int64_t
 
-from base.copies cimport View2D, subview
+from base.copies cimport subview
 from base.numbers cimport ceil_div
 from base.types cimport inexact
+from base.views cimport View2D
 from sampling.coords.geometry cimport Geometry
 from sampling.grad.products cimport Products, is_partial
 from sampling.interp.gather cimport LoadPattern, gather_corners, is_read, shifted

@@ -10,11 +10,11 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.casts cimport cast_block
-from base.copies cimport View2D, subview, view2d
+from base.copies cimport subview, view2d
 from base.numbers cimport Range, ceil_div
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact, real
-from base.views cimport View, view_of
+from base.views cimport View, View2D, view_of
+from cann_ops._core.runtime.routines cimport routines
 from conv.columns cimport gather_pixels, gather_planes
 from conv.windows cimport Window, input_at, window_of
 from sampling.coords.geometry cimport Geometry, SampleParams, default_params, set_geometry
@@ -115,8 +115,8 @@ cdef inline void transfer_pixels(
     while left:
         count = min(left, layer.image_pixels - pixel)
         start = view.data + n * view.stride[0] + first * view.stride[1] + pixel * view.stride[2]
-        noinline(cast_block)(reals, doubles, view2d(start, view.stride[1], view.stride[2]), view,
-                             channels, count, reading)
+        routines.cast_block(reals, doubles, view2d(start, view.stride[1], view.stride[2]), view,
+                            channels, count, reading)
         reals = subview(reals, 0, count)
         n, pixel, left = n + 1, 0, left - count
 

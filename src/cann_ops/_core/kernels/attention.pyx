@@ -13,12 +13,12 @@ from libc.string cimport memset
 
 from attention.channels cimport BLEND, DOT, SCATTER, Op, PrefetchRows, Queries, apply_op
 from attention.points cimport HeadPixels, PointArray, Points, differentiate, locate_corners
-from base.casts cimport cast_block, widen
 from base.copies cimport view2d
 from base.numbers cimport Range, ceil_div, clip, range_of, round_up
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64
 from base.views cimport View, same_shape, view_of
+from cann_ops._core.runtime.routines cimport routines
 from simd.tuning cimport (
     ATTENTION_PREFETCH, ATTENTION_ROWS_BYTES, ATTENTION_TASK, ATTENTION_TILE, POINT_CHANNELS
 )
@@ -66,10 +66,10 @@ cdef void transfer(
 ) noexcept nogil:
     """Copy and cast columns of the tile's queries between `reals` and a view, if it is present."""
     if view.data != NULL:
-        noinline(cast_block)(view2d(reals, pitch, itemsize), itemsize == 8,
-                             view2d(row_address(view, tile, columns.start), view.stride[1],
-                                    view.stride[3]), view, tile.queries.stop - tile.queries.start,
-                             columns.stop - columns.start, reading)
+        routines.cast_block(view2d(reals, pitch, itemsize), itemsize == 8,
+                            view2d(row_address(view, tile, columns.start), view.stride[1],
+                                   view.stride[3]), view, tile.queries.stop - tile.queries.start,
+                            columns.stop - columns.start, reading)
 
 
 cdef void transfer_points(
@@ -137,8 +137,8 @@ cdef void write_gradients(const Attention* job, const Tile* tile, Scratch* scrat
     if job.levels.itemsize == 4:
         differentiate(points, <const float*>scratch.dots)
     else:
-        noinline(widen)(<char*>scratch.double_dots, True, <char*>scratch.dots,
-                        FLOAT64 if job.itemsize == 8 else FLOAT32, 4 * points.count)
+        routines.widen(<char*>scratch.double_dots, True, <char*>scratch.dots,
+                       FLOAT64 if job.itemsize == 8 else FLOAT32, 4 * points.count)
         differentiate(points, <const double*>scratch.double_dots)
     transfer_points(False, points, job.levels.itemsize, &job.grad_locations, &job.grad_weights,
                     tile)

@@ -8,12 +8,11 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from base.casts cimport write_block
-from base.copies cimport View2D, copy_2d, copy_rows, subview, view2d
+from base.copies cimport copy_2d, copy_rows, subview, view2d, write_block
 from base.numbers cimport Range, ceil_div, even_share, range_of
 from base.tasks cimport Worker, interrupted, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact
-from base.views cimport View, view_of
+from base.views cimport View, View2D, view_of
 from conv.windows cimport Window, are_columns, input_at, outputs_reading, window_of
 from simd.tuning cimport FOLD_PIXELS, PREFETCH_BYTES
 from simd.vectors cimport (

@@ -10,12 +10,12 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from base.copies cimport View2D, copy_2d, subview, transposed, view2d
+from base.copies cimport copy_2d, subview, transposed, view2d
 from base.gemm cimport NR_BYTES, multiply
 from base.numbers cimport Range, ceil_div, even_share, range_of, round_up
 from base.tasks cimport Worker, interrupted, run_tasks
 from base.types cimport real
-from base.views cimport View, view_of
+from base.views cimport View, View2D, view_of
 from conv.layer cimport (
     Buffer, Layer, PixelTile, buffer_at, matrix_in, sample_tap, set_layer, start_tile,
     transfer_pixels

@@ -9,13 +9,13 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from base.casts cimport narrow, write_block
-from base.copies cimport View2D, copy_2d, subview, transposed, view2d
+from base.copies cimport copy_2d, subview, transposed, view2d, write_block
 from base.gemm cimport NR_BYTES, multiply
 from base.numbers cimport Range, ceil_div, clip, even_share, range_of
 from base.tasks cimport Worker, clear_sums, interrupted, run_tasks
 from base.types cimport real
-from base.views cimport View, view_of
+from base.views cimport View, View2D, view_of
+from cann_ops._core.runtime.routines cimport routines
 from conv.layer cimport (
     Buffer, Layer, PixelTile, band_origin, buffer_at, corner_weights, locate_tap, matrix_in,
     sample_tap, set_layer, start_tile, transfer_pixels
@@ -234,8 +234,8 @@ cdef void bias_task(const void* context, int64_t channel, Worker* worker) noexce
         for i in range(ceil_div(pixels.stop - pixels.start, BYTES // 8)):
             totals = totals + (<Vec[double]*>&row)[i]
     add_lanes(<Real[double]*>&total, totals)
-    noinline(narrow)(job.grad_bias.data + channel * job.grad_bias.stride[0], job.grad_bias.kind,
-                     <char*>&total, True, 1)
+    routines.narrow(job.grad_bias.data + channel * job.grad_bias.stride[0], job.grad_bias.kind,
+                    <char*>&total, True, 1)
 
 
 cdef void set_job(

@@ -10,13 +10,13 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from base.casts cimport narrow, widen
 from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport BOOL, FLOAT32, FLOAT64, fits_float32, real
 from base.views cimport View, view_of
+from cann_ops._core.runtime.routines cimport routines
 from simd.tuning cimport HOLES_BLOCK, HOLES_TASK
-from simd.vectors cimport BYTES, Mask, Vec, keep, lanes, load, noinline, select, store
+from simd.vectors cimport BYTES, Mask, Vec, keep, lanes, load, select, store
 
 cdef struct Job:
     View values
@@ -41,15 +41,15 @@ cdef inline const real* read_reals(real* buffer, const View* array, Range run) n
     elif count == HOLES_BLOCK and array.kind == (FLOAT64 if doubles else FLOAT32):
         return <const real*>source
     else:
-        noinline(widen)(<char*>buffer, doubles, source, array.kind, count)
+        routines.widen(<char*>buffer, doubles, source, array.kind, count)
         memset(buffer + count, 0, -<size_t>count * sizeof(real) % BYTES)
     return buffer
 
 
 cdef inline void write_reals(const View* array, const real* buffer, Range run) noexcept nogil:
     if array.data != NULL:
-        noinline(narrow)(array.data + run.start * array.itemsize, array.kind, <const char*>buffer,
-                         real is double, run.stop - run.start)
+        routines.narrow(array.data + run.start * array.itemsize, array.kind, <const char*>buffer,
+                        real is double, run.stop - run.start)
 
 
 cdef inline void pass_block(const Job* job, Range run, real* results) noexcept nogil:

@@ -7,11 +7,11 @@ it finds the rectangle that lies inside the image once, so the copy itself tests
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.copies cimport View2D, clear_rows, copy_2d, copy_rows, view2d
+from base.copies cimport clear_rows, copy_2d, copy_rows, view2d
 from base.numbers cimport Range, ceil_div, clip, even_share, range_of
 from base.streams cimport PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
-from base.views cimport View, view_of
+from base.views cimport View, View2D, view_of
 from conv.windows cimport Window, are_columns, input_at, outputs_reading, window_of
 from simd.tuning cimport LONG_ROW, UNFOLD_BLOCK_BYTES, UNFOLD_TASK_BYTES
 from simd.vectors cimport CACHE_LINE, SHUFFLE_BYTES, prefetch

@@ -9,12 +9,14 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t, uint8_t
 
-from base.copies cimport View2D, copy_2d, copy_rows, interleave_rows, subview, view2d
+from base.copies cimport copy_2d, copy_rows, subview, view2d
 from base.numbers cimport Range, ceil_div, even_share, range_of
+from base.shuffles cimport interleave_rows
 from base.streams cimport (
     PIECE_BYTES, Stream, close_stream, finish_piece, open_stream, start_piece, stream_row
 )
 from base.tasks cimport Worker, per_task, run_tasks
+from base.views cimport View2D
 from simd.tuning cimport (
     COPY_TASK_BYTES, PACK_BLOCK_BYTES, PACK_BLOCK_ROWS, PIECE_LINES, SMALL_ARRAY, TRANSPOSED_STRIPS,
     WIDE_STRIP

@@ -14,11 +14,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 from libcpp.atomic cimport atomic
 
-from base.casts cimport read_block
-from base.copies cimport View2D, copy_2d, view2d
+from base.copies cimport copy_2d, read_block, view2d
 from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT32, real
+from base.views cimport View2D
 from cann_ops._core.runtime.dispatch cimport kernels
 from plan.calls cimport NOT_FINITE, NOT_TINY, InitialState, PrefilterCall, Sweep
 from separable.loops cimport Offsets, advanced, offsets_at

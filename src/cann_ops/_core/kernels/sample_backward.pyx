@@ -3,11 +3,11 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.copies cimport View2D, transposed, view2d
+from base.copies cimport transposed, view2d
 from base.numbers cimport Range, ceil_div, range_of
 from base.tasks cimport Worker, clear_sums, interrupted, per_task, run_tasks
 from base.types cimport real
-from base.views cimport View, same_shape, view_of
+from base.views cimport View, View2D, same_shape, view_of
 from sampling.coords.geometry cimport Geometry, SampleParams, default_params, set_geometry
 from sampling.coords.positions cimport (
     Coords, Positions, complete_coords, find_positions, read_coords

@@ -12,11 +12,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
-from base.casts cimport write_block
-from base.copies cimport View2D, copy_2d, transposed, view2d
+from base.copies cimport copy_2d, transposed, view2d, write_block
 from base.numbers cimport Range, ceil_div, clip, even_share, range_of, round_up
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
 from base.types cimport FLOAT32, FLOAT64
+from base.views cimport View2D
 from cann_ops._core.runtime.dispatch cimport kernels
 from plan.calls cimport SeparableCall
 from separable.job cimport (

@@ -9,12 +9,14 @@ from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memset
 from libcpp.atomic cimport atomic
 
-from base.casts cimport read_block, write_block
-from base.copies cimport View2D, copy_2d, view2d
+from base.casts cimport cast_block, narrow, widen
+from base.copies cimport copy_2d, read_block, view2d, write_block
 from base.numbers cimport ceil_div, clip, magnitude
+from base.shuffles cimport copy_any_2d
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport FLOAT32, FLOAT64, real, word
-from base.views cimport View, elements_of
+from base.views cimport View, View2D, elements_of
+from cann_ops._core.runtime.routines cimport routines
 from simd.tuning cimport COPY_BLOCK_LINES, COPY_TASK_BYTES, MIN_BLOCK_ROWS, SHORT_RUN
 from simd.vectors cimport (
     BYTES, CACHE_LINE, CacheLine, Mask, Vec, absolute, bitmask, lanes, load, swap_bytes
@@ -234,3 +236,8 @@ def is_below(cnp.ndarray array not None, double limit, int threads):
     job.change, job.itemsize, job.limit, job.exceeded = SCAN, job.source.itemsize, limit, &exceeded
     run_blocks(&job, array, array, threads)
     return not exceeded.load()
+
+
+def register():
+    routines.copy_2d, routines.cast_block = copy_any_2d, cast_block
+    routines.widen, routines.narrow = widen, narrow

@@ -3,9 +3,9 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from base.casts cimport widen
 from base.copies cimport copy_2d, view2d
 from base.picks cimport pick_elements
+from cann_ops._core.runtime.routines cimport routines
 from separable.job cimport GROUP_BYTES, Job, Scratch
 from separable.sums cimport MAX_TAPS, Term, sum_rows, term_of
 from separable.tables cimport fill_weight_at, find_terms, is_read
@@ -56,7 +56,7 @@ cdef inline void convert_row(
         copy_2d(view2d(raw, nbytes, itemsize), view2d(row, job.horizontal[0].dim.step.x, step),
                 pixels, job.x_pixel, itemsize)
     if raw != target:
-        noinline(widen)(target, job.doubles, raw, job.x.kind, scratch.length)
+        routines.widen(target, job.doubles, raw, job.x.kind, scratch.length)
 
 
 cdef inline void sum_scratch_rows(

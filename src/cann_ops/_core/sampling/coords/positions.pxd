@@ -11,10 +11,10 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from base.copies cimport View2D, subview, view2d
+from base.copies cimport subview, view2d
 from base.numbers cimport magnitude
 from base.types cimport FLOAT32, FLOAT64, real
-from base.views cimport View, same_shape, view_of
+from base.views cimport View, View2D, same_shape, view_of
 from sampling.coords.geometry cimport FLOAT_ROUNDER, Geometry
 from sampling.coords.rows cimport Row, rows_view
 from sampling.coords.tiles cimport (

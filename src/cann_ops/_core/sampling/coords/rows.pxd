@@ -4,9 +4,10 @@
 
 from libc.stdint cimport int64_t
 
-from base.copies cimport View2D, view2d
+from base.copies cimport view2d
 from base.numbers cimport ceil_div
 from base.types cimport real
+from base.views cimport View2D
 from simd.tuning cimport TILE
 from simd.vectors cimport CacheLine, Vec, lanes, store_reals
 

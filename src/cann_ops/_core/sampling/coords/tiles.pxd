@@ -9,10 +9,10 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from base.casts cimport cast_block
-from base.copies cimport View2D, copy_2d, subview, view2d
+from base.copies cimport copy_2d, subview, view2d
 from base.numbers cimport ceil_div, even_share, magnitude
-from base.views cimport View, view_of
+from base.views cimport View, View2D, view_of
+from cann_ops._core.runtime.routines cimport routines
 from simd.tuning cimport IMAGE_SUPERTILE, SQUARE_TILE, SUPERTILE
 from simd.vectors cimport noinline
 
@@ -140,8 +140,8 @@ cdef inline void transfer_2d(
     if how == WRITE_BITS:
         copy_2d(array, buffer, rows, cols, view.itemsize)
     else:
-        noinline(cast_block)(buffer, how in (READ_DOUBLES, WRITE_DOUBLES), array, view, rows, cols,
-                             how in (READ_FLOATS, READ_DOUBLES))
+        routines.cast_block(buffer, how in (READ_DOUBLES, WRITE_DOUBLES), array, view, rows, cols,
+                            how in (READ_FLOATS, READ_DOUBLES))
 
 
 cdef inline void transfer(

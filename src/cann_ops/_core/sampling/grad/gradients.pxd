@@ -5,9 +5,10 @@
 
 from libc.stdint cimport int64_t
 
-from base.copies cimport View2D, clear_rows
+from base.copies cimport clear_rows
 from base.numbers cimport ceil_div, round_up
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, Kind, inexact, real
+from base.views cimport View2D
 from sampling.coords.geometry cimport Geometry, corners_of
 from sampling.coords.rows cimport Row, vectors_in
 from sampling.interp.gather cimport (

@@ -7,9 +7,10 @@
 from libc.math cimport signbit
 from libc.stdint cimport int16_t, int64_t, uint64_t
 
-from base.copies cimport View2D, subview, view2d
+from base.copies cimport subview, view2d
 from base.numbers cimport Range, ceil_div
 from base.types cimport real
+from base.views cimport View2D
 from sampling.coords.geometry cimport Geometry
 from sampling.coords.rows cimport Row
 from sampling.grad.products cimport Products, is_partial

@@ -2,10 +2,10 @@
 
 from libc.stdint cimport int64_t
 
-from base.copies cimport View2D, subview, view2d
+from base.copies cimport subview, view2d
 from base.numbers cimport Range
 from base.types cimport BFLOAT16, FLOAT16, FLOAT32, FLOAT64, fits_float32
-from base.views cimport View
+from base.views cimport View, View2D
 from sampling.coords.geometry cimport Geometry
 from sampling.coords.positions cimport Coords, Positions
 from sampling.coords.rows cimport Row

@@ -5,8 +5,9 @@
 
 from libc.stdint cimport int64_t, uint32_t, uint8_t
 
-from base.copies cimport View2D, copy_2d, copy_rows, subview, view2d
+from base.copies cimport copy_2d, copy_rows, subview, view2d
 from base.numbers cimport Range, magnitude
+from base.views cimport View2D
 from sampling.coords.geometry cimport Geometry, corners_of
 from sampling.interp.gather cimport SampleContext
 from sampling.weights.byte_weights cimport ONE, WEIGHT_BITS, product_of

@@ -6,9 +6,10 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from base.copies cimport View2D, clear_rows, copy_rows, subview
+from base.copies cimport clear_rows, copy_rows, subview
 from base.numbers cimport ceil_div, lowest_bit
 from base.types cimport real
+from base.views cimport View2D
 from sampling.coords.geometry cimport Geometry
 from sampling.coords.rows cimport Row
 from sampling.weights.boundaries cimport SNAP

@@ -2,15 +2,15 @@
 
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
 
-from base.casts cimport widen
-from base.copies cimport View2D, subview
+from base.copies cimport subview
 from base.numbers cimport Range
 from base.picks cimport pick_elements
 from base.types cimport (
     BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, INT8, UINT16, UINT32, UINT64, UINT8,
     Kind, fits_float32, stored
 )
-from base.views cimport View
+from base.views cimport View, View2D
+from cann_ops._core.runtime.routines cimport routines
 from sampling.coords.geometry cimport BLENDED, TO_NEAREST, Geometry, Ties
 from sampling.interp.blend cimport blend_channels, blend_points, channel_pattern
 from sampling.interp.bytes cimport blend_bytes
@@ -65,7 +65,7 @@ cdef inline void sample_points(
     else:
         blend_points(ctx, x, target, pitch, pattern, 3)
     if converts:
-        noinline(widen)(target, g.double_weights, <char*>picked, sampler.kind, ctx.stencil.count)
+        routines.widen(target, g.double_weights, <char*>picked, sampler.kind, ctx.stencil.count)
 
 
 cdef inline void sample_channels(

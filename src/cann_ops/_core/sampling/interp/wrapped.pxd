@@ -6,8 +6,9 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from base.copies cimport View2D, subview
+from base.copies cimport subview
 from base.picks cimport pick_elements
+from base.views cimport View2D
 from sampling.coords.geometry cimport MAX_CORNERS, Geometry
 from sampling.coords.rows cimport Row
 from sampling.weights.stencil cimport Stencil, begin_stencil, end_stencil
