@@ -11,7 +11,7 @@ from benchmarks import cases, peers
 from benchmarks.helpers import report, transforms
 from benchmarks.helpers.memory import extra_memory
 from benchmarks.helpers.report import figure, flagged, milliseconds
-from benchmarks.helpers.timing import Race, best_times
+from benchmarks.helpers.timing import ALL_THREADS, Race, best_times
 from benchmarks.helpers.yardsticks import plain_copy
 from benchmarks.workloads import ARRAY_ROWS, MI, select
 
@@ -217,7 +217,6 @@ def threads():
     return ["Row", "One thread, ms", f"{ALL_THREADS} threads, ms", "Gain"], lines
 
 
-ALL_THREADS = cann_ops.get_num_threads()
 # Each returns a header and rows for `report.print_measured`. Its docstring is the table's title.
 CHECKS = {
     "memory": memory,

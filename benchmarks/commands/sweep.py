@@ -13,14 +13,13 @@ from benchmarks import peers
 from benchmarks.cases.series import GROUPS, SERIES
 from benchmarks.helpers import report
 from benchmarks.helpers.report import figure, milliseconds
-from benchmarks.helpers.timing import Race
+from benchmarks.helpers.timing import ALL_THREADS, Race
 from benchmarks.workloads import select
 
 SHORTEST = 100e-6  # seconds; below this, a call's overhead matters more than its kernel
 TURN = 0.005
 PEERS = "pytorch", "pytorch_resampling", "plain_numpy", "opencv"
 LOADER_PEERS = "pillow", "fast_image_resize"
-ALL_THREADS = cann_ops.get_num_threads()
 # One short round is mostly noise, so a point that it finds close gets more.
 CLOSE, SECOND_LOOK_ROUNDS = 1.3, 2
 

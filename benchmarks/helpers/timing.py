@@ -9,8 +9,10 @@ from functools import partial
 
 import numpy as np
 
+import cann_ops
 from benchmarks.cases import as_arrays
 
+ALL_THREADS = cann_ops.get_num_threads()  # before any benchmark sets another count
 NAP = 0.01  # no shorter than a scheduler tick, at which other threads' CPU time is counted
 MOST_NAPS = 50
 LONG_CALL = 0.1  # seconds from which warm caches no longer matter to a call

@@ -1,7 +1,7 @@
 # The row sampler: sampling under a matrix, one row of a band at a time.
 #
 # A row's interior is sampled at once, and what lies outside is filled. The few points between are
-# the rim. They are collected from many rows, and go through the sampler's stages together.
+# the rim. They are collected from a band's rows, and go through the stages together.
 
 from libc.stdint cimport int64_t
 
@@ -236,14 +236,14 @@ cdef inline void bands_task(const void* context, int64_t task, Worker* worker) n
         for k in range(4, -1, -1):
             rest, at[k] = rest // bands.counts[k], rest % bands.counts[k]
         if index == some.start or at[2] + at[3] + at[4] == 0:
-            noinline(sample_rim)(bands, rows)
             start_channels(bands, rows, at[0], at[1])
         band.n, band.start[0] = at[0], at[4]
         band.start[1], band.start[2] = at[2] * bands.rows, at[3] * bands.cols
         band.rows = min(bands.rows, shape[1] - band.start[1])
         band.cols = min(bands.cols, shape[2] - band.start[2])
         sample_band(bands, rows, &band)
-    noinline(sample_rim)(bands, rows)
+        # Which points share a vector can affect their last bits, so it must not depend on tasks.
+        noinline(sample_rim)(bands, rows)
 
 
 cdef inline int sample_by_rows(const Sample* job, int threads, int64_t scratch) except -1:

@@ -1,6 +1,7 @@
 # Locating and sampling a run of one row whose taps are all in bounds.
 #
-# This gives the same bits as a stencil does, in fewer steps. No tap is masked, so an axis needs
+# For nearest and linear under an affine matrix, this gives a stencil's bits in fewer steps;
+# otherwise a position may round differently. No tap is masked, so an axis needs
 # only the weight of its second tap, and the offsets take 32 bits.
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t, uint8_t
