@@ -10,7 +10,7 @@ from libc.string cimport memcmp, memcpy
 from numpy cimport ndarray
 
 from base.numbers cimport Range
-from base.types cimport BOOL, FLOAT32, FLOAT64, INT16, INT8, UINT16, UINT8, Kind, fits_float32
+from base.types cimport BOOL, FLOAT32, FLOAT64, INT8, UINT8, Kind, fits_float32
 from base.views cimport kind_of
 from cann_ops._core.arrays cimport needs_doubles_for
 from cann_ops._core.plan.splines cimport PADDING, pads
@@ -19,17 +19,19 @@ from plan.affine cimport (
     round_offset, round_row, snapped_position
 )
 from plan.averaging cimport size_table
+from plan.engines.byte_separable cimport resizes_bytes, samples_bytes, suits_byte_tables
 from plan.engines.halving cimport find_columns_to_halve
+from plan.engines.sampler cimport suits_rows
 from plan.request cimport (
     AFFINE, AFFINE_FIXED_POINT, ANTIALIASED, ANY_ENGINE, AREA, BYTE_SEPARABLE, BY_LINES, BY_SCALES,
     COPY, HALVING, IDENTITY, MAJORITY, MIXED, OVERLAP, PICK, ROW_SAMPLER, SAMPLER, SCALED,
-    SEPARABLE, SLICE, TABLE, Affine1D, AxisPlan, Engine, Plan, Request, Weighting, axes_with, bit,
+    SEPARABLE, SLICE, TABLE, Affine1D, AxisPlan, Engine, Plan, Request, Weighting, axes_with,
     is_spatial
 )
 from sampling.coords.geometry cimport BLENDED, SampleParams, interpolates, picks
 from sampling.coords.transforms cimport FIXED_POINT_LIMIT
 from sampling.weights.boundaries cimport (
-    CENTRES, CLAMP, CONSTANT, EVERYWHERE, INTERIOR, PIXELS, REFLECT, Boundary, has_fill
+    CENTRES, CLAMP, CONSTANT, EVERYWHERE, INTERIOR, REFLECT, Boundary, has_fill
 )
 from sampling.weights.filters cimport BOX, HALF_UP, LINEAR, Filter
 from separable.loops cimport MAX_LOOPS
@@ -38,26 +40,9 @@ cdef enum:
     WORTH_TABLES = 1 << 19  # Below this many output taps, tables cost more than direct sampling.
     RESULTS_PER_POSITION = 32  # One row of a table costs as much as sampling this many results.
     WORTH_SLICES = 1 << 15  # Below this many results, the sampler is as fast as a copy.
-    FEW_ROWS = 4  # Fewer leave most of the byte kernel's lanes empty, which shows if they are long.
-    LONG_ROW = 4096
     HALVED_ROW = 32  # results in a row from which the halving kernel is the fastest for a mean
     VOTED_ROW = 8  # the same for a vote
     FLOAT32_SUMS = 2048  # Up to this index, adding a displacement in float32 is good to 1e-4 pixel.
-
-
-cdef inline bint blends_bytes(const SampleParams* params, ndarray x, ndarray out) noexcept:
-    """Whether integer arithmetic, which is good to 0.55 of a level, is accurate enough."""
-    return kind_of(x) == kind_of(out) == UINT8 and not (params.as_scipy or picks(params))
-
-
-cdef inline bint samples_bytes(const SampleParams* params, ndarray x, ndarray out) noexcept:
-    return params.filter.curve == LINEAR and blends_bytes(params, x, out)
-
-
-cdef inline bint suits_byte_tables(const SampleParams* params, ndarray fill) noexcept:
-    """Whether the byte kernel has this filter, boundary mode and fill."""
-    return (not params.prefilters and params.boundary.extend in (CONSTANT, CLAMP)
-            and params.boundary.domain in (EVERYWHERE, PIXELS) and (fill is None or fill.size == 1))
 
 
 cdef inline int plan_affine_axis(
@@ -164,7 +149,7 @@ cdef inline int simplify_affine(
     cdef double trial[12]
     cdef bint row_is_whole[3]
     cdef int column[3]
-    cdef bint is_forced = preferred != ANY_ENGINE, is_large = is_forced or out.size >= WORTH_SLICES
+    cdef bint is_forced = plan.is_forced, is_large = is_forced or out.size >= WORTH_SLICES
     memcpy(matrix, request.matrices.data, size)
     for i in range(dims):
         if params.filter.taps == 1 and params.boundary.extend == CONSTANT:
@@ -284,47 +269,6 @@ cdef inline int choose_types(
         or needs_doubles_for(request.field.kind >= INT8, request.field.itemsize, longest)
         or (request.displaces and max(longest, request.longest_field_axis) > FLOAT32_SUMS))
     return 0
-
-
-cdef inline bint suits_rows(
-    const Plan* plan, const Request* request, ndarray x, ndarray out
-) noexcept:
-    """Whether the row sampler has a loop for this filter and these types. The arrays' layout may
-    still rule it out: see has_plain_rows in engines/sampler.pxd.
-    """
-    cdef const SampleParams* params = &plan.params
-    cdef bint is_affine = request.matrices.shape[1] == request.dims
-    if request.field.data != NULL or params.as_scipy or params.ties != BLENDED or not (
-            is_affine or (plan.dims == 2 and params.filter.taps > 1)):
-        return False
-    if params.filter.taps == 1:
-        return kind_of(x) == kind_of(out)
-    if params.filter.taps == 4:
-        return fits_float32(kind_of(x)) and fits_float32(kind_of(out))
-    return params.filter.curve == LINEAR and (
-        params.in_integers
-        or (kind_of(x) in (FLOAT32, INT16, UINT16) and kind_of(out) in (kind_of(x), FLOAT32)))
-
-
-cdef inline bint resizes_bytes(
-    const Plan* plan, const Request* request, ndarray x, ndarray fill, ndarray out
-) noexcept:
-    """Whether only an image's two axes are resized, by weights that 16 bits hold well enough."""
-    cdef int a, rows = request.first + request.dims - 2
-    if (request.dims < 2 or not blends_bytes(&plan.params, x, out)
-            or not suits_byte_tables(&plan.params, fill)
-            or axes_with(plan, TABLE, 0) & ~(bit(rows) | bit(rows + 1))):
-        return False
-    for a in range(rows, rows + 2):
-        if plan.axis[a].target != a or plan.axis[a].role == SLICE:
-            return False
-        # With aligned corners, the widened cubic's last result may have a gain of over 2.
-        if plan.axis[a].role == TABLE and (plan.axis[a].parts > 1 or (
-                plan.axis[a].weighting == ANTIALIASED and plan.axis[a].scale.offset == 0
-                and plan.params.filter.taps > 2)):
-            return False
-    return axes_with(plan, TABLE, 2) != 0 and (
-        out.shape[rows] >= FEW_ROWS or out.shape[rows + 1] < LONG_ROW)
 
 
 cdef inline void choose_engine(

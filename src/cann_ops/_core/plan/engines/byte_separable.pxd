@@ -9,21 +9,63 @@ from libc.stdint cimport int64_t, uint32_t
 from numpy cimport ndarray
 
 from base.numbers cimport magnitude
-from base.views cimport find_bounds
+from base.types cimport UINT8
+from base.views cimport find_bounds, kind_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.calls cimport BYTE_HEADER, ByteSeparableCall, ByteTable
 from plan.layout cimport (
     Order, add_loop, copy_as, dim_along, memory_order, new_bytes, permuted, step_of, take_loop
 )
-from plan.request cimport AFFINE, AxisPlan, Plan
+from plan.request cimport AFFINE, ANTIALIASED, SLICE, TABLE, AxisPlan, Plan, Request, axes_with, bit
+from sampling.coords.geometry cimport SampleParams, picks
+from sampling.weights.boundaries cimport CLAMP, CONSTANT, EVERYWHERE, PIXELS
+from sampling.weights.filters cimport LINEAR
 from separable.loops cimport Dim
 from separable.sums cimport MAX_TAPS
 from separable.tables cimport Table
 
 cdef enum:
+    FEW_ROWS = 4  # Fewer leave most of the byte kernel's lanes empty, which shows if they are long.
+    MANY_COLUMNS = 4096
     MAX_WINDOW = 8192  # bytes that the taps of one column may hold
     MAX_GAPS = 8  # bytes from one pixel to the next, for each of its channels
     GATHER_COST = 64  # Reading a pixel by itself costs as much as copying this many bytes.
+
+
+cdef inline bint blends_bytes(const SampleParams* params, ndarray x, ndarray out) noexcept:
+    """Whether integer arithmetic, which is good to 0.55 of a level, is accurate enough."""
+    return kind_of(x) == kind_of(out) == UINT8 and not (params.as_scipy or picks(params))
+
+
+cdef inline bint samples_bytes(const SampleParams* params, ndarray x, ndarray out) noexcept:
+    return params.filter.curve == LINEAR and blends_bytes(params, x, out)
+
+
+cdef inline bint suits_byte_tables(const SampleParams* params, ndarray fill) noexcept:
+    """Whether the byte kernel has this filter, boundary mode and fill."""
+    return (not params.prefilters and params.boundary.extend in (CONSTANT, CLAMP)
+            and params.boundary.domain in (EVERYWHERE, PIXELS) and (fill is None or fill.size == 1))
+
+
+cdef inline bint resizes_bytes(
+    const Plan* plan, const Request* request, ndarray x, ndarray fill, ndarray out
+) noexcept:
+    """Whether only an image's two axes are resized, by weights that 16 bits hold well enough."""
+    cdef int a, rows = request.first + request.dims - 2
+    if (request.dims < 2 or not blends_bytes(&plan.params, x, out)
+            or not suits_byte_tables(&plan.params, fill)
+            or axes_with(plan, TABLE, 0) & ~(bit(rows) | bit(rows + 1))):
+        return False
+    for a in range(rows, rows + 2):
+        if plan.axis[a].target != a or plan.axis[a].role == SLICE:
+            return False
+        # With aligned corners, the widened cubic's last result may have a gain of over 2.
+        if plan.axis[a].role == TABLE and (plan.axis[a].parts > 1 or (
+                plan.axis[a].weighting == ANTIALIASED and plan.axis[a].scale.offset == 0
+                and plan.params.filter.taps > 2)):
+            return False
+    return axes_with(plan, TABLE, 2) != 0 and (
+        out.shape[rows] >= FEW_ROWS or out.shape[rows + 1] < MANY_COLUMNS)
 
 
 cdef inline void quantise(uint32_t* target, const double* weights, int taps) noexcept:

@@ -8,6 +8,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 from numpy cimport ndarray, npy_intp
 
 from base.numbers cimport magnitude
+from base.types cimport FLOAT32, INT16, UINT16, fits_float32
 from base.views cimport View, elements_of, kind_of, view_of
 from cann_ops._core.arrays cimport copy_into
 from cann_ops._core.plan.splines cimport coefficients_of, extrapolation_of
@@ -17,9 +18,10 @@ from plan.layout cimport (
     Order, Shape, add_loop, allocate, broadcast, copy_as, dim_along, order_by, real_type, shape_of,
     step_of, take_loop, view_into
 )
-from plan.request cimport MIXED, ROW_SAMPLER, SAMPLER, Plan, axes_with
+from plan.request cimport MIXED, ROW_SAMPLER, SAMPLER, Plan, Request, axes_with
 from sampling.coords.geometry cimport BLENDED, SampleParams, picks
 from sampling.coords.positions cimport PIXEL_UNITS
+from sampling.weights.filters cimport LINEAR
 from separable.loops cimport Dim, Loops, Offsets, offsets_at
 from simd.tuning cimport BAND_PLANES
 
@@ -66,6 +68,26 @@ cdef inline Order order_points(int leading, ndarray x, ndarray field, ndarray ou
     if count == 3 and order_by(3, out.shape + leading, read).axis[2] == order.axis[0]:
         order.axis[0], order.axis[1] = order.axis[1], order.axis[0]
     return order
+
+
+cdef inline bint suits_rows(
+    const Plan* plan, const Request* request, ndarray x, ndarray out
+) noexcept:
+    """Whether the row sampler has a loop for this filter and these types. The arrays' layout may
+    still rule it out: see has_plain_rows.
+    """
+    cdef const SampleParams* params = &plan.params
+    cdef bint is_affine = request.matrices.shape[1] == request.dims
+    if request.field.data != NULL or params.as_scipy or params.ties != BLENDED or not (
+            is_affine or (plan.dims == 2 and params.filter.taps > 1)):
+        return False
+    if params.filter.taps == 1:
+        return kind_of(x) == kind_of(out)
+    if params.filter.taps == 4:
+        return fits_float32(kind_of(x)) and fits_float32(kind_of(out))
+    return params.filter.curve == LINEAR and (
+        params.in_integers
+        or (kind_of(x) in (FLOAT32, INT16, UINT16) and kind_of(out) in (kind_of(x), FLOAT32)))
 
 
 cdef inline bint has_plain_rows(const SampleCall* call) noexcept:

@@ -201,7 +201,8 @@ cdef inline Group group_of(
         low, high = min(low, g.step[k]), max(high, g.step[k])
     cdef int64_t across = magnitude(g.step[1]), down = magnitude(g.step[2])
     if g.dims == 2 and min(across, down) == channels and max(across, down) > 1:
-        group.fetch, group.step[0], group.step[2] = ROW, low, high - channels
+        group.fetch, group.step[0], group.step[1] = ROW, low, low
+        group.step[2] = group.step[3] = high - channels
         group.turns = (FLIPS_ROWS * (g.step[2] < 0) + FLIPS_COLUMNS * (g.step[1] < 0)
                        + TRANSPOSES * (down < across))
         return group

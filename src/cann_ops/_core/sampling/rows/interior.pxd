@@ -1,8 +1,8 @@
 # Locating and sampling a run of one row whose taps are all in bounds.
 #
 # For nearest and linear under an affine matrix, this gives a stencil's bits in fewer steps;
-# otherwise a position may round differently. No tap is masked, so an axis needs
-# only the weight of its second tap, and the offsets take 32 bits.
+# otherwise a position may round differently. No tap is masked, so an axis needs only the weight of
+# its second tap, and the offsets take 32 bits.
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t, uint8_t
 
