@@ -32,6 +32,14 @@ cdef inline void move_rows(
     """Copy rows of at least `unit` bytes. A row's last move overlaps the previous one."""
     cdef int64_t at, last = nbytes - unit
     cdef int64_t _
+    while unit < BYTES and rows >= 4:  # A loop of one move a turn would be bound by its branch.
+        for _ in range(4):
+            move(target, source, unit)
+            if last:
+                move(target + last, source + last, unit)
+            target += target_step
+            source += source_step
+        rows -= 4
     if last == 0:
         for _ in range(rows):
             move(target, source, unit)
