@@ -105,6 +105,9 @@ class MapCoordinates(Resampling):
     def bytes_read(self, result):
         return self.x.nbytes + self.positions.nbytes
 
+    def computed_bytes(self, array):
+        return array.size * 8  # ndimage's coefficients are float64.
+
 
 class Resize(Resampling):
     def __init__(
