@@ -86,9 +86,9 @@ function(add_level level vector_bytes)
 endfunction()
 
 # Every module that is not a kernel is compiled once, for any CPU.
-foreach(module _core/plan/planner _core/plan/splines _inputs/checks _core/arrays
+foreach(module _core/plan/planner _core/plan/splines _core/plan/exact _inputs/checks _core/arrays
                _core/runtime/dispatch _core/runtime/machine _core/runtime/routines
-               _core/runtime/team)
+               _core/runtime/team _switch/backends/tables)
   cmake_path(GET module PARENT_PATH folder)
   string(REPLACE / . package cann_ops/${folder}/)
   translate(${PROJECT_SOURCE_DIR}/src/cann_ops/${module}.pyx ${package})

@@ -30,13 +30,13 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and would hand that down to the tests' children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-FOLDERS = "torch", "stores"  # each has the tests of the marker of that name
+FOLDERS = "torch", "stores", "nnunet"  # each has the tests of the marker of that name
 
 
 def pytest_ignore_collect(collection_path, config):
     """A run of one marker imports only the files that have it, and so only their libraries.
 
-    Without their libraries, the tests of `-m torch` and `-m stores` fail rather than skip.
+    Without their libraries, the tests in `FOLDERS` fail rather than skip.
     """
     marker, name = config.option.markexpr, collection_path.name
     at_top = collection_path.parent == Path(__file__).parent

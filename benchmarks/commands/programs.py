@@ -15,7 +15,9 @@ from benchmarks.helpers import report
 from benchmarks.helpers.report import figure, flagged, milliseconds
 
 GAINS = {"nnunet": 20, "nilearn": 8, "monai": 3, "deformable-detr": 1.8}
-TOLERANCE = 1e-4  # of the largest value
+GAINS |= {"nnunet-preprocessing": 12, "nnunet-export": 20, "monai-resized": 4, "skimage-resize": 3}
+GAINS |= {"pillow-crops": 2, "segformer": 1.4, "lanczos": 4, "trilinear": 4, "gaussian": 6}
+TOLERANCE = 1e-4  # of the largest value, for floats
 SMALL_CALL_LIMIT = 10  # microseconds more
 
 
@@ -23,19 +25,19 @@ def error_between(name, ours, theirs):
     ours, theirs = np.asarray(ours), np.asarray(theirs)
     if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
         sys.exit(f"{name}: {ours.dtype}{ours.shape} in place of {theirs.dtype}{theirs.shape}")
-    error = np.abs(ours - theirs).max() / np.abs(theirs).max()
-    if not error <= TOLERANCE:
+    error = np.abs(ours.astype(float) - theirs).max() / np.abs(theirs).max()
+    if not error <= TOLERANCE * (ours.dtype.kind == "f"):
         sys.exit(f"{name}: the results differ by {error:.1e} of the largest value")
     return error
 
 
 def run(name, switch, repeats):
-    """Return the result and best time of a program in a process of its own."""
+    """Return the results and best time of a program in a process of its own."""
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
         program = "-m", "benchmarks.cases.programs", name, str(repeats), file.name
         subprocess.run([sys.executable, *switch, *program], stdout=sys.stderr, check=True)
         with np.load(file.name) as saved:
-            return saved["result"], float(saved["seconds"])
+            return [saved[key] for key in saved if key != "seconds"], float(saved["seconds"])
 
 
 def whole_row(name, options):
@@ -45,7 +47,8 @@ def whole_row(name, options):
         plain = min(plain, seconds)
         ours, seconds = run(name, ["-m", "cann_ops", "--report"], options.repeats)
         switched = min(switched, seconds)
-    error, gain = error_between(name, ours, theirs), plain / switched
+    error = max(error_between(name, *pair) for pair in zip(ours, theirs, strict=True))
+    gain = plain / switched
     cells = [PROGRAMS[name].__doc__, milliseconds(plain), milliseconds(switched)]
     cells += [f"{figure(gain)}x", f"{error:.0e}"]
     target = flagged(f"{GAINS[name]}x", gain >= GAINS[name]) if name in GAINS else ""

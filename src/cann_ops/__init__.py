@@ -20,6 +20,7 @@ from .ops.deform._attention_backward import deform_attention_backward
 from .ops.deform._conv2d import deform_conv2d
 from .ops.deform._conv2d_backward import deform_conv2d_backward
 from .ops.deform._conv2d_layer import DeformConv2d
+from .ops.resample._argmax import resize_argmax
 from .ops.resample._resize import resize
 from .ops.resample._warp import warp
 from .tensor import DataType, Format, Tensor, combine_categories, promote_types
@@ -46,6 +47,7 @@ __all__ = [
     "pack",
     "promote_types",
     "resize",
+    "resize_argmax",
     "runtime_info",
     "set_num_threads",
     "warp",

@@ -16,6 +16,7 @@ from cann_ops import Format, Tensor
 from cann_ops._core import kernels
 from cann_ops._core.plan.explain import ENGINES, tracing
 from tests.cases import covering
+from tests.core.plan.test_engines import OWN_ENTRY
 from tests.ops.calls import (
     Attention,
     AttentionBackward,
@@ -73,7 +74,7 @@ def test_the_calls_reach_every_engine():
     with tracing() as plans:
         for call in CALLS.values():
             call.run()
-    assert {plan.engine for plan in plans} == set(ENGINES)
+    assert {plan.engine for plan in plans} == set(ENGINES) - set(OWN_ENTRY)
     assert any(plan.prefilters for plan in plans)
 
 

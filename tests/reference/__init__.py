@@ -11,6 +11,7 @@ from tests.reference._attention import (
     deform_attention_backward,
 )
 from tests.reference._deform import deform_columns, deform_conv2d, deform_conv2d_backward
+from tests.reference._gaussian import gaussian_filter1d
 from tests.reference._grid_sample import grid_sample, grid_sample_backward
 from tests.reference._movement import col2im, im2col, pack, window_counts
 from tests.reference._resize import picked, resize
@@ -26,6 +27,7 @@ __all__ = [
     "deform_columns",
     "deform_conv2d",
     "deform_conv2d_backward",
+    "gaussian_filter1d",
     "grid_sample",
     "grid_sample_backward",
     "im2col",

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-CUBICS = ("bicubic", "spline")
+CUBICS = ("bicubic", "spline", "lanczos")
 
 
 def _smoothed(x, axes, wraps):

@@ -44,6 +44,10 @@ def keys(d, a):
     return np.where(d < 1, inner, np.where(d < 2, outer, 0))
 
 
+def lanczos(d):
+    return np.sinc(d) * np.sinc(d / 3) * (abs(d) < 3) * ((d == 0) | (d % 1 != 0))
+
+
 def overlaps(old, new):
     """[new, old], in whole units of which a pixel has `new`."""
     pixels, results = np.arange(old), np.arange(new)[:, None]
@@ -61,10 +65,13 @@ def weights(old, new, mode, align_corners=False, antialias=False):
     if mode == "area":
         touches = ((pixels + 1) * new > results * old) & (pixels * new < (results + 1) * old)
         return touches / touches.sum(axis=1, keepdims=True)
+    if mode == "lanczos" and not antialias:
+        found = lanczos(pixels - np.array(positions(old, new, align_corners), float)[:, None])
+        return found / found.sum(axis=1, keepdims=True)
     if antialias:
         step = float(scale(old, new, align_corners))
         d = (pixels + 0.5 - (results + 0.5) * step) / max(step, 1)
-        found = keys(d, -0.5) if mode == "bicubic" else triangle(d)
+        found = {"bicubic": keys(d, -0.5), "lanczos": lanczos(d)}.get(mode, triangle(d))
         return found / found.sum(axis=1, keepdims=True)
     numerators, divisor = _position_terms(old, new, align_corners)
     at = np.array([numerator / divisor for numerator in numerators])[:, None]

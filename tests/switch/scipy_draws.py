@@ -9,7 +9,7 @@ from tests.ndimage.definition import MODES
 from tests.switch.promise import Drawn, assert_close, pick, shape_of, spoil
 
 NAMES = ["affine_transform", "map_coordinates", "rotate", "shift", "zoom"] * 2
-NAMES += ["spline_filter", "spline_filter1d"]
+NAMES += ["spline_filter", "spline_filter1d", "gaussian_filter", "gaussian_filter1d"]
 TYPES = "f4 f4 f4 f8 f8 f8 u1 u1 i2 u2 i1 i4 u4 i8 u8 ? c8 c16 >f4 >i2".split()  # noqa: SIM905
 # SciPy itself may crash on a position that is not finite, or run out of memory.
 BAD_GEOMETRY = ["x", -1, 2.5, [], [[1]], [1, 2, 3, 4, 5], object()]
@@ -92,6 +92,21 @@ def _geometry(rng, name, shape, size, mode):
     return {"axis": int(rng.integers(-rank, rank))} if name == "spline_filter1d" else {}
 
 
+def _gaussian(rng, name, rank):
+    count = 1 if name.endswith("1d") else rng.integers(1, rank + 1)
+    axes = rng.permutation(rank)[:count].tolist()
+    each = {
+        "sigma": [pick(rng, 0, 0.3, 1, 2.5, np.float32(1.1), *rng.uniform(0, 9, 5)) for _ in axes],
+        "order": [pick(rng, 0, 0, 0, 0, 0, 1, 2, 3) for _ in axes],
+        "mode": [pick(rng, *MODES) for _ in axes],
+    } | pick(rng, {}, {}, {}, {"radius": rng.integers(0, 6, count).tolist()})
+    call = {key: v[0] if name.endswith("1d") else pick(rng, v, v[0]) for key, v in each.items()}
+    call |= {"truncate": pick(rng, 4.0, 4.0, 2, 0.7), "cval": pick(rng, 0.0, 0.0, 1, -3.5, np.nan)}
+    if name.endswith("1d"):
+        return call | {"axis": axes[0] - pick(rng, 0, rank)}
+    return call | {"axes": axes if count < rank else pick(rng, axes, None)}
+
+
 def _run(name, x, call, in_place):
     if in_place:
         x = call["output"] = x.copy()
@@ -105,6 +120,17 @@ def _judge(name, x, call, ours, theirs):
     if ours.tobytes() == theirs.tobytes():
         return
     assert ours.dtype.kind != "b"
+    if name.startswith("gaussian"):
+        if np.max(call["order"]) == 0 or ours.dtype.kind not in "fc":
+            return np.testing.assert_array_equal(ours, theirs)
+        sizes = np.abs(np.append(x, call["cval"]).astype(complex))
+        # A derivative's weights differ in their last bits, and are large if sigma is small.
+        gain = np.prod(np.clip(call["sigma"], 0.01, 1) ** (-2.0 * np.array(call["order"]))) ** (
+            1 if np.ndim(call["sigma"]) + np.ndim(call["order"]) else x.ndim
+        )
+        limits = np.finfo(ours.dtype)
+        error = 100 * gain * (limits.eps * sizes[np.isfinite(sizes)].max() + limits.tiny)
+        return assert_close(ours, theirs, error)
     if call["order"] == 0:
         return np.testing.assert_array_equal(ours, theirs)
     if ours.dtype.kind in "iu":
@@ -139,7 +165,10 @@ def draw(seed, sizes=(2_000, 60_000), bad_share=0.08):
     geometry = _geometry(rng, name, x.shape, size, mode := pick(rng, *MODES))
     call = geometry | {"order": order, "mode": mode}
     wider = "c16" if dtype.kind == "c" else pick(rng, float, np.float32, "f8", np.int16, "u1", bool)
-    if name.startswith("spline"):
+    if name.startswith("gaussian"):
+        call = geometry = _gaussian(rng, name, rank)
+        call = call | {"output": pick(rng, None, None, None, wider)}
+    elif name.startswith("spline"):
         call["output"] = pick(rng, wider, np.result_type(x, 1.0), np.result_type(x, np.float32))
     else:
         call["output"] = pick(rng, None, None, None, wider)

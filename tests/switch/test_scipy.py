@@ -51,7 +51,7 @@ def served(monkeypatch):
 
 
 def state():
-    functions = [getattr(_interpolation, name) for name in CALLS]
+    functions = [getattr(ndimage, name) for name in CALLS]
     return [id(f.__code__) for f in functions], dict(vars(_interpolation)), list(sys.meta_path)
 
 

@@ -5,7 +5,7 @@ import cann_ops
 from cann_ops import ops
 from cann_ops._switch import report
 from cann_ops._switch.backends import torchvision, transformers
-from cann_ops._switch.backends.torch import affine_grid, grid_sample, unfold
+from cann_ops._switch.backends.torch import affine_grid, grid_sample, interpolate, unfold
 from tests.torch.forks import ForkServer
 
 # What computes each operator, by the name of its array function.
@@ -35,7 +35,7 @@ def _seed():
 def _no_call_is_small():
     """The switch would otherwise pass the tests' small tensors on."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in affine_grid, grid_sample, unfold, torchvision, transformers:
+        for module in affine_grid, grid_sample, interpolate, unfold, torchvision, transformers:
             for name in dir(module):
                 if name.startswith("SMALL_"):
                     patch.setattr(module, name, 0)

@@ -24,6 +24,7 @@ from .contracts import Array as Array
 from .contracts import DType as DType
 from .contracts import Index as Index
 from .contracts import Shape as Shape
+from .contracts import Table as Table
 from .runtime.dispatch import threads_for as threads_for
 from .runtime.threads import using_threads as using_threads
 from .scalars import integer as integer

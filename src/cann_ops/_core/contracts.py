@@ -8,6 +8,9 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Index: TypeAlias = tuple[Any, ...]  # of an array: slices, an ellipsis, masks
+# The taps along one axis: int64 pixels and float64 weights, both [results, taps] in C order.
+# A tap whose weight is -0 is not read.
+Table: TypeAlias = tuple[Array, Array]
 
 
 class SampleParams(NamedTuple):

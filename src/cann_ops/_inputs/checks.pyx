@@ -466,7 +466,8 @@ cpdef Checked check_resize(
     checked.out_type = result_type(type_of(x), wanted_type, method, mode)
     if widens and method.params.filter.curve in (HALF_UP, SPLINE):
         raise ValueError(
-            f"antialias needs a linear mode, 'bicubic', 'area' or 'vote', got mode {mode!r}")
+            f"antialias needs a linear mode, 'bicubic', 'lanczos', 'area' or 'vote', "
+            f"got mode {mode!r}")
     if widens and method.params.ties != BLENDED:
         method = VOTE_BY_AREA
     if aligns and method.params.filter.curve == BOX:

@@ -22,6 +22,7 @@ WARP_MODES = _LINEAR | {
 PADDINGS = (*sampling.PADDINGS, "mirror", "wrap", "hard", "extent")
 RESIZE_MODES = dict.fromkeys(_LINEAR, Method("linear", "border")) | {
     "bicubic": Method("keys", "border"),
+    "lanczos": Method("lanczos", "border"),
     "area": Method("area", "border"),
     "nearest": Method("nearest", "border"),
     "spline": Method("spline3", "reflection"),

@@ -4,6 +4,7 @@ state      counts the open ``accelerate()`` blocks, safely against Ctrl-C
 loader     applies a backend to each imported library that a block covers, and undoes it
 backends/  for each library: which calls we serve, and how we intercept them
 patch      makes a library's Python function call our handler first
+probes     compare a library with our kernel, once for each kind of call
 report     counts the calls for ``--report``
 startup/   what every Python under ``python -m cann_ops`` runs first
 """
@@ -20,10 +21,10 @@ for _blocks in state.EVERYTHING, state.PYTORCH:
 def accelerate() -> state.Blocks:
     """Put our kernels under the libraries that a program uses, as a context manager or decorator.
 
-    It covers the interpolation functions of ``scipy.ndimage`` and all that
-    `cann_ops.torch.accelerate` does, whether they are imported before the block or inside it, and
-    imports none of them. Calls whose results we would change, and small ones, go to the library. It
-    acts on every thread of the process and nests: leaving the last open block restores everything.
+    It covers ``scipy.ndimage``, Pillow, nnU-Net and all that `cann_ops.torch.accelerate` does,
+    whether they are imported before the block or inside it, and imports none of them. Calls whose
+    results we would change, and small ones, go to the library. It acts on every thread of the
+    process and nests: leaving the last open block restores everything.
 
     Examples
     --------

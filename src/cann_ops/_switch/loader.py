@@ -19,7 +19,8 @@ _complete: set[str] = set()  # The modules whose backend has been applied in ful
 
 
 def _wanted(name: str) -> bool:
-    return state.permanent or bool(EVERYTHING.count or (PYTORCH.count and name != "scipy.ndimage"))
+    on_pytorch = name.startswith(("torch", MODELS))
+    return state.permanent or bool(EVERYTHING.count or (PYTORCH.count and on_pytorch))
 
 
 @never_compile

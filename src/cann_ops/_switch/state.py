@@ -11,6 +11,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import ContextDecorator, suppress
+from contextvars import ContextVar
 from functools import partial
 
 from .dynamo import never_compile
@@ -111,5 +112,7 @@ class Blocks(ContextDecorator):
 
 
 EVERYTHING = Blocks()  # Those of cann_ops.accelerate().
-PYTORCH = Blocks()  # Those of cann_ops.torch.accelerate(), which leave SciPy alone.
+PYTORCH = Blocks()  # Those of cann_ops.torch.accelerate(), which leave other libraries alone.
+# Set while a function runs whose labels hang on the last bits of SciPy's results.
+needs_scipys_bits = ContextVar("needs_scipys_bits", default=False)
 permanent = False  # Whether the switch is on for the rest of the process.

@@ -1,4 +1,4 @@
-"""The interpolation functions of `scipy.ndimage`, on this library's kernels.
+"""The interpolation functions and Gaussian filters of `scipy.ndimage`, on this library's kernels.
 
 SciPy is imported only for a call that mixes more than three axes, or has `longdouble` data.
 """
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import ParamSpec
 
 from .._core import Array
-from . import _arguments, _filters, _interpolation
+from . import _arguments, _filters, _gaussian, _interpolation
 
 _P = ParamSpec("_P")
 
@@ -34,6 +34,8 @@ def _or_scipy(ours: Callable[_P, Array]) -> Callable[_P, Array]:
 
 
 affine_transform = _or_scipy(_interpolation.affine_transform)
+gaussian_filter = _or_scipy(_gaussian.gaussian_filter)
+gaussian_filter1d = _or_scipy(_gaussian.gaussian_filter1d)
 map_coordinates = _or_scipy(_interpolation.map_coordinates)
 rotate = _or_scipy(_interpolation.rotate)
 shift = _or_scipy(_interpolation.shift)
@@ -43,6 +45,8 @@ zoom = _or_scipy(_interpolation.zoom)
 
 __all__ = [
     "affine_transform",
+    "gaussian_filter",
+    "gaussian_filter1d",
     "map_coordinates",
     "rotate",
     "shift",

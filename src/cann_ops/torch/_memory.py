@@ -38,19 +38,19 @@ class _TensorMemory(Anonymous):
         self.__array_interface__ = {
             "version": 3,
             "data": (tensor.data_ptr(), False),
-            "typestr": FLOAT_TYPES[tensor.dtype],
+            "typestr": FLOAT_TYPES.get(tensor.dtype, "|u1"),
             "shape": tensor.shape,
             "strides": strides,
         }
 
 
-def as_array(tensor: Tensor) -> Array:
+def as_array(tensor: Tensor, or_bytes: bool = False) -> Array:
     """View a strided CPU tensor as an array.
 
     Only kernels may call this: by then the dispatcher has turned lazy negations, lazy zeros and
     the wrappers of ``torch.func`` into real memory.
     """
-    if tensor.dtype not in FLOAT_TYPES:
+    if tensor.dtype not in FLOAT_TYPES and not (or_bytes and tensor.dtype is torch.uint8):
         raise TypeError(
             f"a tensor must be float16, bfloat16, float32 or float64, got {tensor.dtype}"
         )
@@ -60,7 +60,7 @@ def as_array(tensor: Tensor) -> Array:
 
 def as_result(tensor: Tensor) -> Array:
     """View a new tensor that a kernel will fill, and ask for huge pages, as NumPy would have."""
-    array = as_array(tensor)
+    array = as_array(tensor, or_bytes=True)
     if array.nbytes >= _HUGE_PAGES_FROM:
         ask_for_huge_pages(tensor.data_ptr(), array.nbytes)
     return array

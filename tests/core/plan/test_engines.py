@@ -9,7 +9,7 @@ import pytest
 
 from cann_ops._core.plan.explain import ENGINES
 from tests.cases import seeded
-from tests.core.plan import test_halving, test_row_sampler
+from tests.core.plan import test_argmax, test_exact, test_halving, test_row_sampler
 from tests.ndimage.definition import FUNCTIONS, MODES, assert_agrees, exact, mapped
 from tests.ops.calls import BLENDS, EDGES, EDGES_WITH_FILL, PICKS, Resize, Warp
 from tests.ops.resample.resizing import OPTIONS
@@ -192,7 +192,8 @@ def image_bytes(rng, make):
 
 def resize_of_bytes(rng):
     call = image_bytes(rng, blended_resize)
-    return call.replace(align_corners=False) if call.arguments.get("antialias") else call
+    is_windowed = call.arguments.get("antialias") or call["mode"] == "lanczos"
+    return call.replace(align_corners=False) if is_windowed else call
 
 
 def zoom_of_bytes(rng):
@@ -217,6 +218,8 @@ REQUESTS = {
 }
 # These serve only some layouts, so they have files of their own.
 BY_LAYOUT = {"row sampler": test_row_sampler, "halving": test_halving}
+OWN_ENTRY = dict.fromkeys(["correlation", "byte pass", "exact labels"], test_exact)
+OWN_ENTRY["argmax"] = test_argmax
 # Whole positions need no spline, and so no prefilter.
 UNFILTERED = [
     crop,
@@ -228,7 +231,7 @@ UNFILTERED = [
 
 
 def test_every_engine_has_requests():
-    assert {*REQUESTS, *BY_LAYOUT} == set(ENGINES) and all(REQUESTS.values())
+    assert {*REQUESTS, *BY_LAYOUT, *OWN_ENTRY} == set(ENGINES) and all(REQUESTS.values())
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import numpy as np
 
 from tests.ops.calls import Resize
 
-ANTIALIASED = [{"mode": mode, "antialias": True} for mode in ("bilinear", "bicubic")]
-_WITH_POSITIONS = [{"mode": mode} for mode in ("bilinear", "bicubic", "nearest", "spline")]
+ANTIALIASED = [{"mode": mode, "antialias": True} for mode in ("bilinear", "bicubic", "lanczos")]
+_WITH_POSITIONS = [{"mode": m} for m in ("bilinear", "bicubic", "nearest", "spline", "lanczos")]
 # Every set of options but the vote's.
 OPTIONS = [
     *_WITH_POSITIONS,
@@ -14,7 +14,7 @@ OPTIONS = [
     {"mode": "area", "antialias": True},
     *({**options, "align_corners": True} for options in _WITH_POSITIONS + ANTIALIASED),
 ]
-FAMILIES = OPTIONS[:8]
+FAMILIES = OPTIONS[:10]
 
 
 def check(x, output_shape, channels_last=False, dtype=None, out=None, **options):

@@ -51,6 +51,23 @@ def _affine_grid(rng, size):
     return partial(F.affine_grid, **options, align_corners=rng.random() < 0.5), [theta]
 
 
+def _interpolate(rng, size):
+    dims, batch, channels = pick(rng, 1, 2, 2, 2, 3), pick(rng, 1, 1, 3), pick(rng, 1, 2, 3, 4, 20)
+    lengths = shape_of(rng, dims, size / batch / channels)
+    modes = ["nearest", "nearest-exact", "area", ["linear", "bilinear", "trilinear"][dims - 1]]
+    options = {"mode": pick(rng, *modes, *["bilinear", "bicubic", "bicubic"] * (dims == 2))}
+    if options["mode"] not in modes[:3]:
+        options |= {"align_corners": rng.random() < 0.3, "antialias": dims == 2 > rng.random() * 4}
+    if options["mode"] == "bicubic" and rng.random() < 0.3:
+        options = {"mode": "lanczos", "antialias": True}
+    factors = rng.choice([0.2, 0.5, 2 / 3, 1, 1.00001, 1.5, 2, 2.05, rng.uniform(0.1, 2.5)], dims)
+    if rng.random() < 0.4:
+        options["scale_factor"] = pick(rng, factors.tolist(), float(factors[0]))
+    else:
+        options["size"] = np.ceil(factors * lengths).astype(int).tolist()
+    return partial(F.interpolate, **options), [_values(rng, batch, channels, *lengths)]
+
+
 def _window(rng):
     return {
         "kernel_size": pick(rng, 1, 2, 3, 3, (1, 5), 7),
@@ -124,20 +141,24 @@ def _attend(value, locations, weights, levels):
 KINDS = {
     "torch.grid_sample": _grid_sample,
     "torch.affine_grid": _affine_grid,
+    "torch.interpolate": _interpolate,
     "torch.unfold": _unfold,
     "torch.fold": _fold,
     "torchvision.deform_conv2d": _deform_conv2d,
     "transformers.deformable_attention": _attention,
 }
-NAMES = [*KINDS, *["torch.grid_sample"] * 4]
+NAMES = [*KINDS, *["torch.grid_sample", "torch.interpolate"] * 4]
 
 
 def _tensor(rng, array, dtype):
-    tensor, layout = torch.from_numpy(array).to(dtype), pick(rng, "C", "C", "C", "last", "sparse")
+    tensor = torch.from_numpy(array).to(dtype)
+    layout = pick(rng, "C", "C", "C", "last", "last", "cropped", "sparse")
     if dtype in HALF_TYPES:
         return tensor  # PyTorch's grid_sample gives noise for any other layout.
     if layout == "last" and tensor.dim() > 3:
         return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+    if layout == "cropped" and tensor.dim() > 3:
+        return F.pad(tensor, (0, 1)).movedim(1, -1).contiguous().movedim(-1, 1)[..., :-1]
     return tensor.repeat_interleave(2, -1)[..., ::2] if layout == "sparse" else tensor
 
 
@@ -160,6 +181,9 @@ def _judge(name, eps, is_exact, in_float32, ours, theirs):
         # Attention's gradients are views there, which autograd copies into a leaf's own layout.
         assert all(a == b for n, a, b in lengths if n > 1) or (index and "attention" in name), index
         assert our.untyped_storage().resizable() == their.untyped_storage().resizable()
+        if our.dtype is torch.uint8:
+            assert torch.equal(our, their)
+            continue
         limits, our, their = torch.finfo(our.dtype), our.double().numpy(), their.double().numpy()
         if np.array_equal(our, their, equal_nan=True):
             continue
@@ -197,9 +221,12 @@ def draw(seed, sizes=(4_000, 400_000), bad_share=0.05):
         bad = tensors[index]
         tensors[index] = pick(rng, bad.double(), bad.half(), bad[..., 1:], bad[:0], bad[None])
     incoming, eps = [], max(torch.finfo(tensor.dtype).eps for tensor in tensors)
+    if name == "torch.interpolate" and function.keywords["mode"] != "area" and rng.random() < 0.4:
+        bytes = rng.choice(pick(rng, 256, [0, 255]), arrays[0].shape)
+        tensors, wanted = [_tensor(rng, bytes, torch.uint8)], [False]
     run = partial(_run, function, wanted=wanted, seed=seed, incoming=incoming)
-    is_exact = (
-        name in ("torch.affine_grid", "torch.unfold") or "nearest" in function.keywords.values()
+    is_exact = name in ("torch.affine_grid", "torch.unfold") or "nearest" in function.keywords.get(
+        "mode", ""
     )
     judge = partial(
         _judge, name, eps, is_exact, lambda: run([tensor.float() for tensor in tensors])

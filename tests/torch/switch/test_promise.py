@@ -7,7 +7,8 @@ from hypothesis import settings
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from cann_ops import accelerate
-from cann_ops._switch.backends.torch import common, grid_sample
+from cann_ops._switch import probes
+from cann_ops._switch.backends.torch import grid_sample
 from tests.switch.promise import served_shares, switched
 from tests.torch.switch import draws
 
@@ -46,19 +47,19 @@ def test_labels_on_a_new_spacing(lengths, align_corners, dtype):
 
 def test_a_build_that_rounds_otherwise_keeps_its_calls(monkeypatch):
     sample = grid_sample.kernel
-    monkeypatch.setattr(common, "_probed", {})
+    monkeypatch.setattr(probes, "_probed", {})
     monkeypatch.setattr(grid_sample, "kernel", lambda x, grid, *rest: sample(x, grid + 2e-7, *rest))
     with switched() as calls:
         F.grid_sample(torch.rand(1, 1, 9, 9), torch.rand(1, 9, 9, 2), "nearest", "zeros", False)
-    assert calls == [("torch.grid_sample", common.DIFFERS)]
+    assert calls == [("torch.grid_sample", probes.DIFFERS)]
 
 
 def test_a_probe_leaves_the_random_state_alone(monkeypatch):
-    monkeypatch.setattr(common, "_probed", {})
+    monkeypatch.setattr(probes, "_probed", {})
     x, state = torch.ones(1, 1, 9, 9), torch.get_rng_state()
     with accelerate():
         F.grid_sample(x, F.affine_grid(torch.eye(2, 3)[None], x.shape, False), align_corners=False)
-    assert len(common._probed) == 2 and torch.equal(torch.get_rng_state(), state)
+    assert len(probes._probed) == 2 and torch.equal(torch.get_rng_state(), state)
 
 
 def test_a_grid_that_has_diverged_gives_nan():

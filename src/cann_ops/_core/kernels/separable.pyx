@@ -19,6 +19,7 @@ from base.types cimport FLOAT32, FLOAT64
 from base.views cimport View2D
 from cann_ops._core.runtime.dispatch cimport kernels
 from plan.calls cimport SeparableCall
+from separable.classes cimport keep_largest
 from separable.job cimport (
     GROUP_BYTES, MAX_ROW, MAX_TRANSPOSED_ROW, Job, Scratch, lay_out, pitch_for
 )
@@ -26,7 +27,7 @@ from separable.loops cimport Offsets, advanced, offsets_at
 from separable.sums cimport is_summable, sum_columns
 from separable.tables cimport Table, Tile, find_columns, tile_from
 from separable.vertical cimport spread_fill, start_plane, vertical_pass
-from simd.tuning cimport PLANE_ROWS, SEPARABLE_TASK
+from simd.tuning cimport COMPARED_ROW, PLANE_ROWS, SEPARABLE_TASK
 from simd.vectors cimport BYTES, CACHE_LINE, flush_denormals, prefetch, set_float_modes
 
 
@@ -100,10 +101,11 @@ cdef inline void prefetch_output(
             prefetch(out, k * CACHE_LINE)
 
 
-cdef void make_group(const Job* job, Worker* worker, Offsets at, Range group) noexcept nogil:
+cdef View2D sum_group(
+    const Job* job, Worker* worker, const char* x, const char* out, Range group
+) noexcept nogil:
+    """Return a group's sums, which lie in scratch. Unless `out` is NULL, it is prefetched."""
     cdef Scratch* scratch = <Scratch*>worker.scratch
-    cdef const char* x = job.x.data + at.x
-    cdef char* out = job.out.data + advanced(at, &job.rows.dim, group.start).out
     cdef int64_t i, count = group.stop - group.start, step = job.rows.dim.step.x
     cdef View2D block = view2d(scratch.block, job.pitch, job.size)
     cdef bint direct = job.passes and not job.transposes
@@ -113,8 +115,9 @@ cdef void make_group(const Job* job, Worker* worker, Offsets at, Range group) no
     else:
         for i in range(count):
             if interrupted(worker):
-                return
-            prefetch_output(job, scratch, out + i * job.rows.dim.step.out)
+                return block
+            if out != NULL:
+                prefetch_output(job, scratch, out + i * job.rows.dim.step.out)
             target = scratch.block + i * job.pitch
             vertical_pass(job, scratch, scratch.transposed[0] if direct else target, x,
                           group.start + i)
@@ -123,7 +126,29 @@ cdef void make_group(const Job* job, Worker* worker, Offsets at, Range group) no
                                 job.x_pixel * job.size)
     if job.transposes:
         block = view2d(transposed_passes(job, scratch, block, count), job.size, GROUP_BYTES)
-    write_rows(job, scratch, out, block, count)
+    return block
+
+
+cdef void make_group(
+    const Job* job, Worker* worker, Offsets at, int64_t plane, Range group
+) noexcept nogil:
+    cdef Scratch* scratch = <Scratch*>worker.scratch
+    cdef char* out = job.out.data + advanced(at, &job.rows.dim, group.start).out
+    cdef int64_t label, count = group.stop - group.start
+    cdef int64_t nbytes = count * job.pitch if not job.transposes else (
+        (scratch.tile.stop - scratch.tile.start) * job.out_pixel * GROUP_BYTES)
+    cdef View2D block
+    if not job.classes.count:
+        block = sum_group(job, worker, job.x.data + at.x, out, group)
+    for label in range(job.classes.count):
+        if interrupted(worker):
+            return
+        start_plane(job, scratch, plane)
+        block = sum_group(job, worker, job.x.data + at.x + label * job.classes.step, NULL, group)
+        keep_largest(job, scratch, block.data, nbytes, label)
+        block.data = scratch.labels
+    if not worker.stopped:
+        write_rows(job, scratch, out, block, count)
 
 
 cdef void start_tile(const Job* job, Scratch* scratch, Tile tile) noexcept nogil:
@@ -169,7 +194,8 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
         start_plane(job, scratch, item % planes)
         start = rows.start
         while start < rows.stop:
-            make_group(job, worker, at, Range(start, min(start + job.group, rows.stop)))
+            make_group(job, worker, at, item % planes,
+                       Range(start, min(start + job.group, rows.stop)))
             start += job.group
     set_float_modes(modes)
 
@@ -177,7 +203,7 @@ cdef void resample_task(const void* context, int64_t task, Worker* worker) noexc
 cdef void read_route(Job* job, const SeparableCall* call) noexcept:
     cdef int k
     job.loops, job.planes, job.rows = call.loops, call.planes, call.rows
-    job.channels = call.channels
+    job.channels, job.classes = call.channels, call.classes
     job.x_pixel = job.out_pixel = job.channels.length
     for k in range(call.horizontal_axes):
         job.horizontal[k] = call.horizontal[k]
@@ -194,6 +220,8 @@ cdef int cut_tiles(Job* job, vector[Tile]& tiles) except -1:
     for k in range(1, job.passes):
         pixel *= max(job.horizontal[k].length, job.horizontal[k].dim.length)
     capacity = (MAX_TRANSPOSED_ROW if job.transposes else MAX_ROW) // pixel
+    if job.classes.count:
+        capacity = clip(COMPARED_ROW // pixel, min(capacity, 2), capacity)
     assert capacity >= min(job.horizontal[0].taps, job.horizontal[0].length)
     job.widest = job.max_columns = job.tile_count = 0
     while tile.stop < job.horizontal[0].dim.length:
@@ -210,7 +238,8 @@ cdef int cut_tiles(Job* job, vector[Tile]& tiles) except -1:
 cdef int64_t cut_tasks(Job* job, int threads) noexcept:
     cdef int64_t rows = job.rows.dim.length, items = job.loops.count * job.planes.dim.length
     cdef int64_t taps = job.planes.taps * job.rows.taps + job.horizontal[0].taps
-    cdef int64_t row_cost = (job.widest + 64) * taps, most = SEPARABLE_TASK // row_cost, parts
+    cdef int64_t row_cost = (job.widest + 64) * taps * max(job.classes.count, 1)
+    cdef int64_t most = SEPARABLE_TASK // row_cost, parts
     if job.planes.index != NULL:
         most = min(most, <int64_t>PLANE_ROWS)
     if threads > 1:

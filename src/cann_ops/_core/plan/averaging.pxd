@@ -8,7 +8,8 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from base.numbers cimport Range, ceil_div, clip, gcd
-from plan.request cimport ANTIALIASED, AREA, OVERLAP, SCALED, AxisPlan, Scale
+from plan.request cimport AREA, OVERLAP, SCALED, WINDOWED, AxisPlan, Scale
+from sampling.weights.filters cimport keys_at, lanczos_at
 from separable.sums cimport MAX_TAPS
 from separable.tables cimport skip_if_zero
 
@@ -44,17 +45,12 @@ cdef inline void advance(Ramp* ramp) noexcept nogil:
     ramp.rest += ramp.rest_step - (ramp.divisor if carries else 0)
 
 
-cdef inline int64_t reach_of(const Scale* scale, int filter_taps) noexcept nogil:
-    """Half the width of the widened filter, in units of 1 / divisor."""
-    return max(scale.step, scale.divisor) * filter_taps // 2
-
-
 cdef inline void size_table(AxisPlan* axis, int filter_taps, int64_t results) noexcept nogil:
     """Set the taps, parts and rows of a resized axis's table."""
     cdef const Scale* s = &axis.scale
     cdef int64_t pixels = filter_taps
-    if axis.weighting == ANTIALIASED:
-        pixels = min(ceil_div(2 * reach_of(s, filter_taps), s.divisor), s.old)
+    if axis.weighting == WINDOWED:
+        pixels = min(ceil_div(axis.width * filter_taps, s.divisor), s.old)
     elif axis.weighting != SCALED:  # A footprint starts at most 1 - gcd / new into a pixel.
         pixels = ceil_div(s.old + s.new - gcd(s.old, s.new), s.new)
     axis.parts, axis.totalled = ceil_div(pixels, MAX_TAPS), -1
@@ -73,9 +69,8 @@ cdef inline Footprint footprint_at(
     const AxisPlan* axis, int filter_taps, int64_t result
 ) noexcept nogil:
     cdef const Scale* s = &axis.scale
-    # As in PyTorch, align_corners changes an antialiased filter's scale and nothing else.
-    cdef int64_t centre = (s.step + s.divisor) // 2, reach = reach_of(s, filter_taps)
-    if axis.weighting == ANTIALIASED:
+    cdef int64_t centre = axis.centre + s.divisor, reach = axis.width * (filter_taps // 2)
+    if axis.weighting == WINDOWED:
         return Footprint(result, ramp_at(result, s.step, centre - reach, s.divisor),
                          ramp_at(result, s.step, centre + reach - 1, s.divisor), Range(0, 0))
     return Footprint(result, ramp_at(result, s.old, 0, s.new), ramp_at(result, s.old, s.old, s.new),
@@ -95,11 +90,10 @@ cdef inline double weight_of(
         start = footprint.low.rest if pixel == footprint.low.whole else 0
         stop = footprint.high.rest if pixel == footprint.high.whole else s.new
         return <double>(stop - start) / s.new
-    d = fabs((pixel + 0.5) * s.divisor - (footprint.result + 0.5) * s.step) / max(s.step, s.divisor)
-    if filter_taps == 2:
-        return 1 - d
-    # Keys' cubic with a = -0.5, which PyTorch takes from Pillow when it antialiases.
-    return (1.5 * d - 2.5) * d * d + 1 if d < 1 else -0.5 * (d - 1) * ((d - 2) * (d - 2))
+    d = fabs(<double>pixel * s.divisor - <double>footprint.result * s.step - axis.centre)
+    d /= axis.width
+    # PyTorch takes the cubic with a = -0.5 from Pillow when it antialiases.
+    return 1 - d if filter_taps == 2 else keys_at(d, -0.5) if filter_taps == 4 else lanczos_at(d)
 
 
 cdef inline void weigh_part(
@@ -157,7 +151,7 @@ cdef inline int tabulate_averages(
     cdef double* same
     known[0] = known[1] = NULL
     for _ in range(axis.rows.start, axis.rows.stop):
-        ends_inside_pixel = axis.weighting != ANTIALIASED and footprint.high.rest > 0
+        ends_inside_pixel = axis.weighting != WINDOWED and footprint.high.rest > 0
         footprint.pixels = Range(max(footprint.low.whole, 0),
                                  clip(footprint.high.whole + ends_inside_pixel, 0, axis.scale.old))
         count = footprint.pixels.stop - footprint.pixels.start

@@ -5,11 +5,13 @@ from libc.stdint cimport int64_t, uint32_t
 from base.views cimport View
 from sampling.coords.geometry cimport SampleParams
 from sampling.coords.positions cimport Coords
+from sampling.weights.boundaries cimport Boundary
 from separable.loops cimport MAX_LOOPS, Dim, Loops
 from separable.tables cimport Table
 
 cdef enum:
     BYTE_HEADER = 2  # words before a result's pairs in a ByteTable
+    SPLIT_BITS = 11
     SPLINE_REACH = 48  # pixels after which the slowest pole has decayed below float64 precision
     STATE_TERMS = 2 * SPLINE_REACH + 1
 
@@ -27,6 +29,15 @@ cdef struct SampleCall:
     Coords coords
     bint by_rows  # whether the row sampler serves it; see has_plain_rows
 
+cdef struct Classes:  # an axis of x, along which only the index of the largest sum is written
+    int64_t count  # 0 if there is none
+    int axis
+    int64_t step
+    View scores  # the type to which sums are rounded before they are compared
+    # Unless this is 0, nothing is rounded. Instead `count` is written wherever the two largest sums
+    # differ by less than this share of their magnitude, plus 1e-7.
+    double doubt
+
 cdef struct SeparableCall:
     View x  # only the address and the type, as in the calls below
     View out
@@ -39,6 +50,7 @@ cdef struct SeparableCall:
     int horizontal_axes
     Table horizontal[3]  # the columns, then up to two axes that are contiguous within a column
     Dim channels
+    Classes classes
 
 cdef struct ByteTable:
     Dim dim  # with the output's length
@@ -118,12 +130,51 @@ cdef struct HalvingCall:
     int rows  # that one row of the result reads: 1, 2 or 4
     int64_t row[4]  # their offsets, with the highest indices last
 
+cdef struct CorrelationCall:  # x and out may be the same memory, if a segment is a whole line
+    View x
+    View out
+    Loops loops
+    Dim along
+    Dim across  # the lines that are filtered together
+    int64_t width  # how many, at most
+    int64_t segment  # positions in a task
+    int64_t radius
+    const double* weights  # from -radius to 0; the others mirror them
+    bint is_odd  # whether they do so with the opposite sign
+    Boundary boundary
+    double fill
+
+cdef struct BytePassCall:
+    const char* x
+    char* out
+    Loops loops
+    Dim along  # with the output's length
+    Dim lanes
+    Dim channels  # that fill the space between x's positions along the axis
+    uint32_t kept  # a mask for every four bytes of the result
+    int64_t taps
+    int bits  # of the weights' fractions
+    bint splits  # whether a weight has two parts, the second of SPLIT_BITS
+    const int64_t* first  # each result's first tap, ascending
+    const uint32_t* weights  # for each result and every two taps, a 16-bit pair for each part
+
+cdef struct LabelCall:
+    View x
+    View out
+    Table axis[3]  # of two taps
+    const int64_t* nearest[3]  # the pixels whose label wins a tie, or NULL
+    double sign  # Otherwise the label wins whose product with this is the smallest. 0 blends.
+    Dim classes  # of length 0 if x holds labels
+
 cdef struct Kernels:  # of one CPU level
     bint shuffles_bytes  # whether it splits triples of bytes quickly
     int (*halve)(const HalvingCall* call, int threads) except -1
     int (*sample)(const SampleCall* call, int threads) except -1
     int (*separable)(const SeparableCall* call, int threads) except -1
     int (*byte_separable)(const ByteSeparableCall* call, int threads) except -1
+    int (*byte_pass)(const BytePassCall* call, int threads) except -1
+    int (*correlate)(const CorrelationCall* call, int threads) except -1
+    int (*exact_labels)(const LabelCall* call, int threads) except -1
     int (*pick)(const PickCall* call, int threads) except -1
     int (*prefilter)(const PrefilterCall* call, int threads) except -1
     int (*majority)(const MajorityCall* call, int threads) except -1

@@ -23,18 +23,19 @@ from plan.engines.byte_separable cimport resizes_bytes, samples_bytes, suits_byt
 from plan.engines.halving cimport find_columns_to_halve
 from plan.engines.sampler cimport suits_rows
 from plan.request cimport (
-    AFFINE, AFFINE_FIXED_POINT, ANTIALIASED, ANY_ENGINE, AREA, BYTE_SEPARABLE, BY_LINES, BY_SCALES,
-    COPY, HALVING, IDENTITY, MAJORITY, MIXED, OVERLAP, PICK, ROW_SAMPLER, SAMPLER, SCALED,
-    SEPARABLE, SLICE, TABLE, Affine1D, AxisPlan, Engine, Plan, Request, Weighting, axes_with,
-    is_spatial
+    AFFINE, AFFINE_FIXED_POINT, ANY_ENGINE, AREA, BYTE_SEPARABLE, BY_LINES, BY_SCALES, BY_TABLES,
+    COPY, GIVEN, HALVING, IDENTITY, MAJORITY, MIXED, OVERLAP, PICK, ROW_SAMPLER, SAMPLER, SCALED,
+    SEPARABLE, SLICE, TABLE, WINDOWED, Affine1D, AxisPlan, Engine, Plan, Request, Weighting,
+    axes_with, is_spatial
 )
 from sampling.coords.geometry cimport BLENDED, SampleParams, interpolates, picks
 from sampling.coords.transforms cimport FIXED_POINT_LIMIT
 from sampling.weights.boundaries cimport (
     CENTRES, CLAMP, CONSTANT, EVERYWHERE, INTERIOR, REFLECT, Boundary, has_fill
 )
-from sampling.weights.filters cimport BOX, HALF_UP, LINEAR, Filter
+from sampling.weights.filters cimport BOX, HALF_UP, LANCZOS, LINEAR, Filter
 from separable.loops cimport MAX_LOOPS
+from separable.tables cimport Table
 
 cdef enum:
     WORTH_TABLES = 1 << 19  # Below this many output taps, tables cost more than direct sampling.
@@ -212,6 +213,7 @@ cdef inline int separate_as_scipy(
 
 cdef inline void plan_resized_axis(Plan* plan, const Request* request, int k, ndarray out) noexcept:
     cdef AxisPlan* axis = &plan.axis[request.first + k]
+    cdef bint is_lanczos = plan.params.filter.curve == LANCZOS
     axis.scale = request.scale[k]
     if axis.scale.old == axis.scale.new:
         return
@@ -219,8 +221,18 @@ cdef inline void plan_resized_axis(Plan* plan, const Request* request, int k, nd
     if plan.params.filter.curve == BOX:
         axis.weighting = OVERLAP if request.antialias else AREA
     else:
-        axis.weighting = ANTIALIASED if request.antialias else SCALED
+        axis.weighting = WINDOWED if request.antialias or is_lanczos else SCALED
+    axis.width = max(axis.scale.step * request.antialias, axis.scale.divisor)
+    # As in PyTorch, align_corners changes an antialiased filter's scale and nothing else.
+    axis.centre = ((axis.scale.step - axis.scale.divisor) // 2 if request.antialias
+                   else axis.scale.offset)
     size_table(axis, plan.params.filter.taps, out.shape[axis.target])
+
+
+cdef inline void plan_given_axis(AxisPlan* axis, const Table* given) noexcept:
+    if given.index != NULL:
+        axis.role, axis.weighting, axis.given, axis.taps = TABLE, GIVEN, given, given.taps
+        axis.rows, axis.parts = Range(0, given.dim.length), 1
 
 
 cdef inline bint holds_exactly(Kind kind, int64_t itemsize, double value) noexcept:
@@ -327,7 +339,7 @@ cdef inline int choose(
     cdef AxisPlan* axis
     cdef int a
     plan.params, plan.rank, plan.has_matrix = params[0], x.ndim, False
-    plan.is_forced = preferred != ANY_ENGINE
+    plan.is_forced, plan.classes.count = preferred != ANY_ENGINE, 0
     for a in range(plan.rank):
         axis = &plan.axis[a]
         axis.role, axis.source, axis.weighting, axis.is_piece = IDENTITY, a, AFFINE, False
@@ -338,6 +350,8 @@ cdef inline int choose(
             plan_affine_axis(axis, request.affine[a], AFFINE, params, x, out)
         elif request.form == BY_SCALES:
             plan_resized_axis(plan, request, a - request.first, out)
+        elif request.form == BY_TABLES:
+            plan_given_axis(axis, &request.given[a - request.first])
         else:
             axis.role = MIXED
     if is_affine and params.as_scipy:

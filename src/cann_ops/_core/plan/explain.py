@@ -21,6 +21,10 @@ ENGINES = (
     "byte separable",
     "halving",
     "row sampler",
+    "argmax",
+    "correlation",
+    "byte pass",
+    "exact labels",
 )
 
 

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, final
 
-from ..contracts import Array, Shape
+from ..contracts import Array, Shape, Table
 
 @final
 class Method:
@@ -50,6 +50,12 @@ class Resampler:
         must hold it. In warp's dialect a spline may raise UnfitForPrefilter, before any write.
         """
 
+    def argmax(self, x: Array, out: Array, doubt: float = 0) -> None:
+        """For a linear resize, write which class is largest. They lie just before the first axis.
+
+        Along their axis out has length 1. It must not overlap x. For `doubt`, see calls.pxd.
+        """
+
 def by_transform(
     method: Method,
     first: int,
@@ -79,6 +85,14 @@ def by_scales(
     """One tile of a resize whose spatial axes, from `first` on, have these old and new lengths.
 
     `tile` is three boxes: out's part of the result, x's part of the input, and the pixels to sum.
+    """
+
+def by_tables(
+    method: Method, first: int, lengths: Sequence[int], tables: Sequence[Table | None]
+) -> Resampler:
+    """Resample up to three axes of these lengths, from `first` on. None leaves an axis alone.
+
+    A table has at most 64 taps. The method gives only the precision.
     """
 
 def position_terms(old: int, new: int, align_corners: bool) -> tuple[int, int, int]:

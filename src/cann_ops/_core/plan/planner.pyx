@@ -1,6 +1,6 @@
 """The entry point to the resampling kernels.
 
-    by_transform, by_lines or by_scales --> Resampler --run--> choose --> Plan --> run_plan
+    by_transform, by_lines, by_scales or by_tables --> Resampler --run--> choose --> run_plan
 
 A Resampler holds a request, which says where each result reads, but no pixels. Each run plans anew.
 """
@@ -16,11 +16,13 @@ from base.views cimport elements_of, kind_of, view_of
 from cann_ops._core.arrays cimport copy_into, may_alias, native, readable
 from cann_ops._core.plan.splines cimport prefilter
 from plan.affine cimport find_columns
+from plan.calls cimport Classes
 from plan.choose cimport choose
-from plan.layout cimport Shape, allocate, shape_of
+from plan.engines.separable cimport with_classes_outside
+from plan.layout cimport Shape, allocate, cropped, shape_of, unit_dim
 from plan.request cimport (
-    ANY_ENGINE, BY_LINES, BY_SCALES, BY_TRANSFORM, MIXED, TABLE, Affine1D, Engine, Plan, Request,
-    Scale, axes_with, bit, is_spatial
+    ANY_ENGINE, ARGMAX, BY_LINES, BY_SCALES, BY_TABLES, BY_TRANSFORM, MIXED, SEPARABLE, TABLE,
+    Affine1D, Engine, Plan, Request, Scale, axes_with, bit, is_spatial
 )
 from plan.run cimport run_plan
 from sampling.coords.geometry cimport (
@@ -31,6 +33,8 @@ from sampling.weights.boundaries cimport CONSTANT, Axis, axis_of, has_fill
 from sampling.weights.by_axis cimport in_first_period
 from sampling.weights.filters cimport SPLINE, Filter
 from separable.loops cimport MAX_LOOPS
+from separable.sums cimport MAX_TAPS
+from separable.tables cimport Table
 from simd.vectors cimport lanes, load_up_to, store_n
 
 from functools import partial
@@ -103,6 +107,20 @@ cdef class Resampler:
         assert x is not None and out is not None
         if out.size:
             self.rewrite(self.method if method is None else method, x, self.fill_like(x, fill), out)
+
+    def argmax(self, ndarray x not None, ndarray out not None, double doubt=0):
+        cdef int axis = self.request.first - 1
+        cdef Plan plan
+        assert axis >= 0 and not self.method.picks and not cnp.PyArray_ISCOMPLEX(x)
+        assert self.request.form in (BY_SCALES, BY_TABLES) and self.method.taps == 2
+        assert not self.request.antialias and x.shape[axis] and not may_alias(out, x)
+        self.check_shapes(cropped(x, axis, Range(0, 1)), out)
+        x = with_classes_outside(native(x), axis, out)
+        choose(&plan, &self.request, &self.method.params, SEPARABLE, x, None, out)
+        plan.engine, plan.classes = ARGMAX, Classes(x.shape[axis], axis, 0, elements_of(x), doubt)
+        run_plan(&plan, x, None, out, None, None, False)
+        if observer is not None:
+            report(&plan, False)
 
     def run_rewritten(self, Method method, ndarray x, ndarray fill, ndarray out):
         self.rewrite(method, x, fill, out)
@@ -200,6 +218,9 @@ cdef class Resampler:
             k = a - r.first
             if not is_spatial(r, a):
                 assert x.shape[a] == out.shape[a + extra * (k > 0)]
+            elif r.form == BY_TABLES:
+                assert (r.given[k].length, r.given[k].dim.length) == (x.shape[a], out.shape[a]) if (
+                    r.given[k].index != NULL) else x.shape[a] == out.shape[a]
             elif r.form == BY_SCALES:
                 s = &r.scale[k]
                 assert 0 <= s.first_pixel <= s.counted.start < s.counted.stop
@@ -248,6 +269,36 @@ def by_lines(Method method not None, lines):
         if affine is not None:
             made.request.affine_axes |= bit(a)
             made.request.affine[a] = Affine1D(affine[0], affine[1], affine[2])
+    return made
+
+
+cdef Table table_of(ndarray index, ndarray weights, int64_t length) except *:
+    """Check a caller's table. It stays in their arrays, and its strides are not set."""
+    assert cnp.PyArray_ISCARRAY_RO(index) and index.descr.kind == b"i" and index.itemsize == 8
+    assert index.ndim == 2 and index.size and cnp.PyArray_SAMESHAPE(index, weights)
+    cdef Table t = Table(unit_dim(), length, index.shape[1], <int64_t*>index.data,
+                         doubles_of(weights), NULL, True)
+    cdef int64_t i, tap
+    cdef const int64_t* row = t.index
+    t.dim.length = index.shape[0]
+    for i in range(t.dim.length):
+        for tap in range(t.taps):
+            assert 0 <= row[tap] < length
+            t.ascends &= not (tap and row[tap] < row[tap - 1] or i and row[tap] < row[tap - t.taps])
+        row += t.taps
+    return t
+
+
+def by_tables(Method method not None, int first, lengths, tables):
+    cdef Resampler made = new_resampler(method, first, len(tables))
+    cdef int k
+    made.request.form, made.tables = BY_TABLES, list(tables)
+    assert 1 <= len(made.tables) == made.request.dims <= 3 and not method.has_fill
+    assert method.ties is None and not method.is_spline
+    for k, table in enumerate(made.tables):
+        if table is not None:
+            made.request.given[k] = table_of(table[0], table[1], lengths[k])
+            assert made.request.given[k].taps <= MAX_TAPS
     return made
 
 
@@ -357,6 +408,15 @@ cdef int report(const Plan* plan, bint prefilters) except -1:
     arithmetic = ("integers" if plan.params.in_integers else "float64"
                   if (plan.doubles if plan.dims else plan.double_sums) else "float32")
     observer(plan.engine, tuple(roles), tuple(taps), arithmetic, prefilters)
+    return 0
+
+
+cdef int announce(Engine engine, int rank, int axis, int64_t taps, str arithmetic) except -1:
+    """Report an engine that runs along one axis, or along all if `axis` is negative."""
+    if observer is not None:
+        moves = [axis < 0 or a == axis for a in range(rank)]
+        observer(engine, tuple([("identity", "table")[moved] for moved in moves]),
+                 tuple([taps if moved else 1 for moved in moves]), arithmetic, False)
     return 0
 
 

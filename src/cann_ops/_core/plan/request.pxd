@@ -4,13 +4,16 @@ from libc.stdint cimport int64_t, uint64_t
 
 from base.numbers cimport Range
 from base.views cimport View
+from plan.calls cimport Classes
 from sampling.coords.geometry cimport SampleParams
 from separable.loops cimport MAX_LOOPS
+from separable.tables cimport Table
 
 cdef enum Form:
     BY_TRANSFORM  # matrices, a field of positions, or both
     BY_LINES  # a scale and an offset for each axis
     BY_SCALES  # an old and a new length for each axis
+    BY_TABLES  # the pixels and weights of each result along each axis
 
 cdef struct Affine1D:  # Result i reads at (i + pre_offset) * step + offset, rounded in that order.
     double step
@@ -41,6 +44,7 @@ cdef struct Request:
     Affine1D affine[MAX_LOOPS]
     Scale scale[3]
     bint antialias
+    Table given[3]  # An axis that is not resampled has no index.
 
 cdef enum Engine:
     ANY_ENGINE  # as a preference: whichever is fastest
@@ -52,6 +56,10 @@ cdef enum Engine:
     BYTE_SEPARABLE  # SEPARABLE in integers, for an image's bytes
     HALVING  # the mean or the vote of integers, along axes that shrink by exactly 2
     ROW_SAMPLER  # the sampler under a matrix, with a faster loop for each row's interior
+    ARGMAX  # SEPARABLE, keeping only which class has the largest sum
+    CORRELATION  # This and the next two reproduce another library's arithmetic: see exact.pyx.
+    BYTE_PASS
+    EXACT_LABELS
 
 cdef enum Role:
     IDENTITY
@@ -65,7 +73,8 @@ cdef enum Weighting:  # how a table's weights are made
     SCALED  # the filter, at the positions of a Scale
     AREA  # the mean of the pixels that a result touches
     OVERLAP  # the same mean, weighted by overlap
-    ANTIALIASED  # the filter, widened by the downscaling factor
+    WINDOWED  # the filter at any width, cut off at the boundary and scaled to sum to 1
+    GIVEN  # by the caller
 
 cdef struct AxisPlan:
     Role role
@@ -76,6 +85,9 @@ cdef struct AxisPlan:
     # The remaining fields are for a table.
     Weighting weighting
     Scale scale
+    int64_t width  # a WINDOWED filter's unit of distance, in the scale's 1 / divisor
+    int64_t centre  # its first position, in the same
+    const Table* given
     int taps
     int64_t parts  # table rows for each result; more than 1 if its taps exceed MAX_TAPS
     Range rows  # the table rows to build
@@ -95,6 +107,7 @@ cdef struct Plan:
     int dims  # the number of mixed axes
     bint has_matrix  # If false, the request's matrices apply.
     double matrix[12]  # [dims, dims + 1]
+    Classes classes
 
 
 cdef inline uint64_t bit(int axis) noexcept:

@@ -2,6 +2,7 @@
 
 from libc.math cimport fabs
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
+from libc.string cimport memcpy
 
 from base.numbers cimport Range, ceil_div, clip, range_of
 from base.tasks cimport Worker, run_tasks
@@ -9,7 +10,7 @@ from cann_ops._core.plan.splines cimport extrapolation_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.affine cimport position_of, snap
 from plan.averaging cimport Ramp, advance, normalise, ramp_at, tabulate_averages
-from plan.request cimport SCALED, AxisPlan, Plan, Scale
+from plan.request cimport GIVEN, SCALED, AxisPlan, Plan, Scale
 from sampling.coords.geometry cimport FLOAT_ROUNDER, SampleParams
 from sampling.weights.boundaries cimport CLAMP, PIXELS, SNAP
 from sampling.weights.filters cimport HALF_UP, SPLINE, Filter
@@ -125,6 +126,11 @@ cdef inline int make_table(
     table.dim.length, table.taps, table.length = rows, axis.taps, length
     table.index, table.weights = <int64_t*>memory, <double*>memory + entries
     table.fill_weight = table.weights + entries
+    if axis.weighting == GIVEN:
+        table.fill_weight, table.ascends = <double*>NULL, axis.given.ascends
+        memcpy(table.index, axis.given.index + axis.rows.start * axis.taps, 8 * entries)
+        memcpy(table.weights, axis.given.weights + axis.rows.start * axis.taps, 8 * entries)
+        return 0
     table.ascends = axis.weighting >= SCALED and (
         axis.taps <= 2 if axis.weighting == SCALED else axis.parts == 1)
     if axis.weighting < SCALED:

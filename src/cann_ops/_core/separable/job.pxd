@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t
 from base.numbers cimport ceil_div, round_up
 from base.types cimport Kind
 from base.views cimport View
+from plan.calls cimport Classes
 from separable.loops cimport Dim, Loops
 from separable.sums cimport MAX_TAPS, Columns, Term
 from separable.tables cimport Table, Tile
@@ -32,6 +33,7 @@ cdef struct Job:
     int passes  # horizontal passes; if 0, horizontal[0] is an axis that is not resampled
     Table horizontal[3]
     Dim channels
+    Classes classes
     int64_t x_pixel  # elements in one column of x
     int64_t out_pixel
     bint transposes  # whether horizontal passes take rows as lanes, rather than channels
@@ -63,6 +65,9 @@ cdef struct Scratch:
     char* raw  # one row in the element type of x or out
     char* block  # the current group of output rows
     char* transposed[2]
+    char* best  # These three are laid out as a group's sums, and are only for classes.
+    char* labels
+    char* rounded
     int64_t* offsets
     Columns columns[3]
 
@@ -84,6 +89,9 @@ cdef inline int64_t lay_out(const Job* job, Scratch* scratch) noexcept nogil:
     scratch.block = take(&next, group)
     for k in range(2):
         scratch.transposed[k] = take(&next, group if job.transposes else job.pitch)
+    scratch.best = take(&next, 3 * group if job.classes.count else 0)
+    scratch.labels = scratch.best + (group if job.classes.count else 0)
+    scratch.rounded = scratch.labels + (group if job.classes.count else 0)
     scratch.transposed_fill = take(&next, job.x_pixel * GROUP_BYTES * job.transposes)
     scratch.offsets = <int64_t*>take(&next, job.widest * sizeof(int64_t))
     for k in range(job.passes):

@@ -42,6 +42,12 @@ SIMD_INLINE Words pack_halves(Words a, Words b) {
     return {Native<uint32_t>(cpu::pack(Ints<float>(a.v), Ints<float>(b.v), cpu::As<Shorts>{}))};
 }
 
+// The same from 16 bits to 8. Each value then gains 128.
+SIMD_INLINE Words pack_bytes(Words a, Words b) {
+    const auto bytes = cpu::pack(Shorts(a.v), Shorts(b.v), cpu::As<Native<int8_t>>{});
+    return {Native<uint32_t>(bytes ^ -128)};
+}
+
 SIMD_INLINE Words shift_signed(Words a, int bits) {
     return {Native<uint32_t>(Ints<float>(a.v) >> bits)};
 }
@@ -50,8 +56,8 @@ SIMD_INLINE Words shift_signed(Words a, int bits) {
 SIMD_INLINE void transpose_to_bytes(char* to, int64_t pitch, const char* from) {
     Native<int8_t> v[8];
     for (int k = 0; k < 8; k++, from += 2 * BYTES)
-        v[k] = cpu::pack(read<Shorts>(from), read<Shorts>(from + BYTES), cpu::As<Native<int8_t>>{})
-               ^ -128;
+        v[k] = Native<int8_t>(pack_bytes(read<Native<uint32_t>>(from),
+                                         read<Native<uint32_t>>(from + BYTES)).v);
     perfect_shuffle<8>(v, 16);
     for (int k = 0; k < 8; k++) cpu::write_parts(to + k * pitch, 8 * pitch, Native<uint64_t>(v[k]));
 }

@@ -75,9 +75,16 @@ cdef enum:
     SKIPPED_COLUMNS = 32  # step of the coarse search for a tile's last column
     PLANE_ROWS = 64  # maximum rows in a task, so that the next plane finds its input in the cache
     SEPARABLE_TASK = 4194304  # multiplications in a task
+    COMPARED_ROW = 256  # elements in a tile's row, when each class's sums are compared
     BYTE_TILE = 4096  # bytes of a row, read or written, after which a tile of bytes ends
     PICKED_BYTES = 8192  # bytes of a row that a task picks
     PICK_TASK_BYTES = 2097152
+
+    # Passes along one axis
+    CORRELATED_AT_ONCE = 1024  # sums that are buffered before they are written
+    CORRELATION_TASK = 8388608  # multiplications in a task
+    STAGED_BYTES = 768  # of a row, read or written, in a transposed tile
+    PASS_ROW = 4096  # bytes of a row in a task that reads it in place
 
     # Halving
     HALVED_BYTES = 2048  # of a result's row in a task

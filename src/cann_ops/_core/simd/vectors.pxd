@@ -138,6 +138,7 @@ cdef extern from "simd/pairs.h" namespace "simd" nogil:
     Words zip_halves(Words a, Words b, int half)
     void zip_bytes(Words* pairs, Words a, Words b)
     Words pack_halves(Words a, Words b)
+    Words pack_bytes(Words a, Words b)
     Words shift_signed(Words a, int bits)
     void transpose_to_bytes(char* target, int64_t pitch, const char* source)
     void gather_words(const char** bases, int count, const int64_t* at, int length, Words* words)

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 # Each library's module, and its backend in `_switch/backends`.
 BACKENDS = {
     "scipy.ndimage": "scipy",
+    "PIL.Image": "pillow",
+    "batchgenerators.augmentations.utils": "nnunet",
+    "nnunetv2.preprocessing.resampling.default_resampling": "nnunet",
+    "nnunetv2.inference.export_prediction": "nnunet",
     "torch": "torch",
     "torchvision": "torchvision",
     "torch._inductor.compile_fx": "inductor",

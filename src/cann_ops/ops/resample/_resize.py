@@ -33,16 +33,17 @@ def resize(
         result.
     output_shape : sequence of int
         The new lengths of the last one, two or three axes. Any others are channels.
-    mode : {"bilinear", "bicubic", "area", "nearest", "spline", "vote"}
+    mode : {"bilinear", "bicubic", "area", "lanczos", "nearest", "spline", "vote"}
         The first three are those of PyTorch's ``interpolate``, at every rank; "bilinear" is also
-        "linear" or "trilinear". "nearest" is its "nearest-exact". "spline" is SciPy's cubic
-        ``zoom``. "vote" gives the label with the largest summed linear weight, as in `warp`.
+        "linear" or "trilinear". "nearest" is its "nearest-exact". "lanczos" is the three-lobed
+        window, and "spline" SciPy's cubic ``zoom``. "vote" gives the label with the largest summed
+        linear weight, as in `warp`.
     align_corners : bool
         Whether the centres of the outermost pixels stay in place, rather than their outer edges.
         Not for "area", nor for "vote" with `antialias`.
     antialias : bool
-        Whether to widen the linear or bicubic filter when shrinking. "area" then weighs pixels by
-        their overlap with a result, and "vote" gives the label that covers most of it.
+        Whether to widen the linear, bicubic or Lanczos filter when shrinking. "area" then weighs
+        pixels by their overlap with a result, and "vote" gives the label that covers most of it.
     skipna : bool
         Whether NaN enters no result either. A result is then NaN only if over half its weight is.
     channels_last : bool, optional

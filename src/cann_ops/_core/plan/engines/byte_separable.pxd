@@ -16,7 +16,7 @@ from plan.calls cimport BYTE_HEADER, ByteSeparableCall, ByteTable
 from plan.layout cimport (
     Order, add_loop, copy_as, dim_along, memory_order, new_bytes, permuted, step_of, take_loop
 )
-from plan.request cimport AFFINE, ANTIALIASED, SLICE, TABLE, AxisPlan, Plan, Request, axes_with, bit
+from plan.request cimport AFFINE, SLICE, TABLE, WINDOWED, AxisPlan, Plan, Request, axes_with, bit
 from sampling.coords.geometry cimport SampleParams, picks
 from sampling.weights.boundaries cimport CLAMP, CONSTANT, EVERYWHERE, PIXELS
 from sampling.weights.filters cimport LINEAR
@@ -61,7 +61,7 @@ cdef inline bint resizes_bytes(
             return False
         # With aligned corners, the widened cubic's last result may have a gain of over 2.
         if plan.axis[a].role == TABLE and (plan.axis[a].parts > 1 or (
-                plan.axis[a].weighting == ANTIALIASED and plan.axis[a].scale.offset == 0
+                plan.axis[a].weighting == WINDOWED and plan.axis[a].scale.offset == 0
                 and plan.params.filter.taps > 2)):
             return False
     return axes_with(plan, TABLE, 2) != 0 and (

@@ -6,22 +6,23 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
-from numpy cimport ndarray
+from numpy cimport ndarray, npy_intp
 
-from base.numbers cimport Range, ceil_div, lowest_bit, range_of
+from base.numbers cimport Range, ceil_div, lowest_bit, magnitude, range_of
 from base.types cimport INT64, UINT64, fits_float32
 from base.views cimport elements_of, kind_of
 from cann_ops._core.arrays cimport copy_into, is_below
 from cann_ops._core.plan.splines cimport coefficients_of
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.averaging cimport average_parts
-from plan.calls cimport PickCall, SeparableCall
+from plan.calls cimport Classes, PickCall, SeparableCall
 from plan.engines.byte_separable cimport sum_bytes
 from plan.engines.routes cimport layouts_disagree, route_pick, route_separable
 from plan.layout cimport (
-    Shape, allocate, broadcast, copy_as, cropped, new_bytes, real_type, shape_of, sliced
+    Shape, allocate, broadcast, copy_as, cropped, new_bytes, real_type, shape_of, sliced, step_of,
+    view_into
 )
-from plan.request cimport BYTE_SEPARABLE, TABLE, AxisPlan, Plan, axes_with, bit
+from plan.request cimport ARGMAX, BYTE_SEPARABLE, TABLE, AxisPlan, Plan, axes_with, bit
 from plan.tables cimport crop_table, make_table, table_bytes
 from sampling.weights.boundaries cimport has_fill
 from separable.loops cimport MAX_LOOPS
@@ -32,9 +33,13 @@ cdef enum:
 
 
 cdef inline int sum_tables(
-    Table* tables, uint64_t axes, bint doubles, bint flushes, ndarray x, ndarray fill, ndarray out
+    Table* tables, uint64_t axes, bint doubles, bint flushes, ndarray x, ndarray fill, ndarray out,
+    const Classes* classes
 ) except -1:
-    """Apply the tables, in as many kernel runs as they need. The fill must be float64."""
+    """Apply the tables, in as many kernel runs as they need. The fill must be float64.
+
+    `classes` may be NULL. Otherwise out has length 1 along their axis.
+    """
     cdef SeparableCall call
     cdef uint64_t first = route_separable(&call, tables, axes, x, fill, out)
     cdef ndarray between
@@ -48,13 +53,16 @@ cdef inline int sum_tables(
                 x = cropped(x, a, crop_table(&tables[a]))
                 shape.length[a] = out.shape[a] if first & bit(a) else x.shape[a]
         between = allocate(shape, real_type(doubles), x, 0)
-        sum_tables(tables, first, doubles, flushes, x, fill, between)
+        sum_tables(tables, first, doubles, flushes, x, fill, between, NULL)
         x, axes = between, axes & ~first
         first = route_separable(&call, tables, axes, x, fill, out)
     for a in range(x.ndim):
         taps += tables[a].taps if axes & bit(a) else 0
     call.x, call.out = elements_of(x), elements_of(out)
-    call.doubles, call.flushes = doubles, flushes
+    call.doubles, call.flushes, call.classes.count = doubles, flushes, 0
+    if classes != NULL:
+        call.classes = classes[0]
+        call.classes.step, taps = x.strides[classes.axis], (taps + 2) * classes.count
     call.fill = <char*>NULL if fill is None else fill.data
     return kernels.separable(&call, threads_for(
         out.size * taps / 8 + min(<double>x.size, 64.0 * out.size) / 16))
@@ -65,7 +73,7 @@ cdef inline int convert_into(ndarray out, ndarray x) except -1:
     if kind_of(x) == kind_of(out):
         return copy_into(out, x)
     cdef bint doubles = not (fits_float32(kind_of(x)) and fits_float32(kind_of(out)))
-    return sum_tables(NULL, 0, doubles, False, x, None, out)
+    return sum_tables(NULL, 0, doubles, False, x, None, out, NULL)
 
 
 cdef inline int fill_range(ndarray out, int axis, Range results, ndarray fill) except -1:
@@ -153,6 +161,24 @@ cdef inline tuple in_one_order(ndarray x, ndarray out):
     return copy_as(x, x.descr, out), out
 
 
+cdef inline ndarray with_classes_outside(ndarray x, int axis, ndarray out):
+    """x, or a copy in which each class is contiguous. The classes are along this axis.
+
+    The other axes are in the order that `in_one_order` would give them, so the sums are resize's.
+    """
+    cdef Shape shape = shape_of(x)
+    cdef npy_intp strides[MAX_LOOPS]
+    cdef bint is_inside = False
+    cdef int a
+    if x.size <= out.size * x.shape[axis] and layouts_disagree(
+            x, sliced(out, axis, 0, x.shape[axis], 0)):
+        return copy_as(x, x.descr, None)
+    for a in range(x.ndim):
+        strides[a] = x.strides[a] if a != axis else 0
+        is_inside |= a > axis and 0 < magnitude(step_of(x, axis)) < magnitude(step_of(x, a))
+    return copy_as(x, x.descr, view_into(x, 0, x.descr, &shape, strides)) if is_inside else x
+
+
 cdef inline int run_short_tables(
     Plan* plan, uint64_t axes, bint flushes, ndarray x, ndarray fill, ndarray out
 ) except -1:
@@ -174,11 +200,13 @@ cdef inline int run_short_tables(
                 x = cropped(x, a, crop_table(&tables[a]))
     if plan.engine == BYTE_SEPARABLE:
         return sum_bytes(plan, tables, lowest_bit(axes), x, doubles, out)
+    if plan.engine == ARGMAX:
+        return sum_tables(tables, axes, plan.double_sums, False, x, None, out, &plan.classes)
     if taps == 1 and kind_of(x) == kind_of(out):
         run_pick(tables, axes, x, out)
         return fill_unread(tables, axes, fill, out) if has_fill(plan.params.boundary) else 0
     x, written = in_one_order(x, out)
-    sum_tables(tables, axes, plan.double_sums, flushes, x, doubles, written)
+    sum_tables(tables, axes, plan.double_sums, flushes, x, doubles, written, NULL)
     if written is not out:
         copy_into(out, written)
     # The passes have blended the fill with itself, which is exact only with two taps.

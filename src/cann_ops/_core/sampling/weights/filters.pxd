@@ -1,6 +1,8 @@
 # A filter gives the number of consecutive pixels (taps) that a position reads along one axis, and
 # their weights. It is independent of the boundary mode and of the other axes.
 
+from libc.math cimport M_PI, sin
+
 from base.types cimport real
 from simd.vectors cimport Vec, floor, fma, round_even
 
@@ -10,6 +12,7 @@ cdef enum:
 cdef enum Curve:
     HALF_UP, HALF_EVEN, LINEAR, KEYS, SPLINE
     BOX  # the mean over each result's area, for resize only
+    LANCZOS  # for resize only
 
 cdef struct Filter:
     Curve curve
@@ -29,7 +32,22 @@ cdef inline Filter filter_named(str name) except *:
         return Filter(SPLINE, int(name[6]) + 1)
     if name == "area":
         return Filter(BOX, 0)
+    if name == "lanczos":
+        return Filter(LANCZOS, 6)
     raise ValueError(f"no filter is named {name!r}")
+
+
+cdef inline double keys_at(double d, double a) noexcept nogil:
+    """Keys' cubic at a distance of up to 2."""
+    return ((a + 2) * d - (a + 3)) * d * d + 1 if d < 1 else a * (d - 1) * ((d - 2) * (d - 2))
+
+
+cdef inline double lanczos_at(double d) noexcept nogil:
+    """sinc(d) * sinc(d / 3) at a distance of up to 3. One sine gives both."""
+    cdef double angle = d * (M_PI / 3), sine = sin(angle)
+    if d == <int>d:
+        return d == 0
+    return (1 - sine * sine * (4.0 / 3)) * (sine / angle) * (sine / angle)
 
 
 cdef inline Vec[real] nearest_pixel(Curve curve, Vec[real] p) noexcept nogil:

@@ -12,6 +12,7 @@ from cann_ops._core import Array, DType, Shape, can_hold, is_below, native, over
 from cann_ops._core.arrays import overlaps_itself
 from cann_ops._core.plan import Method
 from cann_ops.ndimage._arguments import BOUNDARIES, REALS, NotServed, method_of
+from cann_ops.ndimage._gaussian import FILTER_BOUNDARIES
 
 # SciPy passes other types through np.asarray too, but that may have side effects.
 ARRAYS = np.ndarray, np.memmap
@@ -153,6 +154,17 @@ def check_apart(output: Any, read: Array) -> None:
 def check_prefilter(shape: Shape, order: int, boundary: str) -> None:
     if boundary == "reflection" and any(1 < length < 4 * order + 4 for length in shape):
         raise NotServed("a short axis, on which SciPy's reflecting prefilter is inexact")
+
+
+def check_gaussian(
+    sigma: Any, order: Any, mode: Any, radius: Any, truncate: Any, size: int
+) -> None:
+    """The numbers are already known to be real, and whole where they should be."""
+    reach = truncate * float(sigma) if radius is None else radius
+    # At a smaller sigma, the weights may underflow with a warning.
+    is_usual = 0 <= order <= 4 and (sigma == 0 or reach <= 20 * sigma) and 0 <= reach <= size
+    if not (is_usual and type(mode) is str and mode in FILTER_BOUNDARIES and sigma >= 0):
+        raise _unusual("Gaussian")
 
 
 def _limit(dtype: DType, blends: bool) -> float:

@@ -1,4 +1,4 @@
-"""SciPy's seven functions, for the calls where we reproduce its results.
+"""SciPy's functions, for the calls where we reproduce its results.
 
 Each takes a `Check` of the cost, followed by the parameters of its SciPy namesake. It raises
 NotServed, or returns a function that does the work. Nothing is written until that is called.
@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 from scipy import special  # type: ignore[import-untyped]
 
-from cann_ops._core import Array, DType, Shape, is_below, native
+from cann_ops._core import Array, DType, Shape, can_hold, is_below, native
 from cann_ops._core.plan import Method
 from cann_ops._core.plan.planner import count_mixed_axes
+from cann_ops.ndimage import _gaussian
 from cann_ops.ndimage import _geometry as geometry
 from cann_ops.ndimage._arguments import REALS, NotServed, matrix_rows
 from cann_ops.ndimage._filters import filter_into, prefilter_boundary
 from cann_ops.ndimage._results import produce
 
 from . import arguments as given
-from .costs import FIELD, FILTER, MATRIX, TABLES, Check
+from .costs import FIELD, FILTER, GAUSSIAN, MATRIX, TABLES, Check
 
 Work = Callable[[], Array]
+_LINEAR = Method("linear", "border")
 
 
 def _result(output: Any, shape: Shape, dtype: DType) -> Array:
@@ -168,5 +170,49 @@ def spline_filter1d(
     return _filtering(check, input, (given.axis("axis", axis, input.ndim),), order, output, mode)
 
 
+def gaussian_filter(
+    check: Check, input: Any, sigma: Any, order: Any, output: Any, mode: Any, cval: Any,
+    truncate: Any, radius: Any, axes: Any,
+) -> Work:  # fmt: skip
+    check(GAUSSIAN, input, input.shape, input.ndim, 0, _LINEAR)
+    if axes is None:
+        axes = range(input.ndim)
+    else:
+        axes = axes if isinstance(axes, list | tuple) else [axes]
+        axes = [given.axis("axis", axis, input.ndim) for axis in axes]
+    count = len(axes)
+    sigmas = given.numbers("sigma", sigma, count)
+    orders = given.numbers("order", order, count, whole=True)
+    radii = [None] * count if radius is None else given.numbers("radius", radius, count, True)
+    (truncate,) = given.numbers("truncate", [truncate], 1)
+    modes = mode if isinstance(mode, list | tuple) else [mode] * count
+    if not (len(set(axes)) == len(modes) == count > 0 and max(sigmas) > _gaussian.LEAST_SIGMA):
+        raise NotServed("bad or unusual axes, or a sigma of 0")
+    for each in zip(sigmas, orders, modes, radii, strict=True):
+        given.check_gaussian(*each, truncate, input.size)
+    dtype = given.result_type(input, output, input.shape)
+    if output is not input:
+        given.check_apart(output, input)
+    fill = given.fill(cval, input, dtype, _LINEAR)
+    whole = dtype.kind in "iu" and np.can_cast(input.dtype, dtype) and can_hold(dtype, fill.real)
+    if dtype.kind not in "fc" and (not whole or any(orders)):
+        raise NotServed("a boolean result, or integers that may overflow")
+    values = given.checked_values(input, dtype, True) if whole else native(np.asarray(input))
+    passes = _gaussian.passes_of(axes, sigmas, orders, modes, radii, truncate)
+    return lambda: _gaussian.smooth(values, _result(output, input.shape, dtype), passes, fill)
+
+
+def gaussian_filter1d(
+    check: Check, input: Any, sigma: Any, axis: Any, order: Any, output: Any, mode: Any, cval: Any,
+    truncate: Any, radius: Any,
+) -> Work:  # fmt: skip
+    radii = None if radius is None else [radius]
+    return gaussian_filter(
+        check, input, [sigma], [order], output, [mode], cval, truncate, radii, [axis]
+    )
+
+
 _ALL = affine_transform, map_coordinates, rotate, shift, spline_filter, spline_filter1d, zoom
-CALLS: dict[str, Callable[..., Work]] = {call.__name__: call for call in _ALL}
+CALLS: dict[str, Callable[..., Work]] = {
+    call.__name__: call for call in (*_ALL, gaussian_filter, gaussian_filter1d)
+}

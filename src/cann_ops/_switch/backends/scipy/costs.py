@@ -15,17 +15,22 @@ from cann_ops.ndimage._arguments import NotServed
 from .arguments import needs_scan
 
 # How a call gets its positions. FILTER has none, and its shape is that of the filtered axes.
-FIELD, MATRIX, TABLES, FILTER = range(4)
+FIELD, MATRIX, TABLES, FILTER, GAUSSIAN = range(5)
 Check = Callable[[int, Array, Shape, int, int, Method], None]
 
 _SETUP = 50_000, 80_000, 70_000, 30_000  # our fixed overhead for each kind
 _LEAST_GAIN = 1.5
+_LEAST_SMOOTHED = 10_000  # elements
 _FEW_LINES = 8  # Fewer lines than this leave most lanes of the prefilter idle.
 
 
 def check_gain(kind: int, x: Array, shape: Shape, axes: int, order: int, method: Method) -> None:
     """Raise NotServed unless we are clearly faster at blending along this many axes."""
     taps, size = int(order) + 1, x.size
+    if kind == GAUSSIAN:
+        if size < _LEAST_SMOOTHED:
+            raise NotServed("small call")
+        return
     points, corners = 0 if kind == FILTER else prod(shape), taps**axes
     prefilters = taps > 2 and method.prefilters
     theirs = points * (3 + 2 * corners if kind == TABLES else 8 + 3 * axes * taps + corners)

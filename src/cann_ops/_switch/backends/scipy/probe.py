@@ -4,6 +4,7 @@ Before the first call of a kind is served, both run on a small image with that c
 and mode. A version check could not tell a harmless release from one that changes the results.
 """
 
+import itertools
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -22,6 +23,8 @@ _IMAGE = 50 + 40 * np.sin(np.arange(25 * 28.0) ** 2).reshape(25, 28)
 _TENTHS = np.arange(-900, 900).reshape(2, -1, order="F") * [[0.1], [-0.7]]
 _GEOMETRY: dict[str, dict[str, Any]] = {
     "affine_transform": {"matrix": [[1.9, 0.3], [-0.7, 1.1]], "offset": [-20.3, 1.7]},
+    "gaussian_filter": {"sigma": (1.3, 7), "truncate": 4.0, "radius": None, "axes": None},
+    "gaussian_filter1d": {"sigma": 2.5, "axis": 0, "truncate": 4.0, "radius": None},
     "map_coordinates": {"coordinates": _TENTHS},
     "rotate": {"angle": 30, "axes": (1, 0)},
     "shift": {"shift": (2.5, -14.6)},
@@ -50,32 +53,40 @@ class Probe:
             call["input"].dtype,
             output.dtype if isinstance(output, np.ndarray) else output,
             "matrix" in call and np.ndim(call["matrix"]) == 1,
-            *[call[key] for key in self._settings],
         )
-        if kind not in self._results:
-            self._results[kind] = self._try(*kind)
-        return self._results[kind]
+        # A Gaussian may have an order and a mode for each axis.
+        given = [call[key] for key in self._settings]
+        choices = [v if isinstance(v, list | tuple | np.ndarray) else [v] for v in given]
+        for settings in itertools.product(*choices):
+            if (key := kind + settings) not in self._results:
+                self._results[key] = self._try(*key)
+            if self._results[key]:
+                return self._results[key]
+        return ""
 
     def _try(self, dtype: np.dtype[Any], output: Any, diagonal: bool, *settings: Any) -> str:
         image = _IMAGE + 1j * _IMAGE[::-1] if dtype.kind == "c" else _IMAGE
         call = _GEOMETRY[self._name] | dict(zip(self._settings, settings, strict=True))
         call |= {"input": (image > 50 if dtype.kind == "b" else image).astype(dtype)}
         call |= {"output": output} | (_DIAGONAL if diagonal else {})
-        if "prefilter" in call:
+        if "prefilter" in call or "sigma" in call:
             call["cval"] = 1.0
+        if "sigma" in call:  # Whether a flat region loses a level depends on every rounding.
+            call["input"][:, :14] = call["input"][0, 0]
         if "matrix" in call:
             call["output_shape"] = None
         ours = CALLS[self._name](lambda *_: None, **call)()
         theirs = attempt(lambda: self._function(**call))
         if isinstance(theirs, Warning):
             return WARNS
-        return "" if _agree(theirs, ours, call["order"] == 0) else CHANGED
+        is_exact = ours.dtype.kind in "iu" if "sigma" in call else call["order"] == 0
+        return "" if _agree(theirs, ours, is_exact) else CHANGED
 
 
-def _agree(theirs: Any, ours: np.ndarray[Any, Any], is_nearest: bool) -> bool:
+def _agree(theirs: Any, ours: np.ndarray[Any, Any], is_exact: bool) -> bool:
     if type(theirs) is not np.ndarray or (theirs.shape, theirs.dtype) != (ours.shape, ours.dtype):
         return False
-    if is_nearest:
+    if is_exact:
         return np.array_equal(theirs, ours)
     errors = np.abs(theirs.astype(complex) - ours.astype(complex))
     if ours.dtype.kind in "iu":

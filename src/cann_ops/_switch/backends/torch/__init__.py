@@ -22,7 +22,7 @@ from cann_ops.torch import _deform_attention as attention
 from cann_ops.torch._library import intercept
 from cann_ops.torch._private import MISSING, skip_dynamo
 
-from . import affine_grid, grid_sample, unfold
+from . import affine_grid, grid_sample, interpolate, unfold
 
 
 class Override(NamedTuple):
@@ -44,6 +44,7 @@ ATEN = [
     Override(
         "affine_grid_generator_backward", affine_grid.backward, f"{_GRID} backward", "AutogradCPU"
     ),
+    *[Override(*each, "torch.interpolate") for each in interpolate.HANDLERS.items()],
 ]
 ATTENTION = "transformers.deformable_attention"
 # Attention is counted at our own kernels, since compiled code calls them without the handler.

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from cann_ops._core import Array
+from cann_ops._switch.probes import probed
 from cann_ops._switch.startup.cann_ops_imports import attempt
 from cann_ops.ops import _affine_grid
 from cann_ops.torch._affine_grid import backward_operator, kernel
@@ -39,7 +40,7 @@ def forward(theta: Tensor, size: Sequence[int], align_corners: bool) -> Any:
     mixes = bool(((as_array(theta)[..., :-1] != 0).sum(-1) > 1).any())
     # This setting may let PyTorch multiply matrices in bfloat16, so each value gets its own probe.
     precision = attempt(attrgetter("mkldnn.matmul.fp32_precision"), torch.backends)
-    rounding = common.probed(_probe, theta.shape[1], dtype, mixes, str(precision))
+    rounding = probed(_probe, theta.shape[1], dtype, mixes, str(precision))
     return rounding if isinstance(rounding, str) else kernel(theta, size, align_corners, *rounding)
 
 

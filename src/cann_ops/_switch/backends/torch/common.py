@@ -4,14 +4,13 @@ Each passes on small calls first, deciding from as little as possible. Its ``SMA
 the sizes below which the library's kernel finishes sooner than our Python code would.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cann_ops._switch import report
 from cann_ops._switch.startup.cann_ops_imports import attempt
 from cann_ops.torch._memory import FLOAT_TYPES, all_below
 from cann_ops.torch._threads import pytorch_threads
@@ -26,9 +25,6 @@ INVALID = "empty, mismatched or of mixed types"
 EXTREME = "NaN, infinity or a huge value"
 TRACED = "being traced or counted"
 HALF_POSITIONS = "positions in float16 or bfloat16, which PyTorch rounds at each step"
-DIFFERS = "this build of PyTorch rounds positions in a way of its own"
-
-_probed: dict[Hashable, Any] = {}
 
 
 def try_plan(plan: Callable[..., Any], *args: Any) -> Any:
@@ -47,25 +43,6 @@ def has_extremes(tensor: Tensor) -> bool:
         return False
     with pytorch_threads():
         return attempt(lambda: tensor.data_ptr() and not all_below(HUGE, tensor)) is True
-
-
-def probed(probe: Callable[..., Any], *kind: Any) -> Any:
-    """Run a probe once for each kind of call. Return the rounding that it found, or `DIFFERS`.
-
-    A position's last bit decides which pixel is nearest, and on which side a slope is taken. That
-    bit depends on whether PyTorch's compiler or BLAS used fused multiply-adds, so probes try both.
-    """
-    key = probe, *kind
-    if (known := _probed.get(key)) is not None:
-        return known
-    try:
-        _probed[key] = "being tried"  # A reason, so that the probe's own calls reach PyTorch.
-        with report.paused():
-            found = attempt(probe, *kind)
-    finally:
-        _probed.pop(key, None)
-    result = _probed[key] = DIFFERS if found is None or isinstance(found, Exception) else found
-    return result
 
 
 def noise(dtype: torch.dtype, *shape: int) -> Tensor:

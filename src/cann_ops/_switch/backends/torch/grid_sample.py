@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from cann_ops._inputs.sampling import GRID_MODES, PADDINGS
+from cann_ops._switch.probes import probed
 from cann_ops.torch._grid_sample import backward_kernel, kernel
 from cann_ops.torch._memory import all_below
 from cann_ops.torch._threads import pytorch_threads
 
 from . import common
-from .common import HUGE, INVALID, SMALL, noise, probed, same_float
+from .common import HUGE, INVALID, SMALL, noise, same_float
 
 SMALL_SAVING = 70_000  # nanoseconds, by the table below; twice that for gradients
 # By (spatial axes, mode): the nanoseconds that one core saves (per point, per channel of a point).

@@ -1,0 +1,103 @@
+"""resize_argmax."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._core import Array, safe_output, write_back
+from ..._core.plan import Method, by_scales
+from ..._foreign.stores import as_store, unwrap_xarray
+from ..._inputs import arguments as args
+from ..._inputs.arguments import Input, Output, Result
+from ..._inputs.checks import check_resize, is_in_fortran_order
+
+_LINEAR = Method("linear", "border")
+_BAND_BYTES = 1 << 21  # of resized uint8 scores that are held at once
+
+
+def resize_argmax(
+    scores: Input,
+    output_shape: Sequence[int],
+    *,
+    align_corners: bool = False,
+    channels_last: bool | None = None,
+    out: Output | None = None,
+) -> Result:
+    """Resize each class's scores linearly, and give the class with the largest.
+
+    The result equals ``argmax`` over the classes of `resize`, but the resized scores are never held
+    whole. The first class wins a tie, and NaN counts as the largest score.
+
+    Parameters
+    ----------
+    scores : array_like or Tensor
+        ``[..., classes, *spatial]``, of any real type.
+    output_shape : sequence of int
+        The new lengths of the one, two or three spatial axes.
+    align_corners : bool
+        As in `resize`.
+    channels_last : bool, optional
+        Whether `scores` is ``[..., *spatial, classes]``. It is needed where `resize` needs it.
+    out : ndarray or Tensor, optional
+        Takes the result.
+
+    Returns
+    -------
+    ndarray or Tensor
+        ``[..., *output_shape]``, in the smallest unsigned type that holds the last class's index.
+
+    Examples
+    --------
+    >>> resize_argmax([[[9.0, 0.0]], [[5.0, 5.0]], [[0.0, 9.0]]], (1, 5), channels_last=False)
+    array([[0, 0, 1, 2, 2]], dtype=uint8)
+    """
+    store = as_store(unwrap_xarray(scores))
+    x = args.as_real_array("scores", store.whole() if store else scores)
+    is_fortran = is_in_fortran_order(x) or bool(store and store.is_fortran)
+    last = args.stated_layout(channels_last, scores=scores)
+    checked = check_resize(
+        x, is_fortran, output_shape, "linear", align_corners, False, False, last, None
+    )
+    call = checked.call
+    axis = x.ndim - call.dims - 1
+    if axis < 0 or not x.shape[-1 if last else axis]:
+        raise ValueError(
+            f"scores must have an axis of at least one class besides its {call.dims} spatial ones, "
+            f"got shape {x.shape}"
+        )
+    x = np.moveaxis(x, -1, axis) if last else x
+    dtype = np.min_scalar_type(x.shape[axis] - 1)
+    labels = args.output("out", out, x.shape[:axis] + call.points, dtype)
+    if labels.size:
+        target = safe_output(labels, x)
+        if x.dtype == np.uint8 and call.dims > 1 and x.shape[axis + 1 : -2] == call.points[:-2]:
+            _by_bands(x, np.expand_dims(target, axis), axis, call.align_corners)
+        else:
+            _argmax(x, np.expand_dims(target, axis), axis, call.align_corners)
+        write_back(labels, target)
+    return args.result(labels, out, scores)
+
+
+def _argmax(x: Array, out: Array, axis: int, aligns: bool) -> None:
+    boxes = [[(0, length) for length in array.shape] for array in (out, x, x)]
+    old, new = x.shape[axis + 1 :], out.shape[axis + 1 :]
+    by_scales(_LINEAR, axis + 1, old, new, aligns, False, boxes).argmax(x, out)
+
+
+def _by_bands(x: Array, out: Array, axis: int, aligns: bool) -> None:
+    """resize blends an image's bytes in integers, which only that engine rounds alike."""
+    classes, (height, width) = x.shape[axis], out.shape[-2:]
+    x, out = np.moveaxis(x, axis, -3), np.moveaxis(out, axis, -3)
+    side = max(math.isqrt(_BAND_BYTES // classes), 8)
+    columns = min(width, side, 2048)
+    rows = side * side // columns
+    whole = [(0, length) for length in x.shape[-3:]]
+    for *item, down, across in np.ndindex(*x.shape[:-3], -(-height // rows), -(-width // columns)):
+        top, left = down * rows, across * columns
+        labels = out[*item, :, top : top + rows, left : left + columns]
+        resized = np.empty((classes, *labels.shape[1:]), np.uint8)
+        boxes = [(0, 0), (top, 0), (left, 0)], whole, whole
+        op = by_scales(_LINEAR, 1, x.shape[-2:], (height, width), aligns, False, boxes)
+        op.run(x[*item, ...], None, resized)
+        _argmax(resized, labels, 0, False)
