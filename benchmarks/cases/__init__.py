@@ -10,7 +10,14 @@ from benchmarks.cases.cann import Aclnn, Blocking, DeformColumns
 from benchmarks.cases.deform import DeformConv, DeformStep
 from benchmarks.cases.loader import Halving, Resizes, Rotations
 from benchmarks.cases.movement import Col2im, Im2col, Pack, ToFormat
-from benchmarks.cases.resampling import MapCoordinates, Resampling, Resize, Warp
+from benchmarks.cases.resampling import (
+    Gaussian,
+    MapCoordinates,
+    Resampling,
+    Resize,
+    ResizeArgmax,
+    Warp,
+)
 from benchmarks.cases.sampling import GridSample, GridSampleBackward
 
 __all__ = [
@@ -23,6 +30,7 @@ __all__ = [
     "DeformColumns",
     "DeformConv",
     "DeformStep",
+    "Gaussian",
     "GridSample",
     "GridSampleBackward",
     "Halving",
@@ -31,6 +39,7 @@ __all__ = [
     "Pack",
     "Resampling",
     "Resize",
+    "ResizeArgmax",
     "Resizes",
     "Rotations",
     "ToFormat",

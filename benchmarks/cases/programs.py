@@ -198,13 +198,7 @@ def segformer():
     image = torch.randn(1, 3, 512, 512)
     labels = hf.SegformerImageProcessor().post_process_semantic_segmentation
 
-    @torch.inference_mode()
-    def step():
-        outputs = model(image)
-        labels(outputs, [(872, 1000)])  # Its own argmax of floats may differ at a near tie.
-        return outputs.logits.numpy()
-
-    return step
+    return torch.inference_mode()(lambda: labels(model(image), [(872, 1000)])[0].numpy())
 
 
 def lanczos():

@@ -142,3 +142,23 @@ class Resize(Resampling):
 
     def scratch_allowed(self, result):
         return super().scratch_allowed(result) + max(map(self.computed_bytes, (self.x, result)))
+
+
+class ResizeArgmax(Case):
+    outliers = TIES
+
+    def __init__(self, shape, output_shape):
+        self.x = inputs.values(np.random.default_rng(0), shape, "float32")
+        self.output_shape = output_shape
+        self.run = partial(cann_ops.resize_argmax, self.x, output_shape)
+
+
+class Gaussian(Case):
+    tolerance = TOLERANCE["float32"]
+
+    def __init__(self, shape, sigma):
+        self.x, self.sigma = inputs.values(np.random.default_rng(0), shape, "float32"), sigma
+        self.function = import_module("cann_ops.ndimage").gaussian_filter
+
+    def run(self, out=None):
+        return self.function(self.x, self.sigma, output=out)

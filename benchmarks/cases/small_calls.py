@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import torch
 import torchvision
+from PIL import Image
 from scipy import ndimage
 from torch.nn import functional
 
@@ -29,6 +30,8 @@ def calls(side):
         "grid_sample, backward": lambda: backward(x, x, grid, 0, 0, False, [True, True])[0],
         "grid_sample, a cube of a quarter the side": partial(sample, volume, coarse_grid),
         "affine_grid": partial(functional.affine_grid, theta, x.shape, False),
+        "interpolate": partial(functional.interpolate, x, scale_factor=1.5, mode="bilinear"),
+        "interpolate, nearest": partial(functional.interpolate, x, scale_factor=2),
         "unfold": partial(functional.unfold, x, 3),
         "fold": partial(functional.fold, columns, side, 3),
         "deform_conv2d": partial(torchvision.ops.deform_conv2d, x, offset, weight),
@@ -41,4 +44,6 @@ def calls(side):
         ),
         "map_coordinates, order 1": partial(ndimage.map_coordinates, image, points, order=1),
         "spline_filter": partial(ndimage.spline_filter, image),
+        "gaussian_filter": partial(ndimage.gaussian_filter, image, 1),
+        "Image.resize": partial(Image.fromarray(np.uint8(255 * image)).resize, (side + 3, side)),
     }

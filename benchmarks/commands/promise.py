@@ -16,7 +16,8 @@ import cann_ops
 from benchmarks.helpers import report
 from tests.switch.promise import outcome, switched
 
-DRAWS = {"scipy": "tests.switch.scipy_draws", "torch": "tests.torch.switch.draws"}
+DRAWS = {name: f"tests.switch.{name}_draws" for name in ("scipy", "pillow")}
+DRAWS["torch"] = "tests.torch.switch.draws"
 ALLOWED, SHARE = 10e-6, 1.2
 WARMING = 0.015  # seconds. Opening a block leaves caches cold and threads asleep.
 
@@ -49,13 +50,14 @@ def main(parser, given):
     parser.add_argument("library", choices=DRAWS)
     parser.add_argument("--calls", type=report.positive, default=1200)
     parser.add_argument("--rounds", type=report.positive, default=2)
+    parser.add_argument("--function", default="", help="only those whose name has this")
     options = parser.parse_args(given)
     warnings.simplefilter("ignore")
     draw = importlib.import_module(DRAWS[options.library]).draw
     by_function, slowed = defaultdict(list), []
     for seed in range(options.calls):
         call = draw(seed, bad_share=0)
-        if outcome(call.run)[1] is None:
+        if options.function in call.function and outcome(call.run)[1] is None:
             theirs, ours, loses, verdict = timed(call, options.rounds)
             by_function[call.function].append((theirs, ours, "served" in verdict, loses))
             if loses:

@@ -45,6 +45,9 @@ def contenders(case):
             size, interpolation = case.output_shape[::-1], RESIZINGS[case.mode]
             resize = partial(cv2.resize, dsize=size, interpolation=interpolation)
             yield Contender("OpenCV", partial(case.each, resize))
+        case cases.Gaussian() if case.x.ndim == 2:
+            blur = partial(cv2.GaussianBlur, case.x, (0, 0), case.sigma)
+            yield Contender("OpenCV", partial(blur, borderType=cv2.BORDER_REFLECT))
         case cases.Rotations():
             size, flags = case.x.shape[1::-1], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
             matrices = [matrix[np.ix_([1, 0], [1, 0, 2])] for matrix in case.items]

@@ -8,7 +8,7 @@ from PIL import Image
 from benchmarks import cases
 from benchmarks.helpers.timing import Contender
 
-FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+FILTERS = {mode: Image.Resampling[mode.upper()] for mode in ("bilinear", "bicubic", "lanczos")}
 
 
 def resize_each(case):

@@ -16,6 +16,7 @@ RESIZINGS = {
     (2, "bilinear"): "bilinear",
     (3, "bilinear"): "trilinear",
     (2, "bicubic"): "bicubic",
+    (2, "lanczos"): "lanczos",
     **{(rank, "nearest"): "nearest-exact" for rank in (2, 3)},
     **{(rank, "area"): "area" for rank in (2, 3)},
 }
@@ -29,6 +30,10 @@ def contenders(case):
             yield from resize(case)
         case cases.Resizes() if case.mode != "area":
             yield resize_each(case)
+        case cases.ResizeArgmax():
+            scores = tensor(case.x)[None]
+            resized = partial(functional.interpolate, scores, case.output_shape, mode="bilinear")
+            yield contender("PyTorch", lambda: resized()[0].max(0).indices.byte())
         case AffineGrid():
             yield contender(
                 "PyTorch", partial(functional.affine_grid, case.theta, case.size, False)

@@ -1,4 +1,4 @@
-"""SciPy, on splines, where it is what people use. It has one thread."""
+"""SciPy, on splines and Gaussians, where it is what people use. It has one thread."""
 
 from functools import partial
 
@@ -10,6 +10,8 @@ from benchmarks.helpers.timing import Contender
 
 
 def contenders(case):
+    if isinstance(case, cases.Gaussian):
+        yield Contender("SciPy", partial(ndimage.gaussian_filter, case.x, case.sigma))
     if (
         not isinstance(case, cases.Resampling)
         or case.mode != "spline"

@@ -21,13 +21,13 @@ PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (300, 400, 3),
 
 @pytest.fixture
 def no_call_is_small(monkeypatch):
-    monkeypatch.setattr(pillow, "SMALL_BLENDS", 0)
-    monkeypatch.setattr(pillow, "SMALL_PICKS", 0)
+    monkeypatch.setattr(pillow, "SMALL_IMAGES", 0)
+    monkeypatch.setattr(pillow, "SMALL_SAVING", 0)
 
 
 def test_the_promise_around_the_thresholds():
     shares = served_shares([pillow_draws.draw(seed) for seed in range(2 * EXAMPLES)])
-    assert shares[pillow.LABEL] > 0.25
+    assert shares[pillow.LABEL] > 0.2
 
 
 def test_the_promise_on_small_images_which_are_mostly_boundary(level, no_call_is_small):

@@ -107,11 +107,12 @@ cdef inline void sum_taps(
     cdef const double* low
     cdef const double* high
     cdef int64_t tap, at = 0, radius = call.radius, last = max(count - STEP, 0)
-    cdef int64_t x_size = call.x.itemsize, size = 8 if doubles else 4
+    cdef int64_t x_size = call.x.itemsize, size = 8 if doubles else 4, next_out = 2 * call.along.step.out
     cdef int v, width = lanes(centres)
     while True:
-        for v in range(8 * STEP // CACHE_LINE):  # as if x were contiguous
+        for v in range(8 * STEP // CACHE_LINE):  # as if both were contiguous
             prefetch(next_x, (at + v * CACHE_LINE // 8) * x_size)
+            prefetch(target, next_out + (at + v * CACHE_LINE // 8) * size)
         for v in range(SUMMED_VECTORS):
             total[v] = load(centres + at + v * width) * Vec[double](weights[radius])
         low = centres + at - radius * pitch
@@ -120,10 +121,10 @@ cdef inline void sum_taps(
             weight = Vec[double](weights[tap])
             for v in range(SUMMED_VECTORS):
                 before, after = load(low + v * width), load(high + v * width)
-                # This product is exact, and takes the sum to the CPU's other units.
-                before = fma(after, Vec[double](-1 if is_odd else 1),
-                             before) if HAS_FMA and v % 2 else (
-                    before - after if is_odd else before + after)
+                if HAS_FMA and v % 2:  # The same sum, on the CPU's other units.
+                    before = fma(after, Vec[double](-1 if is_odd else 1), before)
+                else:
+                    before = before - after if is_odd else before + after
                 total[v] = total[v] + before * weight
             low += pitch
             high -= pitch

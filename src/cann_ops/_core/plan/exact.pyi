@@ -31,7 +31,7 @@ def find_labels(
     """The argmax after SciPy's linear zoom of a finite volume, by three tables of two taps.
 
     If x is a volume of labels, each one's indicator is zoomed. A tie goes to the label at the
-    `nearest` pixels if that is in it, and otherwise to the lowest, or with a sign of -1 the highest.
+    `nearest` pixels if that is in it, and otherwise to the lowest, or at a sign of -1 the highest.
     With a sign of 0, x itself is zoomed. If x is [classes, *volume], scores are rounded to its
     type, and only the results that hold the number of classes are replaced.
     """

@@ -73,7 +73,7 @@ def correlate(
     call.across = take_loop(&call.loops, last)
     cdef int64_t width = clip(WINDOW // taps, clip(WHOLE_LINES // taps, 1, NARROW),
                               CORRELATED_AT_ONCE)
-    call.segment = min(max(SEGMENT // min(width, call.across.length), 2 * taps), length)
+    call.segment = even_share(length, max(SEGMENT // min(width, call.across.length), 2 * taps), 1)
     if may_alias(out, x):
         call.segment, width = length, min(width, WHOLE_LINES // (length + taps))
         if width < min(call.across.length, <int64_t>NARROW) or not is_same_memory(x, out):

@@ -98,11 +98,11 @@ def _shape_of(x: Any, shape: Any, ranks: tuple[int, ...], leading: int) -> Shape
 
 
 def _is_order(order: Any, highest: int) -> bool:
-    return isinstance(order, int | np.integer) and 0 <= order <= highest
+    return isinstance(order, int | np.integer) and 0 <= int(order) <= highest
 
 
 def _has_extremes(x: Array, limit: float = 1e15) -> bool:
-    return bool((x.dtype.kind == "f" or x.itemsize == 8) and not is_below(np.asarray(x), limit))
+    return (x.dtype.kind == "f" or x.dtype.itemsize == 8) and not is_below(np.asarray(x), limit)
 
 
 def _labels_differ(function: Any) -> str:

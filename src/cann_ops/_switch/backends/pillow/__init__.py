@@ -23,10 +23,11 @@ from cann_ops._switch.state import Undo
 from .pixels import LONGEST_SIDE, exported, pixel_bytes, strips
 
 LABEL = "PIL.Image.resize"
-SMALL_BLENDS = 60_000  # bytes read and written
-SMALL_PICKS = 250_000  # pixels written
+SMALL_IMAGES = 12_000  # pixels of the input and the result, below which no call gains
+SMALL_SAVING = 90_000  # nanoseconds
 _MAX_ENTRIES, _MAX_TAPS, _MAX_FLOAT_TAPS = 1 << 17, 4096, 63
 _BITS = 22
+_NARROW = 16  # A shorter side leaves our vectors empty.
 _FILTERS = {int(filter): filter.name for filter in Image.Resampling}
 # For each mode of bytes, those that a pixel uses.
 _KEPT = dict.fromkeys(["L", "RGBa", "RGBX", "CMYK"], 0xFFFFFFFF) | {"La": 0xFF0000FF}
@@ -53,20 +54,34 @@ def serve(module: ModuleType, undo: Undo) -> None:
 def _handler(image: Image.Image, size: Any, resample: Any, box: Any) -> Any:
     if len(size) != 2 or not all(isinstance(n, int | np.integer) for n in size):
         return "a bad or unusual size"
-    mode, count = image.mode, int(size[0]) * int(size[1])
-    work = count if resample == 0 else (count + image.width * image.height) * pixel_bytes(mode)
-    if work < (SMALL_PICKS if resample == 0 else SMALL_BLENDS):
+    mode = image.mode
+    if int(size[0]) * int(size[1]) + image.width * image.height < SMALL_IMAGES:
         return "small call"
     filter = _FILTERS.get(resample) if isinstance(resample, int | np.integer) else None  # type: ignore[arg-type]
     if mode not in (_PICKED if filter == "NEAREST" else (*_KEPT, "F")):
         return f"mode {mode}"
     if filter not in (*tables.SUPPORTS, "NEAREST") or not _is_usual(image, size, box):
         return "a bad or unusual size, box or filter"
+    if SMALL_SAVING and _saving(mode, filter, int(size[0]), int(size[1]), box) < SMALL_SAVING:
+        return "a small or narrow call"
     order = probed(_probe, mode, filter)
     if isinstance(order, str):
         return order
     result = _resized(image, (int(size[0]), int(size[1])), filter, box, order)
     return result if isinstance(result, str) else result.im
+
+
+def _saving(mode: str, filter: str, width: int, height: int, box: Any) -> float:
+    """The nanoseconds that one core would save."""
+    if filter == "NEAREST":
+        return width * height * (0.3 if pixel_bytes(mode) == 1 else 0.04) - 40 * (width + height)
+    across, down = box[2] - box[0], box[3] - box[1]
+    if min(width, height, across, down) < _NARROW:
+        return 0
+    window = 2 * tables.SUPPORTS[filter]
+    taps = window * max(across, width), window * max(down, height)  # along a row and a column
+    each = 0.25 if mode == "F" else 0.4 if mode == "L" else 0.7
+    return float(each * (down * (taps[0] + width) + width * (taps[1] + height)) - 10 * sum(taps))
 
 
 def _is_usual(image: Image.Image, size: Any, box: Any) -> bool:

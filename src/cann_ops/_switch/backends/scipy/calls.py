@@ -174,13 +174,11 @@ def gaussian_filter(
     check: Check, input: Any, sigma: Any, order: Any, output: Any, mode: Any, cval: Any,
     truncate: Any, radius: Any, axes: Any,
 ) -> Work:  # fmt: skip
-    check(GAUSSIAN, input, input.shape, input.ndim, 0, _LINEAR)
-    if axes is None:
-        axes = range(input.ndim)
-    else:
-        axes = axes if isinstance(axes, list | tuple) else [axes]
-        axes = [given.axis("axis", axis, input.ndim) for axis in axes]
+    if not isinstance(axes, list | tuple):
+        axes = [*range(input.ndim)] if axes is None else [axes]
     count = len(axes)
+    check(GAUSSIAN, input, input.shape, count, 0, _LINEAR)
+    axes = [given.axis("axis", axis, input.ndim) for axis in axes]
     sigmas = given.numbers("sigma", sigma, count)
     orders = given.numbers("order", order, count, whole=True)
     radii = [None] * count if radius is None else given.numbers("radius", radius, count, True)

@@ -20,7 +20,7 @@ Check = Callable[[int, Array, Shape, int, int, Method], None]
 
 _SETUP = 50_000, 80_000, 70_000, 30_000  # our fixed overhead for each kind
 _LEAST_GAIN = 1.5
-_LEAST_SMOOTHED = 10_000  # elements
+_LEAST_SMOOTHED = 28_000  # elements, times the axes that are filtered
 _FEW_LINES = 8  # Fewer lines than this leave most lanes of the prefilter idle.
 
 
@@ -28,7 +28,7 @@ def check_gain(kind: int, x: Array, shape: Shape, axes: int, order: int, method:
     """Raise NotServed unless we are clearly faster at blending along this many axes."""
     taps, size = int(order) + 1, x.size
     if kind == GAUSSIAN:
-        if size < _LEAST_SMOOTHED:
+        if size * axes < _LEAST_SMOOTHED or not size:
             raise NotServed("small call")
         return
     points, corners = 0 if kind == FILTER else prod(shape), taps**axes

@@ -1,7 +1,7 @@
 """The handlers of the ATen operators behind interpolate. Their gradients stay PyTorch's."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from math import inf, prod
 from operator import eq
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cann_ops._core import Array, Table, is_below
+from cann_ops._core import Array, Shape, Table, is_below
 from cann_ops._core.plan import Method, by_tables
 from cann_ops._core.plan.exact import ByteWeights
 from cann_ops._switch.backends import tables
@@ -19,10 +19,9 @@ from cann_ops.ops.resample._resize import resize
 from cann_ops.torch._memory import FLOAT_TYPES, as_array, as_result
 from cann_ops.torch._threads import pytorch_threads
 
-from .common import EXTREME, HUGE, INVALID, SMALL, noise
+from .common import EXTREME, HUGE, INVALID, noise
 
 SMALL_SAVING = 75_000  # nanoseconds, by the table below
-SMALL_TENSORS = 16_000  # elements of the input and the result, below which no call saves that much
 # By filter: the nanoseconds that one core saves on a result (with one, two or three spatial axes),
 # and on each element of the input; and how many of those we read for a result, at most.
 _SAVINGS = {
@@ -36,6 +35,7 @@ _SAVINGS = {
 }
 _SAVINGS["nearest-exact"] = _SAVINGS["nearest"]
 _MANY_CHANNELS = 12  # From this many, PyTorch's kernels for channels last are as fast as ours.
+_WHOLE_IMAGE = 1024  # pixels up to which the separable kernel takes an image as one row
 _MAX_TAPS = 64
 _MAX_ENTRIES = 1 << 16  # of a table
 _BYTES_AT_ONCE = 1 << 22  # between the two passes, unless one item has more
@@ -49,40 +49,48 @@ class Operator(NamedTuple):
     filter: str  # A window that is widened has Pillow's name.
 
 
-def _saving(operator: Operator, input: Tensor, size: Sequence[int], results: int) -> float:
-    """The nanoseconds that our kernels would save."""
-    filter, dims, elements = operator.filter, operator.dims, input.numel()
+@lru_cache(maxsize=256)
+def _reason(
+    operator: Operator, shape: Shape, strides: Shape, size: Shape, dtype: torch.dtype, least: float
+) -> str:
+    """Why a call with this geometry is passed on, or an empty string."""
+    _, dims, filter = operator
+    if len(shape) != dims + 2 or len(size) != dims:
+        return "an input without a batch axis" if filter == "area" else INVALID
+    elements, results, is_bytes = (
+        prod(shape),
+        shape[0] * shape[1] * prod(size),
+        dtype is torch.uint8,
+    )
     per_result, per_element, most = _SAVINGS[filter]
-    channels = input.shape[1] if dims > 1 and input.stride(1) == 1 else 1
-    is_bytes = input.dtype is torch.uint8
+    channels = shape[1] if dims > 1 and strides[1] == 1 else 1
     if is_bytes and filter[0] != "n":  # PyTorch has one thread for these.
-        if channels in (3, 4) and input.is_contiguous(memory_format=torch.channels_last):
-            return 0.06 * (results + elements) * (elements < 9 * results)
-        return 0.5 * results + 0.17 * elements
-    if channels >= _MANY_CHANNELS and (most < inf or (filter, dims) == ("area", 2)):
-        return 0
-    saving = results * (per_result[dims - 1] + (channels > 1) + is_bytes)
-    if filter == "linear" and (input.itemsize == 2 or any(map(eq, size, input.shape[2:]))):
-        most = inf  # The input is scanned.
-    saving += min(elements, most * results) * per_element
-    return saving / torch.get_num_threads() - 15 * sum(size)
+        saving = 0.5 * results + 0.17 * elements
+        if channels in (3, 4) and strides[-2:] == (channels * shape[-1], channels):
+            saving = 0.06 * (results + elements) * (elements < 9 * results)
+    elif channels >= _MANY_CHANNELS and (most < inf or (filter, dims) == ("area", 2)):
+        saving = 0
+    else:
+        if filter == "linear" and (dtype.itemsize == 2 or any(map(eq, size, shape[2:]))):
+            most = inf  # The input is scanned.
+        saving = results * (per_result[dims - 1] + (channels > 1) + is_bytes)
+        saving += min(elements, most * results) * per_element
+        if max(prod(shape[2:]), prod(size)) > _WHOLE_IMAGE and size[-1] and channels == 1:
+            saving -= 60 * results / size[-1]  # for each row
+        saving = saving / torch.get_num_threads() - 15 * sum(size)
+    if least and (saving < least or size == shape[2:]):
+        return "a small call, or a layout at which PyTorch is as fast"
+    if not elements or min(size) < 1 or not (is_bytes or dtype in FLOAT_TYPES):
+        return INVALID
+    if (is_bytes or filter.isupper()) and 1 in (*shape[2:], *size):
+        return "a side of one pixel, on which PyTorch has faults"
+    return ""
 
 
 def _handler(operator: Operator, input: Tensor, size: Sequence[int], *settings: Any) -> Any:
-    shape, dims = input.shape, operator.dims
-    results = prod(shape[:-dims]) * prod(size)
-    if results + input.numel() < SMALL_TENSORS:
-        return SMALL
-    if operator.filter == "area" and len(shape) == dims + 1:
-        return "an input without a batch axis"
-    if len(shape) != dims + 2 or len(size) != dims or min(*shape, *size) < 1:
-        return INVALID
-    if input.dtype is not torch.uint8 and input.dtype not in FLOAT_TYPES:
-        return INVALID
-    if (operator.filter.isupper() or input.dtype is torch.uint8) and 1 in (*shape[2:], *size):
-        return "a side of one pixel, on which PyTorch has faults"
-    if SMALL_SAVING and _saving(operator, input, size, results) < SMALL_SAVING:
-        return "a size or a layout at which PyTorch is as fast"
+    geometry = input.shape, input.stride(), tuple(size), input.dtype
+    if reason := _reason(operator, *geometry, SMALL_SAVING):
+        return reason
     fused = probed(_probe, operator, input.dtype)
     return fused if isinstance(fused, str) else _resized(operator, fused, input, size, *settings)
 
