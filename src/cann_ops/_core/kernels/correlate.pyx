@@ -93,46 +93,69 @@ cdef void fetch_extended(
         at += 1
 
 
+cdef inline void add_pairs(
+    Vec[double]* total, Vec[double]* before, Vec[double]* after, const double* low,
+    const double* high, int64_t apart, double weight, const bint is_odd, const bint by_rows
+) noexcept nogil:
+    cdef Vec[double] pair
+    cdef int v
+    for v in range(SUMMED_VECTORS):
+        before[v] = before[v + 1] if by_rows and v + 1 < SUMMED_VECTORS else load(low + v * apart)
+    for v in range(SUMMED_VECTORS - 1, -1, -1):
+        after[v] = after[v - 1] if by_rows and v else load(high + v * apart)
+        if HAS_FMA and v % 2:  # The same sum, on the CPU's other units.
+            pair = fma(after[v], Vec[double](-1 if is_odd else 1), before[v])
+        else:
+            pair = before[v] - after[v] if is_odd else before[v] + after[v]
+        total[v] = total[v] + pair * Vec[double](weight)
+
+
 cdef inline void sum_taps(
     const CorrelationCall* call, char* target, bint doubles, const double* centres, int64_t count,
-    int64_t pitch, const char* next_x, const bint is_odd
+    int64_t pitch, const char* next_x, const bint is_odd, const bint by_rows
 ) noexcept nogil:
     """The centre comes first, then pairs from the outside in. No product is fused.
 
-    The last step overlaps the previous one, so at least one whole step is written.
+    A step is a few vectors of one row, or `by_rows` one vector of a few rows, which share their
+    loads. The last step overlaps the previous one, so at least one whole step is written.
     """
     cdef Vec[double] total[SUMMED_VECTORS]
-    cdef Vec[double] weight, before, after
+    cdef Vec[double] before[SUMMED_VECTORS]
+    cdef Vec[double] after[SUMMED_VECTORS]
     cdef const double* weights = call.weights
     cdef const double* low
     cdef const double* high
-    cdef int64_t tap, at = 0, radius = call.radius, last = max(count - STEP, 0)
-    cdef int64_t x_size = call.x.itemsize, size = 8 if doubles else 4, next_out = 2 * call.along.step.out
-    cdef int v, width = lanes(centres)
+    cdef int _, v, width = lanes(centres), step = width if by_rows else STEP
+    cdef int64_t tap, row, at = 0, radius = call.radius, last = max(count - step, 0)
+    cdef int64_t x_size = call.x.itemsize, size = 8 if doubles else 4
+    cdef int64_t x_row = call.along.step.x, out_row = call.along.step.out
+    cdef int64_t apart = pitch if by_rows else width
+    cdef int64_t out_apart = out_row if by_rows else width * size
     while True:
-        for v in range(8 * STEP // CACHE_LINE):  # as if both were contiguous
-            prefetch(next_x, (at + v * CACHE_LINE // 8) * x_size)
-            prefetch(target, next_out + (at + v * CACHE_LINE // 8) * size)
-        for v in range(SUMMED_VECTORS):
-            total[v] = load(centres + at + v * width) * Vec[double](weights[radius])
+        row = <uint64_t>at // width % SUMMED_VECTORS if by_rows else 0
+        for v in range(1 if by_rows else 8 * STEP // CACHE_LINE):  # as if both were contiguous
+            prefetch(next_x, row * x_row + (at + v * CACHE_LINE // 8) * x_size)
+            prefetch(target, (row + SUMMED_VECTORS) * out_row + (at + v * CACHE_LINE // 8) * size)
         low = centres + at - radius * pitch
         high = centres + at + radius * pitch
-        for tap in range(radius):
-            weight = Vec[double](weights[tap])
-            for v in range(SUMMED_VECTORS):
-                before, after = load(low + v * width), load(high + v * width)
-                if HAS_FMA and v % 2:  # The same sum, on the CPU's other units.
-                    before = fma(after, Vec[double](-1 if is_odd else 1), before)
-                else:
-                    before = before - after if is_odd else before + after
-                total[v] = total[v] + before * weight
-            low += pitch
-            high -= pitch
         for v in range(SUMMED_VECTORS):
-            store_reals(target + (at + v * width) * size, doubles, total[v])
+            total[v] = load(centres + at + v * apart) * Vec[double](weights[radius])
+        for v in range(1, SUMMED_VECTORS if by_rows else 0):
+            before[v], after[v - 1] = load(low + (v - 1) * apart), load(high + v * apart)
+        tap = 0
+        while tap < radius:  # Unrolled, the shared rows change registers without a move.
+            for _ in range(SUMMED_VECTORS if by_rows else 2):
+                if tap == radius:
+                    break
+                add_pairs(total, before, after, low, high, apart, weights[tap], is_odd, by_rows)
+                tap += 1
+                low += pitch
+                high -= pitch
+        for v in range(SUMMED_VECTORS):
+            store_reals(target + at * size + v * out_apart, doubles, total[v])
         if at == last:
             return
-        at = min(at + STEP, last)
+        at = min(at + step, last)
 
 
 cdef inline void truncate(word* target, const double* sums, int64_t count) noexcept nogil:
@@ -194,9 +217,12 @@ cdef void filter_block(
         target = out if is_direct else <char*>sums
         doubles = call.out.kind == FLOAT64 or not is_direct
         if call.is_odd:
-            sum_taps(call, target, doubles, centres, count * width, pitch, ahead, True)
+            sum_taps(call, target, doubles, centres, count * width, pitch, ahead, True, False)
+        elif is_direct and width >= WIDE and done + SUMMED_VECTORS <= length:
+            count = SUMMED_VECTORS
+            sum_taps(call, target, doubles, centres, width, pitch, ahead, False, True)
         else:
-            sum_taps(call, target, doubles, centres, count * width, pitch, ahead, False)
+            sum_taps(call, target, doubles, centres, count * width, pitch, ahead, False, False)
         if not is_direct:
             write_sums(call, out, sums, count, width)
         done += count
