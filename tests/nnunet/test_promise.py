@@ -14,7 +14,7 @@ from nnunetv2.inference import export_prediction
 from nnunetv2.preprocessing.resampling import default_resampling
 from nnunetv2.utilities.label_handling.label_handling import LabelManager
 
-from cann_ops._switch.backends import nnunet
+from cann_ops._switch.backends.nnunet import resampling as handlers
 from tests.cases import EXAMPLES
 from tests.switch.promise import Drawn, assert_close, pick, served_shares, spoil, switched
 
@@ -110,7 +110,7 @@ def drawn(kind, seed):
     ],
 )
 def test_the_promise(kind, label, monkeypatch):
-    monkeypatch.setattr(nnunet, "SMALL_RESULTS", 0)
+    monkeypatch.setattr(handlers, "SMALL_RESULTS", 0)
     threads = torch.get_num_threads()
     assert served_shares([drawn(kind, seed) for seed in range(3 * EXAMPLES)])[label] > 0.6
     assert torch.get_num_threads() == threads
@@ -118,7 +118,7 @@ def test_the_promise(kind, label, monkeypatch):
 
 @pytest.mark.parametrize("option", ["probabilities", "regions"])
 def test_an_export_that_needs_the_scores_has_only_its_resampling_served(option, monkeypatch):
-    monkeypatch.setattr(nnunet, "SMALL_RESULTS", 0)
+    monkeypatch.setattr(handlers, "SMALL_RESULTS", 0)
     shares = served_shares([drawn(partial(export, **{option: True}), seed) for seed in range(20)])
     assert shares["nnunetv2.export"] == 0 and shares["nnunetv2.resample_data_or_seg"] == 1
 

@@ -52,6 +52,28 @@ def test_images_of_over_16_megabytes():
     assert calls == [(pillow.LABEL, "")] * 2 and result == enlarge_and_shrink()
 
 
+@pytest.mark.parametrize(("setting", "value"), [("block_size", 1 << 16), ("alignment", 64)])
+def test_pillows_memory_settings(setting, value):
+    before, change = getattr(Image.core, f"get_{setting}")(), getattr(Image.core, f"set_{setting}")
+    with switched() as calls:
+        expected = PHOTO.resize((511, 403))
+        change(value)
+        try:
+            assert PHOTO.resize((511, 403)) == expected
+        finally:
+            change(before)
+    assert [reason for _, reason in calls] == ["", "Pillow's block size or alignment"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f2"])
+def test_a_box_of_narrow_numbers(dtype):
+    call = (450, 400), Image.Resampling.BILINEAR, tuple(np.array([3, 0, 250, 200], dtype))
+    with switched() as calls:
+        result = PHOTO.resize(*call)
+    assert calls == [(pillow.LABEL, "")] and result == PHOTO.resize(*call)
+
+
 def test_a_clear_pixel_lends_no_colour(no_call_is_small):
     image = Image.new("RGBA", (2, 2), (255, 0, 0, 255))
     image.putpixel((1, 1), (0, 255, 0, 0))

@@ -32,7 +32,9 @@ def _pass(axis: int, sigma: Any, order: Any, mode: Any, radius: Any, truncate: A
             f"Radius must be a nonnegative integer of at most {_MAX_RADIUS}, got {radius!r}; "
             "by default it is truncate times sigma"
         )
-    if operator.index(order) < 0:
+    order = operator.index(order) if order != 0 else 0
+    sigma = int(sigma) if isinstance(sigma, np.integer) else sigma  # A narrow type would overflow.
+    if order < 0:
         raise ValueError(f"order must not be negative, got {order}")
     args.boundary_mode(mode)
     variance, offsets = sigma * sigma, np.arange(int(radius), -int(radius) - 1, -1)
@@ -132,7 +134,9 @@ def gaussian_filter(
         raise ValueError(f"axes must be an integer, a sequence of integers or None, got {axes!r}")
     given = [operator.index(axis) for axis in (axes if np.iterable(axes) else [axes])]
     if not all(-x.ndim <= axis < x.ndim for axis in given):
-        raise ValueError(f"an axis in {given} is out of range for the input's {x.ndim}")
+        raise np.exceptions.AxisError(
+            f"an axis in {given} is out of range for the input's {x.ndim}"
+        )
     chosen = [axis % x.ndim for axis in given]
     if len(set(chosen)) < len(chosen):
         raise ValueError(f"axes must be unique, got {given}")

@@ -47,7 +47,7 @@ def test_it_is_the_argmax_of_resize(dtype, level, threads, rng):
     out = guarded(poisoned(expected.shape, np.uint8), True, range(expected.ndim))
     with tracing() as plans:
         assert resize_argmax(x, new, out=out, **options) is out
-    assert plans[-1].engine == "argmax"
+    assert plans[-1].engine == "argmax" if plans else old == new and dtype.itemsize == 8
     np.testing.assert_array_equal(out, expected)
 
 
@@ -82,6 +82,25 @@ def test_the_resized_scores_are_never_held(dtype, rng):
     finally:
         tracemalloc.stop()
     np.testing.assert_array_equal(result, resize(scores, (500, 600)).argmax(0))
+
+
+@pytest.mark.parametrize(
+    ("shape", "new"),
+    [
+        ((21, 256, 512), (512, 512)),
+        ((21, 512, 256), (512, 400)),
+        ((21, 400, 400), (400, 400)),
+        ((150, 2, 128, 128), (2, 128, 256)),
+        ((2, 100, 100), (2, 4200)),
+    ],
+)
+def test_bytes_in_several_tiles(shape, new, rng):
+    scores = random(rng, shape, np.uint8)
+    np.testing.assert_array_equal(resize_argmax(scores, new), resize(scores, new).argmax(0))
+
+
+def test_large_integers_that_are_not_resized_stay_apart():
+    assert resize_argmax([[2**60] * 5, [2**60 + 1] * 5], (5,)).tolist() == [1] * 5
 
 
 def test_tensors_empty_arrays_and_an_output_over_the_input(rng):

@@ -147,7 +147,7 @@ KINDS = {
     "torchvision.deform_conv2d": _deform_conv2d,
     "transformers.deformable_attention": _attention,
 }
-NAMES = [*KINDS, *["torch.grid_sample", "torch.interpolate"] * 4]
+NAMES = [*KINDS, *["torch.grid_sample"] * 4, *["torch.interpolate"] * 2]
 
 
 def _tensor(rng, array, dtype):

@@ -18,7 +18,7 @@ EXAMPLES = settings().max_examples
 
 
 def test_the_promise_around_the_thresholds(real_thresholds):
-    shares = served_shares([draws.draw(seed) for seed in range(5 * EXAMPLES)])
+    shares = served_shares([draws.draw(seed) for seed in range(8 * EXAMPLES)])
     assert set(shares) > set(draws.KINDS) and min(shares.values()) > 0.1, shares
 
 
@@ -43,6 +43,16 @@ def test_labels_on_a_new_spacing(lengths, align_corners, dtype):
     with switched() as calls:
         assert torch.equal(resample(), expected)
     assert calls == [("torch.affine_grid", ""), ("torch.grid_sample", "")]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(("mode", "dims"), [("bilinear", 2), ("bicubic", 2), ("area", 3)])
+def test_interpolate_overflows_where_pytorch_does(mode, dims, dtype):
+    x = torch.full((1, 2, *[15] * dims), torch.finfo(dtype).min, dtype=dtype)
+    expected = F.interpolate(x, 7 if mode == "area" else 41, mode=mode)
+    with accelerate():
+        result = F.interpolate(x, expected.shape[2:], mode=mode)
+    torch.testing.assert_close(result, expected, rtol=0, atol=0, equal_nan=True)
 
 
 def test_a_build_that_rounds_otherwise_keeps_its_calls(monkeypatch):

@@ -95,9 +95,9 @@ cdef inline Vec[summable] weight_of(const summable* base, const Term* term) noex
 
 cdef inline bint sum_to_one(const summable* base, const Term* terms) noexcept nogil:
     if summable is double:
-        return terms[0].weight.wide + terms[1].weight.wide == 1 and terms[1].weight.wide != 0
+        return terms[0].weight.wide + terms[1].weight.wide == 1
     else:
-        return terms[0].weight.single + terms[1].weight.single == 1 and terms[1].weight.single != 0
+        return terms[0].weight.single + terms[1].weight.single == 1
 
 
 cdef inline void sum_blocks(

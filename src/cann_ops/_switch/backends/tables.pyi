@@ -11,7 +11,7 @@ def windowed(name: str, length: int, count: int, start: float, scale: float, sin
 def interpolating(
     taps: int, length: int, count: int, scale: float, aligns: bool, single: bool, fused: bool
 ) -> Table:
-    """PyTorch's linear or cubic filter. A tap of weight 0 is read, so that it spreads NaN."""
+    """PyTorch's linear or cubic filter."""
 
 def nearest(length: int, count: int, scale: float, rule: str, single: bool, fused: bool) -> Table:
     """The pixel under a result's "edge" or "centre", or the nearest to its "position"."""

@@ -112,7 +112,7 @@ def interpolating(
         for tap in range(taps):
             index[tap] = clip(left + tap + 1 - taps // 2, 0, length - 1)
             position = fabs(tap + 1 - taps // 2 - share)
-            weights[tap] = (1 - position if taps == 2 else keys_at(position, -0.75)) + 0.0
+            weights[tap] = 1 - position if taps == 2 else keys_at(position, -0.75)
         index, weights = index + taps, weights + taps
     return table
 

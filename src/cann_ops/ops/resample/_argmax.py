@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import starmap
 
 import numpy as np
 
-from ..._core import Array, safe_output, write_back
+from ..._core import Array, Shape, safe_output, write_back
 from ..._core.plan import Method, by_scales
 from ..._foreign.stores import as_store, unwrap_xarray
 from ..._inputs import arguments as args
@@ -13,7 +14,7 @@ from ..._inputs.arguments import Input, Output, Result
 from ..._inputs.checks import check_resize, is_in_fortran_order
 
 _LINEAR = Method("linear", "border")
-_BAND_BYTES = 1 << 21  # of resized uint8 scores that are held at once
+_TILE_BYTES = 1 << 21  # of resized uint8 scores that are held at once
 
 
 def resize_argmax(
@@ -71,10 +72,13 @@ def resize_argmax(
     labels = args.output("out", out, x.shape[:axis] + call.points, dtype)
     if labels.size:
         target = safe_output(labels, x)
-        if x.dtype == np.uint8 and call.dims > 1 and x.shape[axis + 1 : -2] == call.points[:-2]:
-            _by_bands(x, np.expand_dims(target, axis), axis, call.align_corners)
+        spatial, wide = x.shape[axis + 1 :], np.expand_dims(target, axis)
+        if spatial == call.points and x.dtype.kind in "iu" and x.itemsize == 8:
+            target[...] = x.argmax(axis)  # resize copies these, and float64 would not hold them.
+        elif x.dtype == np.uint8 and _is_in_integers(spatial, call.points):
+            _by_tiles(x, wide, axis, call.align_corners)
         else:
-            _argmax(x, np.expand_dims(target, axis), axis, call.align_corners)
+            _argmax(x, wide, axis, call.align_corners)
         write_back(labels, target)
     return args.result(labels, out, scores)
 
@@ -85,19 +89,26 @@ def _argmax(x: Array, out: Array, axis: int, aligns: bool) -> None:
     by_scales(_LINEAR, axis + 1, old, new, aligns, False, boxes).argmax(x, out)
 
 
-def _by_bands(x: Array, out: Array, axis: int, aligns: bool) -> None:
+def _is_in_integers(old: Shape, new: Shape) -> bool:
+    """As resizes_bytes in the planner."""
+    return len(new) > 1 and old != new and old[:-2] == new[:-2] and (new[-2] >= 4 or new[-1] < 4096)
+
+
+def _by_tiles(x: Array, out: Array, axis: int, aligns: bool) -> None:
     """resize blends an image's bytes in integers, which only that engine rounds alike."""
     classes, (height, width) = x.shape[axis], out.shape[-2:]
     x, out = np.moveaxis(x, axis, -3), np.moveaxis(out, axis, -3)
-    side = max(math.isqrt(_BAND_BYTES // classes), 8)
+    old, side = x.shape[-2:], max(math.isqrt(_TILE_BYTES // classes), 8)
     columns = min(width, side, 2048)
     rows = side * side // columns
-    whole = [(0, length) for length in x.shape[-3:]]
     for *item, down, across in np.ndindex(*x.shape[:-3], -(-height // rows), -(-width // columns)):
         top, left = down * rows, across * columns
-        labels = out[*item, :, top : top + rows, left : left + columns]
+        tile = [(0, classes), (top, min(top + rows, height)), (left, min(left + columns, width))]
+        # Along an axis that keeps its length, a tile reads only its own part.
+        read = [tile[a] if x.shape[a] == out.shape[a] else (0, x.shape[a]) for a in (-2, -1)]
+        labels = out[*item, :, *starmap(slice, tile[1:])]
         resized = np.empty((classes, *labels.shape[1:]), np.uint8)
-        boxes = [(0, 0), (top, 0), (left, 0)], whole, whole
-        op = by_scales(_LINEAR, 1, x.shape[-2:], (height, width), aligns, False, boxes)
-        op.run(x[*item, ...], None, resized)
+        boxes = tile, [tile[0], *read], [tile[0], *read]
+        op = by_scales(_LINEAR, 1, old, (height, width), aligns, False, boxes)
+        op.run(x[*item, :, *starmap(slice, read)], None, resized)
         _argmax(resized, labels, 0, False)

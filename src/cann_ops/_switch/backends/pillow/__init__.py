@@ -20,7 +20,7 @@ from cann_ops._switch.dynamo import never_compile
 from cann_ops._switch.probes import probed
 from cann_ops._switch.state import Undo
 
-from .pixels import LONGEST_SIDE, exported, pixel_bytes, strips
+from .pixels import LONGEST_SIDE, NotInOneBlock, exported, pixel_bytes, strips
 
 LABEL = "PIL.Image.resize"
 SMALL_IMAGES = 12_000  # pixels of the input and the result, below which no call gains
@@ -62,17 +62,22 @@ def _handler(image: Image.Image, size: Any, resample: Any, box: Any) -> Any:
         return f"mode {mode}"
     if filter not in (*tables.SUPPORTS, "NEAREST") or not _is_usual(image, size, box):
         return "a bad or unusual size, box or filter"
-    if SMALL_SAVING and _saving(mode, filter, int(size[0]), int(size[1]), box) < SMALL_SAVING:
+    size, box = (int(size[0]), int(size[1])), [float(edge) for edge in box]
+    if SMALL_SAVING and _saving(mode, filter, size, box) < SMALL_SAVING:
         return "a small or narrow call"
     order = probed(_probe, mode, filter)
     if isinstance(order, str):
         return order
-    result = _resized(image, (int(size[0]), int(size[1])), filter, box, order)
+    try:
+        result = _resized(image, size, filter, box, order)
+    except NotInOneBlock:
+        return "Pillow's block size or alignment"
     return result if isinstance(result, str) else result.im
 
 
-def _saving(mode: str, filter: str, width: int, height: int, box: Any) -> float:
+def _saving(mode: str, filter: str, size: tuple[int, int], box: list[float]) -> float:
     """The nanoseconds that one core would save."""
+    width, height = size
     if filter == "NEAREST":
         return width * height * (0.3 if pixel_bytes(mode) == 1 else 0.04) - 40 * (width + height)
     across, down = box[2] - box[0], box[3] - box[1]
@@ -86,13 +91,15 @@ def _saving(mode: str, filter: str, width: int, height: int, box: Any) -> float:
 
 def _is_usual(image: Image.Image, size: Any, box: Any) -> bool:
     return (
-        0 < min(size) <= max(*size, *image.size) <= LONGEST_SIDE
+        0 < min(map(int, size)) <= max(*map(int, size), *image.size) <= LONGEST_SIDE
         and (image.im.mode, image.im.size) == (image.mode, image.size)
         and isinstance(box, tuple | list)
         and len(box) == 4
         and all(isinstance(edge, int | float | np.integer | np.floating) for edge in box)
-        and 0 <= box[0] < box[2] <= image.width
-        and 0 <= box[1] < box[3] <= image.height
+        and 0 <= box[0] < box[2]
+        and 0 <= box[1] < box[3]
+        and float(box[2]) <= image.width
+        and float(box[3]) <= image.height
     )
 
 

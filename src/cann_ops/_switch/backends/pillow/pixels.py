@@ -15,6 +15,10 @@ LONGEST_SIDE = 1 << 16
 _STRIP_BYTES = 1 << 21
 
 
+class NotInOneBlock(Exception):
+    """Pillow's memory settings split or pad even a strip."""
+
+
 class _ArrowArray(ctypes.Structure):
     """The start of the Arrow C data interface's structure."""
 
@@ -66,7 +70,9 @@ def strips(
     length, line = size[axis], size[1 - axis] * pixel_bytes(image.mode)
     size[axis] = step = min(max(_STRIP_BYTES // line // 32 * 32, 32), length)
     strip = Image.new(image.mode, (size[1], size[0]), None)
-    pixels, before = np.asarray(_Exported(strip)), (slice(None),) * axis
+    pixels, before = exported(strip), (slice(None),) * axis
+    if pixels is None:
+        raise NotInOneBlock
     for start in range(0, length, step):
         y, x = (lines.start + start * (a == axis) for a, lines in enumerate(region))
         if not writes:

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from math import inf, prod
-from operator import eq
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,15 +22,15 @@ from .common import EXTREME, HUGE, INVALID, noise
 
 SMALL_SAVING = 75_000  # nanoseconds, by the table below
 # By filter: the nanoseconds that one core saves on a result (with one, two or three spatial axes),
-# and on each element of the input; and how many of those we read for a result, at most.
+# and on each element of the input. A blend scans all of those, and nearest reads a few a result.
 _SAVINGS = {
-    "nearest": ((0.15, 0.3, 0.65), -0.08, 8),
-    "linear": ((0.3, 1.15, 5.7), -0.17, 64),
-    "cubic": ((0, 8.5, 0), -0.3, inf),
-    "area": ((0, 5.5, 6.5), 0.4, inf),
-    "BILINEAR": ((0, 1.7, 0), 0.7, inf),
-    "BICUBIC": ((0, 2.2, 0), 1.5, inf),
-    "LANCZOS": ((0, 2.2, 0), 1.5, inf),
+    "nearest": ((0.15, 0.3, 0.65), -0.08),
+    "linear": ((0.3, 1.15, 5.7), -0.22),
+    "cubic": ((0, 8.5, 0), -0.3),
+    "area": ((0, 5.5, 6.5), 0.4),
+    "BILINEAR": ((0, 1.7, 0), 0.7),
+    "BICUBIC": ((0, 2.2, 0), 1.5),
+    "LANCZOS": ((0, 2.2, 0), 1.5),
 }
 _SAVINGS["nearest-exact"] = _SAVINGS["nearest"]
 _MANY_CHANNELS = 12  # From this many, PyTorch's kernels for channels last are as fast as ours.
@@ -57,24 +56,21 @@ def _reason(
     _, dims, filter = operator
     if len(shape) != dims + 2 or len(size) != dims:
         return "an input without a batch axis" if filter == "area" else INVALID
-    elements, results, is_bytes = (
-        prod(shape),
-        shape[0] * shape[1] * prod(size),
-        dtype is torch.uint8,
-    )
-    per_result, per_element, most = _SAVINGS[filter]
+    elements, results = prod(shape), shape[0] * shape[1] * prod(size)
+    is_bytes = dtype is torch.uint8
+    (per_result, per_element), picks = _SAVINGS[filter], filter.startswith("nearest")
     channels = shape[1] if dims > 1 and strides[1] == 1 else 1
-    if is_bytes and filter[0] != "n":  # PyTorch has one thread for these.
+    if is_bytes and not picks:  # PyTorch has one thread for these.
         saving = 0.5 * results + 0.17 * elements
         if channels in (3, 4) and strides[-2:] == (channels * shape[-1], channels):
             saving = 0.06 * (results + elements) * (elements < 9 * results)
-    elif channels >= _MANY_CHANNELS and (most < inf or (filter, dims) == ("area", 2)):
+    elif channels >= _MANY_CHANNELS and (
+        picks or filter == "linear" or (filter, dims) == ("area", 2)
+    ):
         saving = 0
     else:
-        if filter == "linear" and (dtype.itemsize == 2 or any(map(eq, size, shape[2:]))):
-            most = inf  # The input is scanned.
         saving = results * (per_result[dims - 1] + (channels > 1) + is_bytes)
-        saving += min(elements, most * results) * per_element
+        saving += (min(elements, 8 * results) if picks else elements) * per_element
         if max(prod(shape[2:]), prod(size)) > _WHOLE_IMAGE and size[-1] and channels == 1:
             saving -= 60 * results / size[-1]  # for each row
         saving = saving / torch.get_num_threads() - 15 * sum(size)
@@ -84,6 +80,8 @@ def _reason(
         return INVALID
     if (is_bytes or filter.isupper()) and 1 in (*shape[2:], *size):
         return "a side of one pixel, on which PyTorch has faults"
+    if (filter, dims, dtype.itemsize) == ("area", 3, 2):
+        return "a mean that PyTorch sums in 16 bits"
     return ""
 
 
@@ -147,10 +145,7 @@ def _resized(
             if not passes or min(weights.clearance for _, weights in passes) < 1e-11:
                 return "no change, or a weight whose rounding is a tie"
             write = partial(_in_integers, passes, x)
-        # Plain linear blends read the same taps as in PyTorch, so NaN spreads alike.
-        elif not (picks or (filter == "linear" and all(found) and x.itemsize > 2)) and (
-            not is_below(x, HUGE)
-        ):
+        elif not (picks or is_below(x, min(HUGE, torch.finfo(input.dtype).max / 8))):
             return EXTREME
         elif filter == "area":
             write = lambda out: resize(x, size, "area", channels_last=False, out=out)  # noqa: E731
