@@ -44,7 +44,7 @@ def _grid_sample(rng, size):
 
 def _affine_grid(rng, size):
     dims, batch = pick(rng, 2, 3), pick(rng, 1, 1, 3)
-    options = {"size": (batch, 1, *shape_of(rng, dims, size / batch / 8))}
+    options = {"size": (batch, 1, *shape_of(rng, dims, size / batch / 2))}
     theta = _positions(rng, (batch, dims, dims + 1), 2, 0.1)
     if rng.random() < 0.7:  # On some CPUs, only such a change of spacing can be served.
         theta[..., :dims] = np.where(rng.permutation(np.eye(dims)), theta[..., :dims], 0)
@@ -53,7 +53,7 @@ def _affine_grid(rng, size):
 
 def _interpolate(rng, size):
     dims, batch, channels = pick(rng, 1, 2, 2, 2, 3), pick(rng, 1, 1, 3), pick(rng, 1, 2, 3, 4, 20)
-    lengths = shape_of(rng, dims, size / batch / channels)
+    lengths = shape_of(rng, dims, 4 * size / batch / channels)
     modes = ["nearest", "nearest-exact", "area", ["linear", "bilinear", "trilinear"][dims - 1]]
     options = {"mode": pick(rng, *modes, *["bilinear", "bicubic", "bicubic"] * (dims == 2))}
     if options["mode"] not in modes[:3]:
