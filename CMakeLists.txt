@@ -1,6 +1,23 @@
 # Each kernel is translated to C++ once, and compiled into one extension for each CPU level.
 cmake_minimum_required(VERSION 3.26)
+
+# The kernels are written with GCC's vector extensions.
+string(CONCAT COMPILERS
+  "cann_ops needs GCC 12 or Clang 14, or later; on macOS, that of Xcode 14 or later. On Windows "
+  "it needs MinGW-w64's GCC with POSIX threads: put its g++ on PATH, or name it in the "
+  "environment variable CXX. Visual C++ cannot build it.")
+message(STATUS "${COMPILERS}")  # in case project() finds no compiler at all
 project(cann_ops LANGUAGES CXX)
+set(OLDEST_GNU 12)
+if(NOT WIN32)
+  set(OLDEST_Clang 14)
+  set(OLDEST_AppleClang 14)
+endif()
+if(NOT CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL "${OLDEST_${CMAKE_CXX_COMPILER_ID}}"
+   OR NOT DEFINED OLDEST_${CMAKE_CXX_COMPILER_ID})
+  message(FATAL_ERROR "${CMAKE_CXX_COMPILER} (${CMAKE_CXX_COMPILER_ID} "
+                      "${CMAKE_CXX_COMPILER_VERSION}) is not supported. ${COMPILERS}")
+endif()
 
 option(CANN_OPS_OPENMP "Run kernels on several threads" ON)
 set(CANN_OPS_LEVELS portable avx2 avx512 CACHE STRING "The CPU levels to build, as a list")
@@ -16,6 +33,13 @@ find_package(Threads REQUIRED)
 
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ cstddef TARGETS_X86_64)
+
+if(MINGW)
+  # GCC spills wide vectors with aligned moves, to a stack that Windows aligns to only 16 bytes.
+  add_compile_options(-Wa,-muse-unaligned-vector-move)
+  add_compile_definitions(MS_WIN64)  # Python's headers define it only for Visual C++.
+  add_link_options(-static)  # so that the wheel needs none of MinGW's DLLs
+endif()
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)  # so that levels never share an inline function
@@ -98,11 +122,11 @@ target_link_libraries(_core_runtime_team PRIVATE Threads::Threads)
 if(CANN_OPS_OPENMP)
   # Only the compiler's part of OpenMP is used. The runtime is ours: see runtime/openmp/omp.h.
   target_include_directories(_core_runtime_team PRIVATE ${CORE}/runtime/openmp)
+  # Apple's driver refuses -fopenmp, though its compiler has it. Every Clang is asked in Apple's way.
   target_compile_options(_core_runtime_team PRIVATE
-    $<$<CXX_COMPILER_ID:AppleClang>:-Xclang> -fopenmp)
+    "$<IF:$<CXX_COMPILER_ID:GNU>,-fopenmp,SHELL:-Xclang -fopenmp>")
 endif()
 add_library(gomp_cann_ops MODULE ${CORE}/runtime/thread_count.cpp)
-target_link_libraries(gomp_cann_ops PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS gomp_cann_ops DESTINATION cann_ops/_core/runtime)
 
 foreach(path IN LISTS KERNELS)

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def code_of(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def needs_torch(page):

@@ -3,13 +3,17 @@
 import ctypes
 import math
 import mmap
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 from cann_ops._core.mappings import Anonymous
+from cann_ops._core.runtime.platform import IS_LINUX
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np.float64)]
@@ -32,7 +36,10 @@ HUGE = [3e38, -3e38, 1e30, -1e19, 2.0**31, -(2.0**31), 2.0**32, 2.0**63]
 POISON = 0xFF
 MARGIN = 128
 
-libc = ctypes.CDLL(None)
+IS_WINDOWS = sys.platform == "win32"
+ALARMS = Path(__file__).with_name("alarms.py").read_text()
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows cannot fork")
+needs_linux = pytest.mark.skipif(not IS_LINUX, reason="reads /proc")
 
 
 def pick(rng, choices):
@@ -122,14 +129,25 @@ class Pages(mmap.mmap, Anonymous):
     """A small `out` in a plain mmap is written through a copy, which no guard page would watch."""
 
 
+if IS_WINDOWS:
+
+    def _forbid(address, size, no_access=1):
+        before = ctypes.byref(ctypes.c_uint32())
+        assert ctypes.windll.kernel32.VirtualProtect(address, size, no_access, before)
+
+else:
+
+    def _forbid(address, size, libc=ctypes.CDLL(None)):  # noqa: B008
+        assert libc.mprotect(address, size, 0) == 0
+
+
 def guarded(array, at_end, order):
     """Return a dense copy, with axes in this order, that ends or begins at an unreadable page."""
     page = mmap.PAGESIZE
     room = -(-array.nbytes // page) * page
     memory = np.frombuffer(Pages(-1, room + 2 * page), np.uint8)
     for start in 0, page + room:
-        address = ctypes.c_void_p(memory.ctypes.data + start)
-        assert libc.mprotect(address, ctypes.c_size_t(page), 0) == 0
+        _forbid(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page))
     start = page + (room - array.nbytes) * at_end
     shape = [array.shape[axis] for axis in order]
     copy = np.ndarray(shape, array.dtype, memory, start).transpose(np.argsort(order))

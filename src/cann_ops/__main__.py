@@ -1,6 +1,6 @@
 """``python -m cann_ops``: run a program with our kernels under the libraries that it uses.
 
-By now this process has loaded NumPy, which a program may wish to configure first. So it execs a
+By now this process has loaded NumPy, which a program may wish to configure first. So it starts a
 fresh Python that runs the program itself, with `_switch/startup` on ``PYTHONPATH``.
 Arguments, ``__main__``, tracebacks and exit status are then Python's own, and child Pythons follow.
 """
@@ -9,22 +9,22 @@ import getopt
 import os
 import runpy
 import shutil
-import signal
 import sys
 import sysconfig
 import traceback
+import zipfile
 from typing import NoReturn
 
 from . import __version__
+from ._switch.launch import launch
 from ._switch.report import create_file
 from ._switch.startup import cann_ops_report
-from ._switch.workers import MAIN_PROCESS
 
 USAGE = """\
 usage: python -m cann_ops [--report] (script.py | -m module | -c code | command) [arguments]
 """
 HELP = f"""{USAGE}
-Run a program with cann_ops's kernels under scipy.ndimage, PyTorch, torchvision and transformers.
+Run a program with cann_ops's kernels under SciPy, Pillow, PyTorch, transformers and nnU-Net.
 A command is a console script on PATH, such as pytest.
 
   --report       at exit, print to stderr what ran on them, and what was passed on and why
@@ -57,7 +57,7 @@ def _parse(arguments: list[str]) -> tuple[bool, list[str]]:
 
 
 def _refuse_another_runner() -> None:
-    """Refuse to run under a profiler or a debugger, which the exec would silently discard."""
+    """Refuse to run under a profiler or a debugger, which would not see the program."""
     frames = [frame.f_globals for frame, _ in traceback.walk_stack(sys._getframe())]
     runners = [names for names in frames if names is not globals() and names is not vars(runpy)]
     if not runners:
@@ -85,6 +85,8 @@ def _console_script(name: str) -> str | None:
 def _is_python(script: str) -> bool:
     with open(script, "rb") as file:
         line = file.readline(4096)
+    if line.startswith(b"MZ"):  # On Windows a console script is a program that ends in a zip file.
+        return zipfile.is_zipfile(script)
     return line.startswith(b"#!") and b"python" in line
 
 
@@ -106,7 +108,6 @@ def _environment(report: bool) -> dict[str, str]:
     startup, path = os.path.dirname(cann_ops_report.__file__), environment.get("PYTHONPATH")
     others = [entry for entry in path.split(os.pathsep) if entry != startup] if path else []
     environment["PYTHONPATH"] = os.pathsep.join([startup, *others])
-    environment[MAIN_PROCESS] = str(os.getpid())
     if report:
         environment[cann_ops_report.SETTING] = create_file()
     return environment
@@ -119,14 +120,11 @@ def _main() -> None:
     _refuse_another_runner()
     options, script = _interpreter_options(), _console_script(program[0])
     # A console script runs by its own shebang line, unless there are interpreter options to apply.
-    python = [sys.executable, *options]
-    if script and not (options and _is_python(script)):
-        python = []
-        for number in signal.SIGPIPE, signal.SIGXFSZ:  # A command would inherit Python's SIG_IGN.
-            signal.signal(number, signal.SIG_DFL)
+    by_itself = script and not (options and _is_python(script))
+    python = [] if by_itself else [sys.executable, *options]
     command = [*python, script or program[0], *program[1:]]
     try:
-        os.execve(command[0], command, _environment(report))
+        launch(command, _environment(report))
     except OSError as error:
         reason = f"[Errno {error.errno}] {error.strerror}"
         print(f"{sys.executable}: can't run {command[0]!r}: {reason}", file=sys.stderr)

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.cases import scaled
-from tests.support import run_python
+from tests.support import ALARMS, needs_fork, run_python
 
-PROGRAM = """
+PROGRAM = f"""{ALARMS}
 import atexit, faulthandler, gc, os, random, signal, sys, threading, time
 import numpy as np
 from cann_ops import acl
@@ -32,7 +32,7 @@ def raising(error):
     def handler(number, frame):
         del number, frame
         raise error
-    signal.signal(signal.SIGALRM, handler)
+    signal.signal(ALARM, handler)
 """
 
 
@@ -45,12 +45,12 @@ def test_an_exception_at_any_moment_is_raised_and_later_calls_work(idle):
     script = f"""
 from cann_ops.acl import _stream
 _stream._IDLE_SECONDS = {idle}
-sys.unraisablehook = lambda lost: signal.setitimer(signal.ITIMER_REAL, 1e-4)
+sys.unraisablehook = lambda lost: set_alarm(1e-4)
 for error in KeyboardInterrupt, TimeoutError, ValueError:
     raising(error)
     for _ in range({scaled(200)}):
         try:
-            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
+            set_alarm(random.uniform(1e-5, 1e-3))
             while True:
                 assert step(), acl.aclGetRecentErrMsg()
         except error:
@@ -113,6 +113,7 @@ def late():
     assert run_python("-c", script).split() == ["0", "0", "ran"]
 
 
+@needs_fork
 def test_a_child_of_multiprocessing_finishes_its_work():
     script = """
 import multiprocessing
@@ -131,7 +132,7 @@ device.enqueue(stream, "", gate.wait)
 slowly("ran")
 raising(KeyboardInterrupt)
 try:
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    set_alarm(0.1)
     acl.aclrt{call}
 except KeyboardInterrupt:
     print("interrupted", flush=True)
@@ -162,19 +163,19 @@ print(status, step(), out.any())"""
     assert printed(script) == ["361001", "True", "False"]
 
 
+@needs_fork
 def test_a_child_that_is_forked_during_a_wait_gets_an_error():
     script = """
-from cann_ops.acl import _stream
-_stream._FORK_POLL_SECONDS = 0.05
 gate = threading.Event()
 device.enqueue(stream, "", gate.wait)
-signal.signal(signal.SIGALRM, lambda *_: os.fork() and (os.wait(), gate.set()))
-signal.setitimer(signal.ITIMER_REAL, 0.2)
+signal.signal(ALARM, lambda *_: os.fork() and (os.wait(), gate.set()))
+set_alarm(0.2)
 print(acl.aclrtSynchronizeStream(stream), flush=True)
 os._exit(0)"""
     assert printed(script) == ["507000", "0"]
 
 
+@needs_fork
 def test_a_child_is_told_of_the_work_that_it_lacks():
     script = """
 gate = threading.Event()

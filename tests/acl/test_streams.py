@@ -15,7 +15,7 @@ from cann_ops.acl._device import device
 from cann_ops.ops import _pack
 from cann_ops.tensor import Tensor
 from tests.acl.calls import INNER_NULLPTR, INVALID, NULLPTR, address_of, described, malloc, upload
-from tests.support import run_python
+from tests.support import needs_fork, run_python
 
 KIND = acl.ACL_MEMCPY_DEFAULT
 
@@ -210,6 +210,7 @@ for row in np.memmap(sys.argv[1], np.float32, "w+", shape=(8, 2**19)):
     assert_array_equal(written, np.tile(np.arange(2**18), 16))
 
 
+@needs_fork
 def test_a_forked_child_is_refused_its_parents_stream_and_makes_its_own():
     script = """
 out = np.zeros(2**19, np.float32)

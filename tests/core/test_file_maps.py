@@ -11,7 +11,7 @@ import cann_ops
 from cann_ops import Tensor, ndimage
 from cann_ops._core import copy_into, mappings, may_alias_any, overlap
 from tests.ops import calls
-from tests.support import assert_same_bits
+from tests.support import IS_WINDOWS, assert_same_bits
 
 SIZE = 1 << 20
 SHAPE = (300, 256)
@@ -23,7 +23,7 @@ CALLS = {name: call for name, call in calls.one_of_each().items() if "backward" 
 def mappings_are(request, monkeypatch):
     """Only Linux lists a process's mappings."""
     if request.param == "unlisted":
-        monkeypatch.setattr(mappings, "read_status", lambda path: "")
+        monkeypatch.setattr(mappings, "list_mappings", list)
 
 
 @pytest.fixture
@@ -108,6 +108,7 @@ def test_a_file_under_two_names(path):
     assert_warps_as_if_read_first(mapped(path), mapped(link))
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows cannot delete a mapped file")
 def test_a_file_that_has_been_deleted(path):
     x, out = mapped(path), mapped(path)
     path.unlink()

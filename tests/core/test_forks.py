@@ -6,18 +6,21 @@ import textwrap
 import pytest
 
 import cann_ops
-from tests.support import run_python
+from tests.support import needs_fork, run_python
 
-pytestmark = pytest.mark.skipif(
-    not (cann_ops.runtime_info()["openmp"] and ctypes.util.find_library("gomp")),
-    reason="needs libgomp",
-)
+# LLVM's, which PyTorch has on macOS, also answers to GCC's calls.
+RUNTIMES = [found for name in ("gomp", "omp") if (found := ctypes.util.find_library(name))]
+pytestmark = [
+    needs_fork,
+    pytest.mark.skipif(not cann_ops.runtime_info()["openmp"], reason="a serial build"),
+    pytest.mark.parametrize("runtime", RUNTIMES),
+]
 
 PRELUDE = """
-import ctypes, os, signal, time
+import ctypes, os, signal, sys, time
 
 def use_openmp_as_another_library_would():
-    gomp, libc = ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL), ctypes.CDLL(None)
+    gomp, libc = ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL), ctypes.CDLL(None)
     gomp.GOMP_parallel(libc.getpid, None, 2, 0)
 
 def call():
@@ -37,11 +40,12 @@ def in_child(function, fork=os.fork):
 """
 
 
-def calls_that_finish(program):
-    return run_python("-c", PRELUDE + textwrap.dedent(program)).splitlines().count("True 3")
+def calls_that_finish(program, runtime):
+    printed = run_python("-c", PRELUDE + textwrap.dedent(program), runtime)
+    return printed.splitlines().count("True 3")
 
 
-def test_a_first_import_in_a_child_whose_parent_is_gone():
+def test_a_first_import_in_a_child_whose_parent_is_gone(runtime):
     program = """
         use_openmp_as_another_library_would()
         parent = os.getpid()
@@ -52,30 +56,39 @@ def test_a_first_import_in_a_child_whose_parent_is_gone():
             time.sleep(0.01)
         call()
     """
-    assert calls_that_finish(program) == 1
+    assert calls_that_finish(program, runtime) == 1
 
 
-def test_a_first_import_in_a_child_that_forks_again():
+def test_a_first_import_in_a_child_that_forks_again(runtime):
     program = """
         use_openmp_as_another_library_would()
         in_child(lambda: (in_child(call), call(), in_child(call), call()))
     """
-    assert calls_that_finish(program) == 4
+    assert calls_that_finish(program, runtime) == 4
 
 
-def test_a_fork_that_c_code_makes():
+def test_a_fork_that_c_code_makes(runtime):
     program = """
         call()
         in_child(call)
         call()
         in_child(lambda: (call(), in_child(call)), fork=ctypes.PyDLL(None).fork)
     """
-    assert calls_that_finish(program) == 5
+    assert calls_that_finish(program, runtime) == 5
 
 
-def test_our_threads_do_not_hang_another_library_in_a_child():
+def test_our_threads_do_not_hang_another_library_in_a_child(runtime):
     program = """
         call()
         in_child(lambda: (use_openmp_as_another_library_would(), call()))
     """
-    assert calls_that_finish(program) == 2
+    assert calls_that_finish(program, runtime) == 2
+
+
+def test_calls_take_turns_with_another_librarys(runtime):
+    program = """
+        for _ in range(3):
+            use_openmp_as_another_library_would()
+            call()
+    """
+    assert calls_that_finish(program, runtime) == 3

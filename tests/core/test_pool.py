@@ -10,9 +10,9 @@ import pytest
 
 import cann_ops
 from cann_ops._core.runtime import team
-from tests.core.test_runtime import needs_linux, needs_openmp, run_with_calls
+from tests.core.test_runtime import needs_memory_cap, needs_openmp, run_with_calls
 from tests.ops import calls
-from tests.support import assert_same_bits, run_python
+from tests.support import assert_same_bits, needs_fork, needs_linux, run_python
 
 pytestmark = needs_openmp
 unsanitized = pytest.mark.skipif(
@@ -75,38 +75,37 @@ def test_a_borrowed_team(members, threads):
     assert set(sizes) == {3}
 
 
-@needs_linux
+@needs_memory_cap
 @unsanitized
 @pytest.mark.parametrize(("room", "started"), [(2**19, range(1)), (2**23, range(1, 8))])
 def test_a_thread_that_cannot_start_costs_only_speed(room, started):
     program = f"""
-        import resource
         x = np.arange(2**18, dtype="i").reshape(-1, 4)
         expected, out = np.hstack([x, x]), np.zeros((len(x), 8), "i")
-        before = len(os.listdir("/proc/self/task"))
+        before = process().num_threads()
         cann_ops.set_num_threads(20)
-        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + {room}, resource.RLIM_INFINITY))
+        cap_memory({room})
         cann_ops.pack([x, x], 1, out=out)
-        resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
-        print(np.array_equal(out, expected), len(os.listdir("/proc/self/task")) - before)
+        cap_memory(None)
+        print(np.array_equal(out, expected), process().num_threads() - before)
     """
     right, workers = run_with_calls(program).split()
     assert right == "True"
     assert int(workers) in started
 
 
-@needs_linux
+@needs_fork
 @unsanitized
 def test_a_program_has_no_thread_of_ours_when_it_forks(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     program = """
         import time
         bits()
-        during = len(os.listdir("/proc/self/task"))
+        during = process().num_threads()
         if not os.fork():
             os._exit(0)
         time.sleep(0.2)
-        print(during, len(os.listdir("/proc/self/task")))
+        print(during, process().num_threads())
     """
     assert run_with_calls(program).split() == ["2", "1"]
 

@@ -1,24 +1,27 @@
 """CPU levels and threads."""
 
+import ctypes
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 import threadpoolctl
 
 import cann_ops
-from cann_ops._core.runtime import levels, status
+from cann_ops._core.runtime import levels, platform, team
 from tests.ops import calls
-from tests.support import assert_same_bits, run_python
+from tests.support import assert_same_bits, needs_fork, run_python
 
 needs_openmp = pytest.mark.skipif(not cann_ops.runtime_info()["openmp"], reason="a serial build")
-needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+needs_memory_cap = pytest.mark.skipif(not platform.IS_LINUX, reason="only Linux has RLIMIT_AS")
 
 EVERY_CALL = """
 import gc, os, pickle, signal, sys, threading
@@ -34,19 +37,23 @@ def bits():
     results = [call() for call in every_call]
     return [a.tobytes() for r in results for a in (r if isinstance(r, tuple) else [r])]
 
-def status(field):
-    with open("/proc/self/status") as file:
-        return next(int(line.split()[1]) * 1024 for line in file if line.startswith(field))
+def process():
+    import psutil
+    return psutil.Process()
+
+def cap_memory(room):
+    import resource
+    limit = resource.RLIM_INFINITY if room is None else process().memory_info().vms + room
+    resource.setrlimit(resource.RLIMIT_AS, (limit, resource.RLIM_INFINITY))
 """
 
 
 def run_with_calls(program, dtypes=(np.float32,)):
     """The calls are pickled, since importing the tests' helpers would take most of the time."""
     every_call = [call.bound() for dtype in dtypes for call in calls.one_of_each(dtype).values()]
-    with tempfile.NamedTemporaryFile() as file:
-        pickle.dump(every_call, file)
-        file.flush()
-        return run_python("-c", EVERY_CALL + textwrap.dedent(program), file.name)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "calls").write_bytes(pickle.dumps(every_call))
+        return run_python("-c", EVERY_CALL + textwrap.dedent(program), Path(folder, "calls"))
 
 
 def info_under(**environment):
@@ -108,6 +115,32 @@ def test_threadpoolctl_limits_only_the_thread_that_calls_it():
             assert pool.submit(cann_ops.get_num_threads).result() == usual
 
 
+@needs_openmp
+def test_threadpoolctl_restores_the_default():
+    program = """
+import cann_ops, threadpoolctl
+with threadpoolctl.threadpool_limits(7, "openmp"):
+    print(cann_ops.get_num_threads())
+print(cann_ops.get_num_threads())
+"""
+    default = info_under().stdout.split()[1]
+    assert run_python("-c", program).split() == [str(min(7, platform.cpu_quota())), default]
+
+
+def test_no_openmp_runtime_is_linked_or_offered():
+    library = ctypes.CDLL(team.__file__)
+    assert hasattr(library, "PyInit_team")
+    for name in "GOMP_parallel", "__kmpc_fork_call", "omp_get_thread_num", "omp_get_max_threads":
+        assert not hasattr(library, name)
+
+
+def test_only_the_platform_file_has_linuxs_calls():
+    linux = re.compile(r"/proc/|/sys/|sched_[gs]etaffinity|MADV_|_COARSE\b|__linux__|\"linux\"")
+    root = Path(platform.__file__).parents[2]
+    sources = [p for p in root.rglob("*") if p.suffix in (".py", ".pyx", ".pxd", ".h", ".cpp")]
+    assert [p.name for p in sources if linux.search(p.read_text("utf-8"))] == ["platform.py"]
+
+
 @pytest.mark.parametrize(
     ("files", "cores"),
     [
@@ -119,8 +152,8 @@ def test_threadpoolctl_limits_only_the_thread_that_calls_it():
     ],
 )
 def test_the_container_quota(monkeypatch, files, cores):
-    monkeypatch.setattr(status, "read_status", lambda path: files.get(os.path.basename(path), ""))
-    assert status.cpu_quota() == cores
+    monkeypatch.setattr(platform, "_read_status", lambda path: files.get(path.split("/")[-1], ""))
+    assert platform.cpu_quota() == cores
 
 
 @pytest.mark.parametrize(
@@ -134,13 +167,12 @@ def test_a_bad_thread_count_changes_nothing(n, error):
 
 
 @needs_openmp
-@needs_linux
 def test_the_threads_asked_for_really_start():
     program = """
-        before = len(os.listdir("/proc/self/task"))
+        before = process().num_threads()
         cann_ops.set_num_threads(5)
         bits()
-        print(len(os.listdir("/proc/self/task")) - before)
+        print(process().num_threads() - before)
     """
     assert int(run_with_calls(program)) == 4
 
@@ -198,6 +230,7 @@ def test_that_stack_is_enough_for_every_way_of_resampling(level, monkeypatch):
     assert run_with_calls(program).strip() == "True"
 
 
+@needs_fork
 def test_a_fork_while_another_thread_computes():
     program = """
         expected, stop, right = bits(), threading.Event(), []
@@ -219,16 +252,15 @@ def test_a_fork_while_another_thread_computes():
     assert run_with_calls(program).strip() == "True"
 
 
-@needs_linux
+@needs_memory_cap
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer maps terabytes")
 def test_a_memory_cap_raises_and_the_next_call_works():
     program = """
-        import resource
         expected = bits()
         x, grid = np.zeros((1, 64, 512, 512), "f"), np.zeros((1, 512, 512, 2), "f")
         offset, weight = np.zeros((1, 2, 512, 512), "f"), np.ones((64, 64, 1, 1), "f")
         out = np.ones_like(x)
-        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + 2**24, resource.RLIM_INFINITY))
+        cap_memory(2**24)
         for too_large in (
             lambda: cann_ops.im2col(x, 3),
             lambda: cann_ops.pack([x, x]),
@@ -246,7 +278,6 @@ def test_a_memory_cap_raises_and_the_next_call_works():
     assert run_with_calls(program).split() == ["True"] * 6
 
 
-@needs_linux
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds on to freed memory")
 def test_no_call_leaks():
     program = """
@@ -256,8 +287,9 @@ def test_no_call_leaks():
                 if index % 1000 == 0:
                     gc.collect()  # This empties Python's lists of free objects, which fill slowly.
         repeat(2000)
-        before = status("VmRSS")
+        process().memory_info()
+        before = process().memory_info().rss
         repeat(int(os.environ.get("CANN_OPS_CALLS", 12000)))
-        print(status("VmRSS") - before)
+        print(process().memory_info().rss - before)
     """
     assert int(run_with_calls(program)) < 2**18

@@ -11,11 +11,11 @@ import pytest
 
 import cann_ops
 from cann_ops._core import arrays, copy_into
-from tests.support import assert_same_bits, run_python
+from tests.support import ALARMS, assert_same_bits, needs_fork, run_python
 
 needs_openmp = pytest.mark.skipif(not cann_ops.runtime_info()["openmp"], reason="a serial build")
 
-PRELUDE = """
+PRELUDE = f"""{ALARMS}
 import os, signal, sys, threading
 import numpy as np
 from cann_ops import *
@@ -41,9 +41,9 @@ def on_tick(number, handler):
         if next(ticks) == number:
             handler()
         else:
-            signal.setitimer(signal.ITIMER_REAL, 0.02)
-    signal.signal(signal.SIGALRM, tick)
-    signal.setitimer(signal.ITIMER_REAL, 0.02)
+            set_alarm(0.02)
+    signal.signal(ALARM, tick)
+    set_alarm(0.02)
 
 def ctrl_c():
     signal.raise_signal(signal.SIGINT)
@@ -95,12 +95,12 @@ def test_a_handler_that_does_not_raise_changes_nothing():
         def handler(number, frame):
             if frame.f_code.co_name == "_sum_input_gradient":
                 seen.append(bits() == expected)
-            signal.setitimer(signal.ITIMER_REAL, 0.01)
-        signal.signal(signal.SIGALRM, handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.01)
+            set_alarm(0.01)
+        signal.signal(ALARM, handler)
+        set_alarm(0.01)
         while not seen:
             assert call() == undisturbed
-        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.signal(ALARM, signal.SIG_IGN)
         print(all(seen))
     """
     assert run(program) == ["True"]
@@ -111,10 +111,11 @@ def test_a_handler_has_the_programs_floating_point_state():
         x, tiny, seen = np.ones((2048, 2048), "f"), 5e-324, set()
         def handler(number, frame):
             seen.add(tiny * 2 > 0)
-        signal.signal(signal.SIGALRM, handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+            set_alarm(0.001)
+        signal.signal(ALARM, handler)
+        set_alarm(0.001)
         resize(np.broadcast_to(x[0], (2**15, 2048)), (2**15, 8), "spline")
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(ALARM, signal.SIG_IGN)
         print(*seen)
     """
     assert run(program) == ["True"]
@@ -149,9 +150,10 @@ def test_calls_on_other_threads_go_on():
 def test_an_import_on_another_thread():
     first = "import threading; t = threading.Thread(target=__import__, args=['cann_ops'])\n"
     last = "on_tick(3, sys.exit); print('started'); long_task()"
-    assert run_python("-c", first + "t.start(); t.join()" + PRELUDE + last).strip() == "started"
+    assert run_python("-c", first + "t.start(); t.join()\n" + PRELUDE + last).strip() == "started"
 
 
+@needs_fork
 def test_a_child_forked_from_another_thread_takes_signals():
     program = """
         def fork():
@@ -171,6 +173,7 @@ def test_a_child_forked_from_another_thread_takes_signals():
     ("in_child", "status"),
     [("os._exit(5 + (bits() == expected))", 6), ("sys.exit(7)", 7), ("return", 1)],
 )
+@needs_fork
 def test_a_child_that_a_handler_forks_does_not_hang(in_child, status):
     program = f"""
         def fork():

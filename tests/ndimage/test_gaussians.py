@@ -70,3 +70,11 @@ def test_a_bad_argument_for_any_axis_writes_nothing(options, error):
     with pytest.raises(error):
         ndimage.gaussian_filter(np.ones((5, 6)), output=out, **{"sigma": 1} | options)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+@pytest.mark.parametrize("sigma", [0.5, 1, 2.5])
+def test_the_ends_of_64_bit_integers_do_not_wrap(dtype, sigma):
+    for end in np.iinfo(dtype).min, np.iinfo(dtype).max:
+        blurred = ndimage.gaussian_filter(np.full((9, 40), end, dtype), sigma)
+        np.testing.assert_allclose(blurred.astype(float), float(end), rtol=1e-14)

@@ -39,6 +39,7 @@ from tests.support import (
     WRITABLE_LAYOUTS,
     assert_nothing_written_around,
     assert_same_bits,
+    needs_fork,
     overlapping,
     poisoned,
     run_python,
@@ -356,6 +357,7 @@ print(os.wait()[1])
 """
 
 
+@needs_fork
 def test_a_forked_child_gets_the_same_bits():
     assert run_python("-c", FORK).strip() == "0"
 

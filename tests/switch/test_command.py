@@ -1,12 +1,15 @@
 """A program runs under python -m cann_ops exactly as it does under python."""
 
 import os
+import subprocess
 import sys
 
 import pytest
+from distlib.scripts import ScriptMaker
 
 import cann_ops
 from cann_ops.__main__ import _main
+from tests.support import IS_WINDOWS
 from tests.switch.commands import python, reported
 
 ZOOM = "scipy.ndimage.zoom"
@@ -94,45 +97,79 @@ def test_version(run_main, option):
     assert run_main(option) == (0, f"cann_ops {cann_ops.__version__}\n", "")
 
 
-def with_tool(folder, text):
-    (folder / "bin").mkdir()
-    (folder / "bin/tool").write_text(text)
-    (folder / "bin/tool").chmod(0o755)
+def with_tool(folder, text, suffix=""):
+    (folder / "bin").mkdir(exist_ok=True)
+    (folder / f"bin/tool{suffix}").write_text(text)
+    (folder / f"bin/tool{suffix}").chmod(0o755)
     return {"PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+
+
+def with_shell_tool(folder, posix, windows):
+    if IS_WINDOWS:
+        return with_tool(folder, f"@{windows}", ".bat")
+    return with_tool(folder, f"#!/bin/sh\n{posix}")
 
 
 @pytest.mark.parametrize("options", [[], ["-O"]])
 def test_a_console_script(folder, options):
-    source = f"""#!{sys.executable}
-import sys, numpy, scipy.ndimage
-scipy.ndimage.zoom(numpy.ones((200, 200)), 2)
-print(*sys.argv, __debug__)
-sys.exit(3)
-"""
-    env = with_tool(folder, source)
+    """It is made as an installer makes one, which on Windows gives a program."""
+    (folder / "mine.py").write_text("""
+import pathlib, sys, numpy, scipy.ndimage
+def main():
+    scipy.ndimage.zoom(numpy.ones((200, 200)), 2)
+    print(pathlib.Path(sys.argv[0]).with_suffix(""), sys.argv[1:], __debug__)
+    return 3
+""")
+    env = with_tool(folder, "", ".txt")
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    ScriptMaker(None, str(folder / "bin")).make("tool = mine:main")
     (folder / "tool").mkdir()  # Python could not run this.
     command = *options, "-m", "cann_ops", "--report", "tool", "a b", "--version"
     status, output, errors = python(*command, cwd=folder, env=env)
-    assert (status, output) == (3, f"{folder}/bin/tool a b --version {not options}\n")
+    assert (status, output) == (3, f"{folder / 'bin/tool'} ['a b', '--version'] {not options}\n")
     assert f"seconds\n  {ZOOM}" in errors
 
 
 def test_a_file_comes_before_a_command(folder):
-    env = with_tool(folder, "#!/bin/sh\nexit 3")
+    env = with_shell_tool(folder, "exit 3", "exit 3")
+    assert python("-m", "cann_ops", "tool", cwd=folder, env=env)[0] == 3
     (folder / "tool").write_text("exit(4)")
     assert python("-m", "cann_ops", "tool", cwd=folder, env=env)[0] == 4
 
 
 def test_a_wrapper_in_another_language(folder):
-    env = with_tool(folder, "#!/bin/sh\nyes | head -1")
+    env = with_shell_tool(folder, "yes | head -1", "echo y")
     assert python("-u", "-m", "cann_ops", "tool", cwd=folder, env=env) == (0, "y\n", "")
 
 
 def test_a_command_that_cannot_run(folder):
-    env = with_tool(folder, "#!/absent/python\n")
+    env = with_tool(folder, "#!/absent/python\n", ".exe" if IS_WINDOWS else "")
     status, _, errors = python("-m", "cann_ops", "tool", cwd=folder, env=env)
     assert status == 2
     assert "can't run" in errors and "Traceback" not in errors
+
+
+def test_arguments_arrive_as_they_were_given(folder):
+    script = folder / "my programs" / "look here.py"
+    script.parent.mkdir()
+    script.write_text("import sys; print(ascii(sys.argv[1:]))")
+    given = ["a b", "", " ", 'say "x"', "C:\\a b\\", "%PATH% $PATH", "*", "a&b|c^", "\u00e9\u4e2d"]
+    assert python("-m", "cann_ops", script, *given, cwd=folder) == (0, f"{given!a}\n", "")
+
+
+@pytest.mark.parametrize("status", [0, 255, 256, -1, -1073741819])
+def test_any_exit_status(folder, status):
+    program = "-c", f"import os; os._exit({status})"
+    assert python("-m", "cann_ops", *program, cwd=folder) == python(*program, cwd=folder)
+
+
+def test_killing_the_command_ends_the_program(folder):
+    source = "import time; print('started', flush=True); time.sleep(100); print('survived')"
+    command = [sys.executable, "-m", "cann_ops", "-c", source]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "started\n"
+        process.kill()
+        assert process.stdout.read() == ""
 
 
 def test_a_profiler_must_come_after_the_switch(folder):

@@ -73,9 +73,10 @@ def test_a_block_serves_scipy_imported_inside_it_and_forked_workers(tmp_path):
             assert "scipy" not in sys.modules and "torch" not in sys.modules
             from scipy import ndimage
             inside = ndimage.zoom.__code__
-            if not os.fork():
-                os._exit(cann_ops.get_num_threads())
-            assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
+            if hasattr(os, "fork"):
+                if not os.fork():
+                    os._exit(cann_ops.get_num_threads())
+                assert os.waitstatus_to_exitcode(os.wait()[1]) == 1
         assert ndimage.zoom.__code__ is not inside and sys.meta_path == finders
         assert ndimage.__loader__ is ndimage.__spec__.loader
         assert type(ndimage.__loader__) is type(np.__loader__)

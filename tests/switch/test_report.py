@@ -4,19 +4,23 @@ import signal
 
 import pytest
 
+from tests.support import IS_LINUX, IS_WINDOWS
 from tests.switch.commands import python, reported
 
 ZOOM = "scipy.ndimage.zoom"
+KILL = "os.kill(os.getpid(), 15)"
+REMOVE = "shutil.rmtree(os.environ['TMPDIR']); os.mkdir(os.environ['TMPDIR'])"
+CLOSE = "os.closerange(3, 99); files = [open('mine', 'w') for _ in range(9)]"
+# On Linux the file has only a descriptor, and elsewhere only a name. Windows deletes no open file.
+if IS_LINUX:
+    ENDINGS = [(KILL, -signal.SIGTERM, ""), (REMOVE, 0, ZOOM), (CLOSE, 0, "no report")]
+elif IS_WINDOWS:
+    ENDINGS = [(KILL, 15, ZOOM), (CLOSE, 0, ZOOM)]
+else:
+    ENDINGS = [(REMOVE, 0, "no report"), (CLOSE, 0, ZOOM)]
 
 
-@pytest.mark.parametrize(
-    ("ending", "status", "message"),
-    [
-        ("os.kill(os.getpid(), 15)", -signal.SIGTERM, ""),
-        ("shutil.rmtree(os.environ['TMPDIR']); os.mkdir(os.environ['TMPDIR'])", 0, ZOOM),
-        ("os.closerange(3, 99); files = [open('mine', 'w') for _ in range(9)]", 0, "no report"),
-    ],
-)
+@pytest.mark.parametrize(("ending", "status", "message"), ENDINGS)
 def test_the_report_leaves_no_trace_however_a_program_ends(tmp_path, ending, status, message):
     temporary = tmp_path / "temporary"
     temporary.mkdir()

@@ -20,6 +20,7 @@ from scipy.ndimage import _interpolation, zoom
 from cann_ops import _switch, accelerate
 from cann_ops._switch.backends.scipy import costs
 from cann_ops._switch.backends.scipy.calls import CALLS
+from tests.alarms import ALARM, set_alarm
 from tests.cases import EXAMPLES
 from tests.switch import scipy_draws
 from tests.switch.promise import served_shares
@@ -74,18 +75,18 @@ def test_a_signal_handlers_exception_arrives_and_nothing_runs_twice(served):
     def handler(*_):
         if served:
             raise RuntimeError("time is up")
-        signal.setitimer(signal.ITIMER_REAL, 1e-4)
+        set_alarm(1e-4)
 
-    x, former = IMAGE.copy(), signal.signal(signal.SIGALRM, handler)
+    x, former = IMAGE.copy(), signal.signal(ALARM, handler)
     try:
         with accelerate(), pytest.raises(RuntimeError, match="time is up") as caught:
-            signal.setitimer(signal.ITIMER_REAL, 1e-4)
+            set_alarm(1e-4)
             for _ in range(1000):
                 ndimage.spline_filter(x, output=x)
                 x[...] = IMAGE
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, former)
+        set_alarm(0)
+        signal.signal(ALARM, former)
     assert caught.value.__context__ is None
 
 

@@ -26,5 +26,6 @@ from .contracts import Index as Index
 from .contracts import Shape as Shape
 from .contracts import Table as Table
 from .runtime.dispatch import threads_for as threads_for
+from .runtime.platform import register_at_fork as register_at_fork
 from .runtime.threads import using_threads as using_threads
 from .scalars import integer as integer

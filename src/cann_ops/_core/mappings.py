@@ -1,11 +1,10 @@
 """Detecting arrays at different addresses that overlap because they map the same file."""
 
 import os
-import sys
 from bisect import bisect
 from collections.abc import Hashable, Iterator
 from functools import cached_property
-from mmap import PAGESIZE, mmap
+from mmap import mmap
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -13,14 +12,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .contracts import Array
-from .runtime.status import read_status
+from .runtime.platform import is_anonymous_page, list_mappings
 
 # An output followed by other arrays, each with the object that owns its memory.
 Candidates: TypeAlias = list[tuple[Array, object]]
 
 _COPY_BELOW = 1 << 16  # bytes; a copy then costs less than finding out whether it is needed
-# Bits of a page's entry in /proc/self/pagemap.
-_PRESENT, _FILE_OR_SHARED = 1 << 63, 1 << 61
 
 
 class Anonymous:
@@ -47,16 +44,8 @@ def is_anonymous(array: Array) -> bool:
     """Whether the memory is certainly anonymous. This is 100 times faster than reading the maps."""
     if not array.size:
         return True
-    array[(0,) * array.ndim]  # Touch the page, since pagemap describes only present pages.
-    try:
-        pages = os.open("/proc/self/pagemap", os.O_RDONLY)
-        try:
-            entry = os.pread(pages, 8, _address(array) // PAGESIZE * 8)
-        finally:
-            os.close(pages)
-    except OSError:
-        return False
-    return int.from_bytes(entry, sys.byteorder) & (_PRESENT | _FILE_OR_SHARED) == _PRESENT
+    array[(0,) * array.ndim]  # Touch the page, since only a present one can be described.
+    return is_anonymous_page(_address(array))
 
 
 class _Table:
@@ -64,7 +53,7 @@ class _Table:
 
     @cached_property
     def _lines(self) -> list[str]:
-        return read_status("/proc/self/maps").split("\n")[:-1]
+        return list_mappings()
 
     def find(self, array: Array, owner: object) -> _Mapping | None:
         address = _address(array)
@@ -86,14 +75,19 @@ class _Table:
 
 
 def _named(array: Any) -> _Mapping | None:
-    """The fallback without /proc, where only a numpy.memmap reveals its file."""
+    """Without a list of mappings, only a numpy.memmap reveals its file."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     if not isinstance(array, np.memmap) or array.filename is None:
         return None
     try:
         status = os.stat(array.filename)
+        if not status.st_ino:  # Windows may number a busy file only through a handle.
+            with open(array.filename, "rb") as opened:
+                status = os.fstat(opened.fileno())
     except OSError:
+        return None
+    if not status.st_ino:  # Some file systems number none.
         return None
     start = _address(array)
     file = status.st_dev, status.st_ino

@@ -4,7 +4,6 @@ Their `dtype` is not trusted: nibabel and netCDF4 report the type on disk but re
 so the type is taken from an actual read. Only libraries known to be thread-safe are read unlocked.
 """
 
-import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cann_ops._core import Array, Shape
+from cann_ops._core import Array, Shape, register_at_fork
 
 from .messages import comes_from, type_name
 
@@ -26,8 +25,7 @@ _NOT_SLICED_BY_PIXEL = "tifffile.", "pandas.", "scipy.sparse."
 
 # One for each library, since netCDF's C library keeps state that all its files share.
 _LOCKS: dict[str, threading.RLock] = {}
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_LOCKS.clear)
+register_at_fork(after_in_child=_LOCKS.clear)
 
 
 def is_dask_array(x: object) -> bool:

@@ -3,12 +3,12 @@
 Backends are loaded by name, from `BACKENDS`, and only once the program has imported their library.
 """
 
-import os
 import sys
 from importlib import import_module
 from operator import methodcaller
 from types import ModuleType
 
+from .._core import register_at_fork
 from . import report, state, workers
 from .dynamo import never_compile
 from .startup.cann_ops_imports import BACKENDS, MODELS, ImportHook, attempt, backend_of
@@ -99,6 +99,6 @@ def _after_fork() -> None:
 
 _HOOK = ImportHook(_serve)
 
-os.register_at_fork(after_in_child=_after_fork)
+register_at_fork(after_in_child=_after_fork)
 if workers.under_command() and not workers.is_main():
     workers.limit_threads()

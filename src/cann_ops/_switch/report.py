@@ -4,6 +4,7 @@ Each process keeps its counters in its own part of a memory-mapped file, so they
 killed. `startup/cann_ops_report.py` describes the format, and prints the totals.
 """
 
+import io
 import mmap
 import os
 import sys
@@ -15,6 +16,7 @@ from contextvars import ContextVar
 from time import perf_counter
 from typing import Any
 
+from .._core.runtime.platform import hide_file, register_at_fork
 from .dynamo import never_compile
 from .startup.cann_ops_report import NUMBERS, ROW, ROWS, SETTING, open_file
 
@@ -50,20 +52,31 @@ class _Counters:
 
 
 def create_file() -> str:
-    """Create the file, and return the value for `SETTING`. On Linux it is unlinked at once."""
-    descriptor, path = tempfile.mkstemp(prefix="cann_ops-report-")
-    if sys.platform == "linux":
-        os.unlink(path)
-        os.set_inheritable(descriptor, True)
-        path = f"/proc/{os.getpid()}/fd/{descriptor}"
-    status = os.fstat(descriptor)
+    """Create the file, and return the value for `SETTING`."""
+    path = hide_file(*tempfile.mkstemp(prefix="cann_ops-report-"))
+    status = os.stat(path)
     return f"{os.getpid()}:{status.st_dev}:{status.st_ino}:{path}"
+
+
+@contextmanager
+def _locked(file: io.FileIO) -> Iterator[None]:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
+        try:
+            yield
+        finally:  # The map has a copy of the handle, which would keep the lock.
+            file.seek(0)
+            msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)
+    else:
+        os.lockf(file.fileno(), os.F_LOCK, 0)  # Closing the file releases the lock.
+        yield
 
 
 def _map_rows() -> mmap.mmap:
     # The file is gone if this process has outlived the one that printed the report.
-    with suppress(FileNotFoundError, PermissionError), open_file(REPORT) as file:
-        os.lockf(file.fileno(), os.F_LOCK, 0)  # Closing the file releases the lock.
+    with suppress(OSError), open_file(REPORT) as file, _locked(file):
         end = file.seek(0, os.SEEK_END)
         file.truncate(end + ROWS * ROW)
         return mmap.mmap(file.fileno(), ROWS * ROW, offset=end)
@@ -71,7 +84,7 @@ def _map_rows() -> mmap.mmap:
 
 
 _counters = _Counters()
-os.register_at_fork(after_in_child=lambda: globals().update(_counters=_Counters()))
+register_at_fork(after_in_child=lambda: globals().update(_counters=_Counters()))
 
 
 def record(function: str, reason: str = "", seconds: float = 0.0) -> None:

@@ -6,7 +6,6 @@ can still arrive where no ``try`` covers it, such as the first instruction of ``
 however the statement ends, and a weak reference's callback then closes the block if it is open.
 """
 
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from contextlib import ContextDecorator, suppress
 from contextvars import ContextVar
 from functools import partial
 
+from .._core import register_at_fork
 from .dynamo import never_compile
 
 Undo = list[Callable[[], object]]  # The steps that reverse a backend's changes, run last to first.
@@ -21,7 +21,7 @@ Undo = list[Callable[[], object]]  # The steps that reverse a backend's changes,
 # Guards the counts and the backends' changes. It is held across a fork, so that a child never
 # inherits a change that is half made.
 LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 
 class _Block:

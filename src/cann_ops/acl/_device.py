@@ -1,6 +1,5 @@
 """The one device: its allocations, its streams, and which threads have set it."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cann_ops._core import register_at_fork
 from cann_ops.tensor._views import as_bytes
 
 from . import _constants as c
@@ -185,4 +185,4 @@ class Device:
 
 
 device = Device()
-os.register_at_fork(after_in_child=device.after_fork)
+register_at_fork(after_in_child=device.after_fork)

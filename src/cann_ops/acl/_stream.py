@@ -22,7 +22,8 @@ from . import _constants as c
 from ._status import Interruption, StatusError, is_from_signal_handler
 
 _IDLE_SECONDS = 1.0  # after which an idle worker exits
-_FORK_POLL_SECONDS = 1.0  # how often a wait checks whether it is now in a forked child
+# A wait looks up this often: it may now be in a forked child, and on Windows no signal ends it.
+_POLL_SECONDS = 0.1
 
 _this_thread = threading.local()
 _unclosed: set["Stream"] = set()
@@ -90,7 +91,7 @@ class Stream:
             if (not _is_exiting and self._ensure_worker()) or self._run_inline():
                 # A signal handler may fork, and the child then returns to this wait.
                 while self._process == os.getpid():
-                    if marker.done.acquire(timeout=_FORK_POLL_SECONDS):
+                    if marker.done.acquire(timeout=_POLL_SECONDS):
                         return
         except Exception as error:
             raise Interruption from error

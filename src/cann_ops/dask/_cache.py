@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import threading
 import weakref
 from collections import OrderedDict
@@ -11,7 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from cann_ops._chunked.reader import BlockBounds
-from cann_ops._core import Array, Shape
+from cann_ops._core import Array, Shape, register_at_fork
 from cann_ops._foreign.stores import Store
 
 CACHED_BYTES = 128 << 20
@@ -46,8 +45,7 @@ class _LruBudget:
 
 
 _budget = _LruBudget()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_budget.reset)
+register_at_fork(after_in_child=_budget.reset)
 
 
 def _covering_boxes(indices: Sequence[Shape]) -> Iterator[list[range]]:

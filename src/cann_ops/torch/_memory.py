@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cann_ops._core import Array, Shape, bfloat16, is_below
 from cann_ops._core.mappings import Anonymous
-from cann_ops._core.runtime.machine import ask_for_huge_pages
+from cann_ops._core.runtime.platform import ask_for_huge_pages
 from cann_ops._inputs.arguments import check_shape
 
 _HUGE_PAGES_FROM = 4 << 20  # bytes

@@ -1,20 +1,22 @@
 """Run our kernels with PyTorch's thread count, and on its OpenMP team where that is safe."""
 
 import ctypes
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from cann_ops._core import using_threads
-from cann_ops._core.runtime.status import was_forked
+from cann_ops._core import register_at_fork, using_threads
+from cann_ops._core.runtime.platform import IS_LINUX, was_forked
 from cann_ops._core.runtime.team import host_parallel
 
 _PAUSE_SOFT = 1  # omp_pause_soft
 # A shared library's handle also resolves the symbols of its dependencies, such as libgomp.
 _LINKED = ctypes.CDLL(torch._C.__file__)
-_can_borrow = hasattr(_LINKED, "GOMP_parallel") and hasattr(_LINKED, "omp_pause_resource_all")
+# Elsewhere PyTorch has LLVM's runtime or Intel's, which we leave alone.
+_can_borrow = IS_LINUX and all(
+    hasattr(_LINKED, name) for name in ("GOMP_parallel", "omp_pause_resource_all")
+)
 _parallel = 0  # The address of PyTorch's GOMP_parallel, or 0 to use our own threads.
 # A forked child inherits libgomp's record of the team but not its threads, and would deadlock.
 if _can_borrow and not was_forked():
@@ -37,4 +39,4 @@ def _stop_team() -> None:
         _LINKED.omp_pause_resource_all(_PAUSE_SOFT)
 
 
-os.register_at_fork(before=_stop_team, after_in_child=lambda: globals().update(_parallel=0))
+register_at_fork(before=_stop_team, after_in_child=lambda: globals().update(_parallel=0))

@@ -5,13 +5,15 @@ apart, however many lines it has, so a narrow block is summed as if it were one 
 """
 
 from libc.math cimport fabs
-from libc.stdint cimport INT64_MIN, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+from libc.stdint cimport (
+    INT64_MAX, INT64_MIN, UINT64_MAX, int64_t, uint16_t, uint32_t, uint64_t, uint8_t
+)
 from libc.string cimport memcpy
 
 from base.copies cimport copy_2d, read_block, view2d, write_block
 from base.numbers cimport Range, ceil_div, clip, range_of, round_up
 from base.tasks cimport Worker, interrupted, per_task, run_tasks
-from base.types cimport FLOAT64, INT8, word
+from base.types cimport FLOAT64, INT8, INT64, word
 from base.views cimport View2D
 from cann_ops._core.runtime.dispatch cimport kernels
 from cann_ops._core.runtime.routines cimport routines
@@ -158,13 +160,17 @@ cdef inline void sum_taps(
         at = min(at + step, last)
 
 
-cdef inline void truncate(word* target, const double* sums, int64_t count) noexcept nogil:
-    """Round towards 0, and keep the low bits."""
+cdef inline void truncate(
+    word* target, const double* sums, int64_t count, uint64_t largest
+) noexcept nogil:
+    """Round towards 0, and keep the low bits. 64 bits saturate: a double rounds `largest` up."""
     cdef double top = <uint64_t>1 << 63
     cdef int64_t i
     for i in range(count):
         if fabs(sums[i]) < top:
             target[i] = <word><int64_t>sums[i]
+        elif sizeof(word) == 8 and sums[i] >= <double>largest:
+            target[i] = <word>largest
         else:
             target[i] = <word>(<uint64_t>sums[i] if 0 < sums[i] < 2 * top else <uint64_t>INT64_MIN)
 
@@ -181,13 +187,14 @@ cdef void write_sums(
         write_block(view2d(sums, 8 * width, 8), True, target, &call.out, count, width)
         return
     if size == 1:
-        truncate(<uint8_t*>whole, sums, total)
+        truncate(<uint8_t*>whole, sums, total, 0)
     elif size == 2:
-        truncate(<uint16_t*>whole, sums, total)
+        truncate(<uint16_t*>whole, sums, total, 0)
     elif size == 4:
-        truncate(<uint32_t*>whole, sums, total)
+        truncate(<uint32_t*>whole, sums, total, 0)
     else:
-        truncate(<uint64_t*>whole, sums, total)
+        truncate(<uint64_t*>whole, sums, total,
+                 <uint64_t>INT64_MAX if call.out.kind == INT64 else UINT64_MAX)
     copy_2d(target, view2d(whole, size * width, size), count, width, size)
 
 

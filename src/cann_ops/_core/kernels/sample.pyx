@@ -8,7 +8,7 @@ One stencil serves all channels; see Note [Stencil] in sampling/weights/stencil.
 """
 
 cimport numpy as cnp
-from libc.math cimport fabs, lrint
+from libc.math cimport fabs, llrint
 from libc.stdint cimport int64_t
 
 from base.numbers cimport Range, ceil_div, clip, range_of, round_up
@@ -162,7 +162,7 @@ cdef int64_t bytes_ahead(const Sample* job, int rows) noexcept:
         pixels = rows * (job.coords.transform.row[a].slope[1] if job.coords.has_transform
                          else a == g.dims - 2)
         if fabs(pixels) < g.axis[a].length and not job.item_stride:
-            total += lrint(pixels) * g.axis[a].stride
+            total += llrint(pixels) * g.axis[a].stride
     return total
 
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <sched.h>
-#include <time.h>
 
 #include <atomic>
 #include <chrono>
@@ -13,13 +12,6 @@ namespace runtime {
 
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
-
-// The clock that a worker reads between tasks. Linux has a coarse one, which is quicker to read.
-#ifdef CLOCK_MONOTONIC_COARSE
-constexpr clockid_t QUICK_CLOCK = CLOCK_MONOTONIC_COARSE;
-#else
-constexpr clockid_t QUICK_CLOCK = CLOCK_MONOTONIC;
-#endif
 
 // Waking a thread takes about as long as a small call, so a waiter first polls for this long. It
 // yields between polls, which gives its core to any thread that has work.

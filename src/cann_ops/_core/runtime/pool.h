@@ -124,16 +124,25 @@ inline void* take_offers(void* argument) {
 }
 
 // A worker blocks the program's signals, and receives only those of its own faults.
+struct BlockedSignals {
+#ifndef _WIN32  // There a signal has a thread of its own.
+    sigset_t before;
+    BlockedSignals() {
+        sigset_t blocked;
+        sigfillset(&blocked);
+        for (int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV}) sigdelset(&blocked, fault);
+        pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    }
+    ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+#endif
+};
+
 inline bool start_worker(Slot& slot) {
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    for (int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV}) sigdelset(&blocked, fault);
+    [[maybe_unused]] const BlockedSignals inherited_by_the_worker{};
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
     const bool started = pthread_create(&slot.thread, &attributes, take_offers, &slot) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     pthread_attr_destroy(&attributes);
     return started;
 }
@@ -226,9 +235,13 @@ inline void end_idle_workers() {
 inline void reset_pool() { new (pool) Pool; }
 
 // Returns an error number, or 0.
-inline int start_runtime() {
-    const int error = pthread_key_create(&member_key, nullptr);
-    return error ? error : pthread_atfork(end_idle_workers, nullptr, reset_pool);
+inline int start_runtime([[maybe_unused]] void (*in_forked_child)()) {
+    int error = pthread_key_create(&member_key, nullptr);
+#ifndef _WIN32
+    if (!error) error = pthread_atfork(end_idle_workers, nullptr, reset_pool);
+    if (!error) error = pthread_atfork(nullptr, nullptr, in_forked_child);
+#endif
+    return error;
 }
 
 }  // namespace runtime

@@ -15,7 +15,7 @@ from cython.parallel cimport prange
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.stdlib cimport free, malloc
 from libcpp.atomic cimport atomic
-from posix.time cimport clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from posix.types cimport clockid_t, pid_t
 from posix.unistd cimport _exit, getpid
 
@@ -23,6 +23,8 @@ from base.numbers cimport round_up
 
 import os
 from contextvars import ContextVar
+
+from cann_ops._core.runtime.platform import COARSE_CLOCK
 
 
 cdef extern from "Python.h":
@@ -34,15 +36,12 @@ cdef extern from "<pthread.h>" nogil:
         pass
     pthread_t pthread_self()
     bint pthread_equal(pthread_t, pthread_t)
-    int pthread_atfork(void (*before)() noexcept, void (*in_parent)() noexcept,
-                       void (*in_child)() noexcept)
 
 cdef extern from "runtime/pool.h" namespace "runtime" nogil:
     enum:
         MAX_THREADS
         HAS_OPENMP
         SIGNAL_CHECK_US
-    const clockid_t QUICK_CLOCK
     ctypedef void* Parallel
     cdef struct Options:
         int max_workers
@@ -51,7 +50,7 @@ cdef extern from "runtime/pool.h" namespace "runtime" nogil:
         void* context
     bint enter(const Options* options, void (*function)(void*) noexcept nogil, void* data)
     bint avoids_host()
-    int start_runtime()
+    int start_runtime(void (*in_forked_child)() noexcept nogil)
 
 cdef extern from "simd/denormals.h" namespace "simd" nogil:
     size_t float_modes()
@@ -82,6 +81,7 @@ host_parallel = ContextVar("host_parallel", default=0)
 
 cdef pthread_t main_thread
 cdef int cpus = os.cpu_count() or 1
+cdef int quick_clock = COARSE_CLOCK or <int>CLOCK_MONOTONIC  # It is read between tasks.
 
 
 def host_is_late():
@@ -182,7 +182,7 @@ cdef bint a_handler_raises(const Team* team) noexcept with gil:
 
 cdef inline int64_t microseconds() noexcept nogil:
     cdef timespec now
-    clock_gettime(QUICK_CLOCK, &now)
+    clock_gettime(<clockid_t>quick_clock, &now)
     return now.tv_sec * <int64_t>1_000_000 + now.tv_nsec // 1000
 
 
@@ -196,7 +196,7 @@ cdef void after_fork_in_child() noexcept nogil:
     note_main_thread(NULL)
 
 
-cdef int error = start_runtime() or pthread_atfork(NULL, NULL, after_fork_in_child)
+cdef int error = start_runtime(after_fork_in_child)
 if error:
     raise OSError(error, os.strerror(error))
 # Any thread may import this module, but only the main thread runs pending calls.

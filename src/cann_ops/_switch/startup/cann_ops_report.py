@@ -18,26 +18,28 @@ Totals = dict[tuple[str, str], tuple[int, float]]
 def print_at_exit() -> None:
     if os.environ.get(SETTING, "").startswith(f"{os.getpid()}:"):
         # It is the first exit function to be registered, so it runs last.
-        atexit.register(_finish, os.getpid(), os.environ[SETTING])
+        atexit.register(print_report, os.getpid(), os.environ[SETTING])
 
 
 def open_file(setting: str) -> io.FileIO:
     """Check the inode, since the path may name a descriptor that the program closed and reused."""
     _, device, inode, path = setting.split(":", 3)
     status = os.stat(path)
-    if (status.st_dev, status.st_ino) != (int(device), int(inode)):
+    # Windows may give a busy file no number.
+    if status.st_ino and (status.st_dev, status.st_ino) != (int(device), int(inode)):
         raise FileNotFoundError(path)
     return io.FileIO(path, "r+")
 
 
-def _finish(process: int, setting: str) -> None:
+def print_report(process: int, setting: str) -> None:
     if os.getpid() != process:  # A forked child has inherited the exit function.
         return
     from contextlib import suppress
 
     text = "cann_ops: no report, since the program has closed or removed its file\n"
-    with suppress(OSError), open_file(setting) as file:
-        text = _table(_read(file))
+    with suppress(OSError):
+        with open_file(setting) as file:
+            text = _table(_read(file))
         os.unlink(file.name)  # On Linux it is already unlinked, and this fails.
     # Flush the program's output first. If its pipe is broken, Python reports that later.
     with suppress(AttributeError, OSError, ValueError):

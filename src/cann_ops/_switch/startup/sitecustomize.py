@@ -6,6 +6,9 @@ A child may be a Python of any version, so this file uses no recent syntax.
 import os
 import sys
 
+# On Windows the command cannot know the program's process id, so the first Python takes the part.
+if os.environ.get("CANN_OPS_SWITCH") == "first":
+    os.environ["CANN_OPS_SWITCH"] = str(os.getpid())
 if sys.version_info >= (3, 11):  # noqa: UP036
     __import__("cann_ops_imports").serve_on_import("cann_ops._switch.loader")
     __import__("cann_ops_report").print_at_exit()
