@@ -39,7 +39,7 @@ MARGIN = 128
 IS_WINDOWS = sys.platform == "win32"
 ALARMS = Path(__file__).with_name("alarms.py").read_text()
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows cannot fork")
-needs_linux = pytest.mark.skipif(not IS_LINUX, reason="reads /proc")
+needs_linux = pytest.mark.skipif(not IS_LINUX, reason="reads Linux's /proc")
 
 
 def pick(rng, choices):

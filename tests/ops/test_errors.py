@@ -44,6 +44,8 @@ def unsqueezed(array):
     return array[None]
 
 
+# On Windows and Apple's CPUs these are no wider than float64, and are served.
+WIDE = [as_type(np.longdouble), as_type(np.clongdouble)] if np.longdouble().itemsize > 8 else []
 # The calls, the argument, the error, and bad values or functions that spoil the good one.
 MISTAKES = [
     (WINDOWS, "kernel_size", ValueError, [0, -1, (3, 0), (1, 2, 3), ()]),
@@ -60,9 +62,9 @@ MISTAKES = [
     (["col2im"], "columns", TypeError, [as_type(np.int32), as_type(np.complex64)]),
     (["col2im"], "output_size", ValueError, [0, (19, -21), (1, 19, 21)]),
     (["col2im"], "output_size", TypeError, [(19.0, 21.0)]),
-    (SAMPLE + DEFORM, "x", TypeError, [as_type(np.int32), as_type(bool), as_type(np.longdouble)]),
+    (SAMPLE + DEFORM, "x", TypeError, [as_type(np.int32), as_type(bool), *WIDE[:1]]),
     (SAMPLE + DEFORM, "x", TypeError, [as_type(np.complex64)]),
-    (WARP, "x", TypeError, [as_type(np.longdouble), as_type(np.clongdouble), as_type("m8[s]")]),
+    (WARP, "x", TypeError, [*WIDE, as_type("m8[s]")]),
     (SAMPLE + DEFORM + WARP, "x", ValueError, [emptied(-1), emptied(-2), np.ones(5), 1.0]),
     (SAMPLE, "grid", ValueError, [first, without_last(0), without_last(-1)]),
     (SAMPLE, "grid", TypeError, [as_type(np.complex64), as_type(object)]),

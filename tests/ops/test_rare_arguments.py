@@ -19,6 +19,15 @@ def test_long_double_coordinates(name, argument):
     call.check(call.run(**{argument: call[argument].astype(np.longdouble)}))
 
 
+@pytest.mark.skipif(np.longdouble().itemsize > 8, reason="longdouble is wider than float64")
+def test_a_long_double_that_is_only_a_double():
+    for call in one_of_each(np.float64).values():
+        if "x" in call.arrays and call["x"].dtype == np.float64:
+            call.check(call.run(x=call["x"].astype(np.longdouble)))
+    x = np.arange(12).reshape(3, 4) * (1 + 2j)
+    assert_same_bits(cann_ops.resize(x.astype(np.clongdouble), (5, 6)), cann_ops.resize(x, (5, 6)))
+
+
 @pytest.mark.parametrize("convert", [np.uint64, np.array])
 def test_a_fill_from_numpy_stays_exact(convert):
     call = Warp((5, 6), (9, 11), "displacement", np.uint64, "nearest", fill=2**64 - 3)

@@ -38,6 +38,8 @@ def bfloat16():
 
 
 cpdef bint is_float(dtype type) except -1:
+    if type.type_num == cnp.NPY_LONGDOUBLE:  # On Windows and Apple's CPUs it equals float64.
+        return type.itemsize == 8
     return type.type_num in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64, cnp.NPY_FLOAT16) or (
         type.kind == b"V" and (<object>type).type.__name__ == "bfloat16")
 

@@ -95,7 +95,7 @@ cdef tuple as_tuple(const Shape* shape, int start=0, int stop=MAX_LOOPS):
 
 cdef bint is_served(dtype dt) except -1:
     return (is_float(dt) or dt.kind in b"biu"
-            or dt.type_num in (cnp.NPY_COMPLEX64, cnp.NPY_COMPLEX128))
+            or (cnp.PyTypeNum_ISCOMPLEX(dt.type_num) and dt.itemsize <= 16))
 
 
 cdef dtype result_type(dtype given, wanted, Method method, mode):
