@@ -4,6 +4,7 @@ import ctypes
 import math
 import mmap
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +37,8 @@ HUGE = [3e38, -3e38, 1e30, -1e19, 2.0**31, -(2.0**31), 2.0**32, 2.0**63]
 POISON = 0xFF
 MARGIN = 128
 
+# Elsewhere SciPy's compiler fuses products, so that its sums have other last bits.
+IS_X86_64 = platform.machine() in ("x86_64", "AMD64")
 IS_WINDOWS = sys.platform == "win32"
 ALARMS = Path(__file__).with_name("alarms.py").read_text()
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows cannot fork")

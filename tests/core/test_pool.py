@@ -100,14 +100,15 @@ def test_a_program_has_no_thread_of_ours_when_it_forks(monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     program = """
         import time
+        before = process().num_threads()
         bits()
-        during = process().num_threads()
+        during = process().num_threads() - before
         if not os.fork():
             os._exit(0)
         time.sleep(0.2)
-        print(during, process().num_threads())
+        print(during, process().num_threads() - before)
     """
-    assert run_with_calls(program).split() == ["2", "1"]
+    assert run_with_calls(program).split() == ["1", "0"]
 
 
 @needs_linux

@@ -127,6 +127,19 @@ print(cann_ops.get_num_threads())
     assert run_python("-c", program).split() == [str(min(7, platform.cpu_quota())), default]
 
 
+@needs_openmp
+def test_the_default_follows_pytorch_but_not_a_mock_of_it():
+    program = """
+import sys, unittest.mock, cann_ops
+usual = cann_ops.get_num_threads()
+torch = sys.modules["torch"] = unittest.mock.MagicMock()
+print(cann_ops.get_num_threads() == usual)
+torch.get_num_threads.return_value = 1
+print(cann_ops.get_num_threads())
+"""
+    assert run_python("-c", program).split() == ["True", "1"]
+
+
 def test_no_openmp_runtime_is_linked_or_offered():
     library = ctypes.CDLL(team.__file__)
     assert hasattr(library, "PyInit_team")
@@ -286,10 +299,11 @@ def test_no_call_leaks():
                 every_call[index % len(every_call)]()
                 if index % 1000 == 0:
                     gc.collect()  # This empties Python's lists of free objects, which fill slowly.
+        memory = process().memory_info
+        memory()
         repeat(2000)
-        process().memory_info()
-        before = process().memory_info().rss
+        before = memory().rss
         repeat(int(os.environ.get("CANN_OPS_CALLS", 12000)))
-        print(process().memory_info().rss - before)
+        print(memory().rss - before)
     """
     assert int(run_with_calls(program)) < 2**18

@@ -7,7 +7,7 @@ from scipy import ndimage as scipy
 from cann_ops import ndimage
 from tests.cases import seeded
 from tests.ndimage.definition import MODES
-from tests.support import NON_FINITE, assert_close, in_any_layout, pick, random, sprinkle
+from tests.support import IS_X86_64, NON_FINITE, assert_close, in_any_layout, pick, random, sprinkle
 
 
 def test_a_flat_image_of_bytes_loses_a_level_to_each_axis():
@@ -30,7 +30,8 @@ def test_any_array_gives_scipys_result(dtype, rng):
     result = ndimage.gaussian_filter(in_any_layout(rng, x, rng.random() < 0.5), output=out, **call)
     assert result.dtype.name == expected.dtype.name and (out is None or result is out)
     if dtype[0] not in "fc":
-        return np.testing.assert_array_equal(result, expected)
+        levels = 0 if IS_X86_64 else x.ndim  # Each axis truncates.
+        return np.testing.assert_allclose(result * 1.0, expected * 1.0, 0, levels)
     error = 4000 * np.finfo(dtype).eps
     assert_close(result.real, expected.real.astype(float), error)
     assert_close(result.imag, expected.imag.astype(float), error)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from tests.ndimage.definition import MODES
+from tests.support import IS_X86_64
 from tests.switch.promise import Drawn, assert_close, pick, shape_of, spoil
 
 NAMES = ["affine_transform", "map_coordinates", "rotate", "shift", "zoom"] * 2
@@ -121,7 +122,7 @@ def _judge(name, x, call, ours, theirs):
         return
     assert ours.dtype.kind != "b"
     if name.startswith("gaussian"):
-        if np.max(call["order"]) == 0 or ours.dtype.kind not in "fc":
+        if (IS_X86_64 and np.max(call["order"]) == 0) or ours.dtype.kind not in "fc":
             return np.testing.assert_array_equal(ours, theirs)
         sizes = np.abs(np.append(x, call["cval"]).astype(complex))
         # A derivative's weights differ in their last bits, and are large if sigma is small.

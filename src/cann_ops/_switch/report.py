@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any
 
 from .._core.runtime.platform import hide_file, register_at_fork
@@ -22,6 +22,7 @@ from .startup.cann_ops_report import NUMBERS, ROW, ROWS, SETTING, open_file
 
 REPORT = os.environ.get(SETTING, "")  # Empty without --report.
 _ROWS_FOR_REASONS = 960  # A reason may quote an argument, so their number is unbounded.
+_LOCKED_BYTE = 1 << 40  # past the end, since on Windows a lock also keeps readers out
 _paused = ContextVar("paused", default=False)
 
 
@@ -53,9 +54,9 @@ class _Counters:
 
 def create_file() -> str:
     """Create the file, and return the value for `SETTING`."""
-    path = hide_file(*tempfile.mkstemp(prefix="cann_ops-report-"))
+    descriptor, path = tempfile.mkstemp(prefix="cann_ops-report-")
     status = os.stat(path)
-    return f"{os.getpid()}:{status.st_dev}:{status.st_ino}:{path}"
+    return f"{os.getpid()}:{status.st_dev}:{status.st_ino}:{hide_file(descriptor, path)}"
 
 
 @contextmanager
@@ -63,11 +64,18 @@ def _locked(file: io.FileIO) -> Iterator[None]:
     if sys.platform == "win32":
         import msvcrt
 
-        msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
+        file.seek(_LOCKED_BYTE)
+        for _ in range(5000):  # Windows's own wait tries only once a second.
+            with suppress(PermissionError):
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+                break
+            sleep(0.002)
+        else:
+            raise TimeoutError
         try:
             yield
         finally:  # The map has a copy of the handle, which would keep the lock.
-            file.seek(0)
+            file.seek(_LOCKED_BYTE)
             msvcrt.locking(file.fileno(), msvcrt.LK_UNLCK, 1)
     else:
         os.lockf(file.fileno(), os.F_LOCK, 0)  # Closing the file releases the lock.

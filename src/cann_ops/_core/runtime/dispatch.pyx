@@ -26,7 +26,8 @@ cdef object asked = int(setting) if setting.isdecimal() else 0
 cdef int default_count() except -1:
     """Follow PyTorch once it is loaded, since its data loaders limit their workers to one."""
     of_pytorch = getattr(sys.modules.get("torch"), "get_num_threads", None)
-    return min(of_pytorch() if of_pytorch else asked or usable_cpus(), most)
+    count = of_pytorch() if of_pytorch else None  # A test suite may have put a mock there.
+    return min(count if type(count) is int else asked or usable_cpus(), most)
 
 
 cdef int default_for_threadpoolctl() noexcept with gil:

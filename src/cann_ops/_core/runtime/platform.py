@@ -12,6 +12,7 @@ IS_LINUX = sys.platform == "linux"
 COARSE_CLOCK = 6 if IS_LINUX else None
 
 _FORKED_WITHOUT_EXEC = 0x40
+_MADV_HUGEPAGE = 14  # Not every build of Python names it.
 _PRESENT, _FILE_OR_SHARED = 1 << 63, 1 << 61  # bits of a page's entry in pagemap
 
 _libc = ctypes.CDLL(None) if IS_LINUX else None
@@ -73,7 +74,7 @@ def ask_for_huge_pages(address: int, size: int) -> None:
     skipped = -address % mmap.PAGESIZE
     if _libc and size > skipped:
         start, length = ctypes.c_void_p(address + skipped), ctypes.c_size_t(size - skipped)
-        _libc.madvise(start, length, mmap.MADV_HUGEPAGE)
+        _libc.madvise(start, length, _MADV_HUGEPAGE)
 
 
 def hide_file(descriptor: int, path: str) -> str:

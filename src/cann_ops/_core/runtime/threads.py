@@ -26,8 +26,9 @@ def set_num_threads(n: int | None) -> None:
     Parameters
     ----------
     n : int or None
-        From 1 to 512. None restores the default: the CPUs that the process may use, unless
-        ``OMP_NUM_THREADS`` or threadpoolctl says otherwise, capped by the container's CPU quota.
+        From 1 to 512. None restores the default: PyTorch's count once that is loaded, else
+        ``OMP_NUM_THREADS``, else the CPUs that the process may use. threadpoolctl overrides
+        that default, and the container's CPU quota caps it.
 
     Examples
     --------
