@@ -300,10 +300,12 @@ def test_no_call_leaks():
                 if index % 1000 == 0:
                     gc.collect()  # This empties Python's lists of free objects, which fill slowly.
         memory = process().memory_info
-        memory()
+        def growth():
+            before = memory().rss
+            repeat(int(os.environ.get("CANN_OPS_CALLS", 12000)))
+            return memory().rss - before
         repeat(2000)
-        before = memory().rss
-        repeat(int(os.environ.get("CANN_OPS_CALLS", 12000)))
-        print(memory().rss - before)
+        # A leak shows in each round. On a busy machine a worker may first touch its pages in one.
+        print(min(growth(), growth()))
     """
     assert int(run_with_calls(program)) < 2**18

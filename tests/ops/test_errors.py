@@ -44,8 +44,8 @@ def unsqueezed(array):
     return array[None]
 
 
-# On Windows and Apple's CPUs these are no wider than float64, and are served.
-WIDE = [as_type(np.longdouble), as_type(np.clongdouble)] if np.longdouble().itemsize > 8 else []
+# On Windows and Apple's CPUs longdouble is float64, and is served.
+WIDE = ["g", "G"] if np.longdouble().itemsize > 8 else []
 # The calls, the argument, the error, and bad values or functions that spoil the good one.
 MISTAKES = [
     (WINDOWS, "kernel_size", ValueError, [0, -1, (3, 0), (1, 2, 3), ()]),
@@ -62,9 +62,9 @@ MISTAKES = [
     (["col2im"], "columns", TypeError, [as_type(np.int32), as_type(np.complex64)]),
     (["col2im"], "output_size", ValueError, [0, (19, -21), (1, 19, 21)]),
     (["col2im"], "output_size", TypeError, [(19.0, 21.0)]),
-    (SAMPLE + DEFORM, "x", TypeError, [as_type(np.int32), as_type(bool), *WIDE[:1]]),
+    (SAMPLE + DEFORM, "x", TypeError, [as_type(np.int32), as_type(bool), *map(as_type, WIDE[:1])]),
     (SAMPLE + DEFORM, "x", TypeError, [as_type(np.complex64)]),
-    (WARP, "x", TypeError, [*WIDE, as_type("m8[s]")]),
+    (WARP, "x", TypeError, [*map(as_type, WIDE), as_type("m8[s]")]),
     (SAMPLE + DEFORM + WARP, "x", ValueError, [emptied(-1), emptied(-2), np.ones(5), 1.0]),
     (SAMPLE, "grid", ValueError, [first, without_last(0), without_last(-1)]),
     (SAMPLE, "grid", TypeError, [as_type(np.complex64), as_type(object)]),
@@ -74,7 +74,7 @@ MISTAKES = [
     (SAMPLE, "padding_mode", ValueError, ["mirror", "wrap", "hard", "extent"]),
     (WARP, "padding_mode", ValueError, ["grid-wrap", "extent-mirror", "loop"]),
     (WARP, "mode", TypeError, [3, None]),
-    (WARP, "dtype", TypeError, ["text", "U3", "O", "M8[s]", "g", "c8", 1.5]),
+    (WARP, "dtype", TypeError, ["text", "U3", "O", "M8[s]", *WIDE[:1], "c8", 1.5]),
     (SAMPLE + WARP, "padding_mode", ValueError, ["reflect", "constant"]),
     (BACKWARD, "grad_output", ValueError, [first, without_last(1), without_last(-1)]),
     (BACKWARD, "grad_output", TypeError, [as_type(np.complex64)]),
