@@ -1,6 +1,7 @@
 """Forks in a process where another library uses OpenMP, and forks that Python does not see."""
 
 import ctypes.util
+import os
 import textwrap
 
 import pytest
@@ -9,7 +10,9 @@ import cann_ops
 from tests.support import needs_fork, run_python
 
 # LLVM's, which PyTorch has on macOS, also answers to GCC's calls.
-RUNTIMES = [found for name in ("gomp", "omp") if (found := ctypes.util.find_library(name))]
+# ThreadSanitizer cannot follow its locks, and reports races inside it.
+NAMES = ["gomp"] if "TSAN_OPTIONS" in os.environ else ["gomp", "omp"]
+RUNTIMES = [found for name in NAMES if (found := ctypes.util.find_library(name))]
 pytestmark = [
     needs_fork,
     pytest.mark.skipif(not cann_ops.runtime_info()["openmp"], reason="a serial build"),
