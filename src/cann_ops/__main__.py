@@ -24,8 +24,8 @@ USAGE = """\
 usage: python -m cann_ops [--report] (script.py | -m module | -c code | command) [arguments]
 """
 HELP = f"""{USAGE}
-Run a program with cann_ops's kernels under SciPy, Pillow, PyTorch, transformers and nnU-Net.
-A command is a console script on PATH, such as pytest.
+Run a program with cann_ops's kernels under SciPy, Pillow, PyTorch, torchvision, transformers
+and nnU-Net. A command is a console script on PATH, such as pytest.
 
   --report       at exit, print to stderr what ran on them, and what was passed on and why
   -V, --version  print the version of cann_ops

@@ -48,6 +48,18 @@ def test_the_report_follows_a_failure_and_leaves_no_file(tmp_path):
     assert not list(temporary.iterdir())
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows has no limit on a file's size")
+def test_a_process_that_cannot_store_its_counts_says_so_and_carries_on(tmp_path):
+    source = """if True:
+        import resource, numpy, scipy.ndimage
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        print(scipy.ndimage.zoom(numpy.ones((200, 200)), 2).shape)
+    """
+    status, output, errors = python("-B", "-m", "cann_ops", "--report", "-c", source, cwd=tmp_path)
+    assert (status, output) == (0, "(400, 400)\n")
+    assert "the report leaves out process" in errors and "File too large" in errors
+
+
 def test_the_report_gives_calls_and_reasons(tmp_path):
     source = """
         import sys

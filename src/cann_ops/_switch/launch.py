@@ -1,13 +1,10 @@
 """Hand this process over to a program: its streams, its signals and its exit status."""
 
-import ctypes
 import os
 import signal
-import subprocess
 import sys
 from typing import NoReturn
 
-from .startup.cann_ops_report import SETTING, print_report
 from .workers import MAIN_PROCESS
 
 if sys.platform != "win32":
@@ -18,6 +15,11 @@ if sys.platform != "win32":
         os.execve(command[0], command, environment | {MAIN_PROCESS: str(os.getpid())})
 
 else:
+    import ctypes
+    import subprocess
+
+    from .startup.cann_ops_report import SETTING, print_at_exit
+
     _EXTENDED_LIMITS = 9  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION: 36 words, with flags in the fifth
     _SILENT_BREAKAWAY_OK, _KILL_ON_JOB_CLOSE = 0x1000, 0x2000
 
@@ -26,13 +28,10 @@ else:
         for number in signal.SIGINT, signal.SIGBREAK:  # The console tells the program too.
             signal.signal(number, signal.SIG_IGN)
         environment = environment | {MAIN_PROCESS: "first"}  # See startup/sitecustomize.py.
-        try:
-            program = subprocess.Popen(command, env=environment, close_fds=False)
-            _end_with_this_process(program._handle)
-            status = program.wait()
-        finally:
-            if environment.get(SETTING, "").startswith(f"{os.getpid()}:"):
-                print_report(os.getpid(), environment[SETTING])
+        print_at_exit(environment.get(SETTING, ""))
+        program = subprocess.Popen(command, env=environment, close_fds=False)
+        _end_with_this_process(program._handle)
+        status = program.wait()
         sys.exit(ctypes.c_int32(status).value)  # Python would turn one from 2^31 up into -1.
 
     def _end_with_this_process(process: int) -> None:

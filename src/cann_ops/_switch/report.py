@@ -71,7 +71,7 @@ def _locked(file: io.FileIO) -> Iterator[None]:
                 break
             sleep(0.002)
         else:
-            raise TimeoutError
+            raise TimeoutError("its file stays locked")
         try:
             yield
         finally:  # The map has a copy of the handle, which would keep the lock.
@@ -83,11 +83,15 @@ def _locked(file: io.FileIO) -> Iterator[None]:
 
 
 def _map_rows() -> mmap.mmap:
-    # The file is gone if this process has outlived the one that printed the report.
-    with suppress(OSError), open_file(REPORT) as file, _locked(file):
-        end = file.seek(0, os.SEEK_END)
-        file.truncate(end + ROWS * ROW)
-        return mmap.mmap(file.fileno(), ROWS * ROW, offset=end)
+    try:
+        with open_file(REPORT) as file, _locked(file):
+            end = file.seek(0, os.SEEK_END)
+            file.truncate(end + ROWS * ROW)
+            return mmap.mmap(file.fileno(), ROWS * ROW, offset=end)
+    except (FileNotFoundError, PermissionError):
+        pass  # This process has outlived the one that printed the report.
+    except OSError as error:
+        print(f"cann_ops: the report leaves out process {os.getpid()}: {error}", file=sys.stderr)
     return mmap.mmap(-1, ROWS * ROW)
 
 

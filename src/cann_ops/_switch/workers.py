@@ -22,6 +22,5 @@ def limit_threads() -> None:
     """Use one thread, unless the program or its user has chosen a number."""
     if dispatch.chosen is None:
         # Read it now, since the program may have set it after importing us.
-        asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-        count = max(int(asked), 1) if asked.isdecimal() else 1
-        threads.set_num_threads(min(count, threads.get_num_threads()))
+        asked = dispatch.threads_in_environment() or 1
+        threads.set_num_threads(min(asked, threads.get_num_threads()))

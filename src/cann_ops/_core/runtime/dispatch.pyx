@@ -18,9 +18,13 @@ SERIAL_BELOW = 40e3  # nanoseconds; waking a team costs more than it saves on a 
 chosen = None
 override = ContextVar("threads", default=None)
 
-cdef object most = min(cpu_quota(), team.THREAD_LIMIT)
-cdef str setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-cdef object asked = int(setting) if setting.isdecimal() else 0
+
+def threads_in_environment():
+    setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(setting) if setting.isdecimal() else 0
+
+
+cdef object most = min(cpu_quota(), team.THREAD_LIMIT), asked = threads_in_environment()
 
 
 cdef int default_count() except -1:

@@ -15,10 +15,10 @@ ROWS, ROW, NUMBERS = 1024, 256, 16
 Totals = dict[tuple[str, str], tuple[int, float]]
 
 
-def print_at_exit() -> None:
-    if os.environ.get(SETTING, "").startswith(f"{os.getpid()}:"):
+def print_at_exit(setting: str) -> None:
+    if setting.startswith(f"{os.getpid()}:"):
         # It is the first exit function to be registered, so it runs last.
-        atexit.register(print_report, os.getpid(), os.environ[SETTING])
+        atexit.register(_print_report, os.getpid(), setting)
 
 
 def open_file(setting: str) -> io.FileIO:
@@ -31,7 +31,7 @@ def open_file(setting: str) -> io.FileIO:
     return io.FileIO(path, "r+")
 
 
-def print_report(process: int, setting: str) -> None:
+def _print_report(process: int, setting: str) -> None:
     if os.getpid() != process:  # A forked child has inherited the exit function.
         return
     from contextlib import suppress

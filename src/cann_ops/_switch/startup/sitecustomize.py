@@ -11,7 +11,7 @@ if os.environ.get("CANN_OPS_SWITCH") == "first":
     os.environ["CANN_OPS_SWITCH"] = str(os.getpid())
 if sys.version_info >= (3, 11):  # noqa: UP036
     __import__("cann_ops_imports").serve_on_import("cann_ops._switch.loader")
-    __import__("cann_ops_report").print_at_exit()
+    __import__("cann_ops_report").print_at_exit(os.environ.get("CANN_OPS_REPORT", ""))
 
 # Run the sitecustomize that this one shadows. If there is none, `site` ignores the ImportError.
 _here = os.path.dirname(os.path.abspath(__file__))
