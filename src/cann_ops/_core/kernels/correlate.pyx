@@ -160,10 +160,9 @@ cdef inline void sum_taps(
         at = min(at + step, last)
 
 
-cdef inline void truncate(
-    word* target, const double* sums, int64_t count, uint64_t largest
-) noexcept nogil:
+cdef inline void truncate(word* target, const double* sums, int64_t count, int kind) noexcept nogil:
     """Round towards 0, and keep the low bits. 64 bits saturate: a double rounds `largest` up."""
+    cdef uint64_t largest = <uint64_t>INT64_MAX if kind == INT64 else UINT64_MAX
     cdef double top = <uint64_t>1 << 63
     cdef int64_t i
     for i in range(count):
@@ -187,14 +186,13 @@ cdef void write_sums(
         write_block(view2d(sums, 8 * width, 8), True, target, &call.out, count, width)
         return
     if size == 1:
-        truncate(<uint8_t*>whole, sums, total, 0)
+        truncate(<uint8_t*>whole, sums, total, call.out.kind)
     elif size == 2:
-        truncate(<uint16_t*>whole, sums, total, 0)
+        truncate(<uint16_t*>whole, sums, total, call.out.kind)
     elif size == 4:
-        truncate(<uint32_t*>whole, sums, total, 0)
+        truncate(<uint32_t*>whole, sums, total, call.out.kind)
     else:
-        truncate(<uint64_t*>whole, sums, total,
-                 <uint64_t>INT64_MAX if call.out.kind == INT64 else UINT64_MAX)
+        truncate(<uint64_t*>whole, sums, total, call.out.kind)
     copy_2d(target, view2d(whole, size * width, size), count, width, size)
 
 
