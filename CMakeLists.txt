@@ -110,9 +110,10 @@ function(add_level level vector_bytes)
 endfunction()
 
 # Every module that is not a kernel is compiled once, for any CPU.
-foreach(module _core/plan/planner _core/plan/splines _core/plan/exact _inputs/checks _core/arrays
+foreach(module _core/plan/planner _core/plan/splines _core/plan/exact _core/plan/observer
+               _core/plan/positions _inputs/checks _inputs/resize_checks _inputs/warp_checks
                _core/runtime/dispatch _core/runtime/machine _core/runtime/routines
-               _core/runtime/team _switch/backends/tables)
+               _core/runtime/team _core/arrays _switch/backends/tables)
   cmake_path(GET module PARENT_PATH folder)
   string(REPLACE / . package cann_ops/${folder}/)
   translate(${PROJECT_SOURCE_DIR}/src/cann_ops/${module}.pyx ${package})

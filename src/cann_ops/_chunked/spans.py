@@ -15,7 +15,7 @@ import numpy as np
 
 from .._core import Array
 from .._core.plan import Method
-from .._core.plan.planner import remap_positions
+from .._core.plan.positions import remap_positions
 
 _REFLECTIONS = {
     "reflection": 0.5,

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._core import Array, DType, Shape
 from .._core.plan import by_transform
-from .._core.plan.planner import snap_positions
+from .._core.plan.positions import snap_positions
 from .._inputs import holes
 from .._inputs.masked import Masked, Missing, Pixels, data_of, empty_like
 from .._inputs.resampling import Call

@@ -1,7 +1,6 @@
-from collections.abc import Sequence
 from typing import Any
 
-from .._core import Array, DType, Shape
+from .._core import Array
 from .._core.plan import Resampler
 from .resampling import Call
 
@@ -12,30 +11,6 @@ class Checked:
     field: Any  # the displacement or the coordinates as they were read, or None
 
     def resampler(self) -> Resampler: ...
-
-def plain_warp(*arguments: Any) -> Array | None:
-    """Run a whole call on plain NumPy arrays without missing values. Return None for any other."""
-
-def plain_resize(*arguments: Any) -> Array | None: ...
-def check_warp(x: Any, is_fortran: bool, *arguments: Any) -> Checked:
-    """x needs only a shape and a dtype. The last argument reads the field (None: as_real_array)."""
-
-def check_resize(x: Any, is_fortran: bool, *arguments: Any) -> Checked: ...
-def check_warp_shapes(
-    x: Shape,
-    x_type: DType,
-    matrix: Shape | None,
-    displacement: Shape | None,
-    output_shape: Sequence[int] | None,
-    padding_mode: str,
-) -> Call:
-    """Check the shapes of a linear warp with channels first."""
-
-def first_perspective(matrices: Array, call: Call) -> int:
-    """The index of the first square matrix whose last row moves a point by 0.001 pixel, or -1."""
-
-def fill_elements(fill: Any, dt: DType, channels: Shape) -> Array:
-    """The fill in the result's type, to broadcast over the channel axes."""
 
 def is_in_fortran_order(array: Array) -> bool:
     """Whether its first axis is the fastest and its last the slowest, even if it is cropped."""

@@ -14,8 +14,9 @@ from cann_ops._chunked.warp_tiles import TiledWarp
 from cann_ops._core import DType, Shape
 from cann_ops._inputs import arguments as args
 from cann_ops._inputs.arguments import Input
-from cann_ops._inputs.checks import check_resize, check_warp
 from cann_ops._inputs.resampling import stated_layout
+from cann_ops._inputs.resize_checks import check_resize
+from cann_ops._inputs.warp_checks import check_warp
 from cann_ops.dask._graph import check_tasks, lazy_result
 from cann_ops.dask._inputs import Chunks, Operand
 

@@ -13,8 +13,8 @@ from torch.nn import functional
 import cann_ops
 from cann_ops._core import copy_into
 from cann_ops._foreign.masks import refuse_masked
-from cann_ops._inputs.checks import fill_elements
 from cann_ops._inputs.resampling import refuse_transforms
+from cann_ops._inputs.warp_checks import fill_elements
 from cann_ops.ops.resample import _warp_backward
 from cann_ops.torch import _library, _memory, _onnx, _private, _warp_checks
 from cann_ops.torch._dispatch import as_list, can_run_kernel, fx_node, is_fx_traced

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from cann_ops._core import Array
 from cann_ops._inputs import sampling
-from cann_ops._inputs.checks import check_warp_shapes, first_perspective
 from cann_ops._inputs.resampling import Call
+from cann_ops._inputs.warp_checks import check_warp_shapes, first_perspective
 
 _ANY_FLOAT = np.dtype(np.float32)
 

@@ -14,9 +14,10 @@ from base.numbers cimport clip, even_share, magnitude
 from base.types cimport UINT8
 from base.views cimport elements_of, kind_of
 from cann_ops._core.arrays cimport may_alias
-from cann_ops._core.plan.planner cimport announce, doubles_of, table_of
+from cann_ops._core.plan.observer cimport announce
 from cann_ops._core.runtime.dispatch cimport kernels, threads_for
 from plan.calls cimport SPLIT_BITS, BytePassCall, CorrelationCall, LabelCall
+from plan.given cimport doubles_of, table_of
 from plan.layout cimport (
     Order, add_loop, copy_as, dim_along, memory_order, new_bytes, step_of, take_loop, unit_dim
 )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from . import planner
+from .observer import observe
 
 # In the order of request.pxd.
 ENGINES = (
@@ -57,11 +57,11 @@ def tracing(engine: str | None = None) -> Iterator[list[Plan]]:
     def record(number: int, *fields: Any) -> None:
         plans.append(Plan(ENGINES[number - 1], *fields))
 
-    before = planner.observe(record, 0 if engine is None else ENGINES.index(engine) + 1)
+    before = observe(record, 0 if engine is None else ENGINES.index(engine) + 1)
     try:
         yield plans
     finally:
-        planner.observe(*before)
+        observe(*before)
 
 
 def explain(

@@ -1,10 +1,8 @@
 cimport cython
-from libc.stdint cimport int64_t
 from numpy cimport ndarray, npy_intp
 
-from plan.request cimport Engine, Request
+from plan.request cimport Request
 from sampling.coords.geometry cimport SampleParams
-from separable.tables cimport Table
 
 
 @cython.final
@@ -35,9 +33,6 @@ cdef class Resampler:
     cdef int check_shapes(self, ndarray x, ndarray out) except -1
 
 
-cdef double* doubles_of(ndarray array) except NULL
-cdef Table table_of(ndarray index, ndarray weights, int64_t length) except *
-cdef int announce(Engine engine, int rank, int axis, int64_t taps, str arithmetic) except -1
 cpdef Resampler by_transform(
     Method method, int first, int dims, ndarray matrices, ndarray field, bint displaces
 )

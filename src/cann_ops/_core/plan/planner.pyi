@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, final
 
 from ..contracts import Array, Shape, Table
@@ -104,9 +104,3 @@ def spline_filter(
 ) -> None: ...
 def convert(x: Array, out: Array) -> None:
     """Convert with the same rounding and saturation as a blend's result."""
-
-def snap_positions(positions: Array) -> None: ...
-def remap_positions(positions: Array, length: int, method: Method) -> None:
-    """For a periodic boundary mode, move contiguous float64 positions to the first period."""
-
-def observe(callback: Callable[..., None] | None, engine: int) -> tuple[Any, int]: ...

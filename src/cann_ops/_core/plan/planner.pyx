@@ -14,28 +14,26 @@ from base.numbers cimport Range
 from base.types cimport INT64, UINT64
 from base.views cimport elements_of, kind_of, view_of
 from cann_ops._core.arrays cimport copy_into, may_alias, native, readable
+from cann_ops._core.plan.observer cimport preferred, report
 from cann_ops._core.plan.splines cimport prefilter
 from plan.affine cimport find_columns
 from plan.calls cimport Classes
 from plan.choose cimport choose
 from plan.engines.separable cimport with_classes_outside
-from plan.layout cimport Shape, allocate, cropped, shape_of, unit_dim
+from plan.given cimport table_of
+from plan.layout cimport Shape, allocate, cropped, shape_of
 from plan.request cimport (
-    ANY_ENGINE, ARGMAX, BY_LINES, BY_SCALES, BY_TABLES, BY_TRANSFORM, MIXED, SEPARABLE, TABLE,
-    Affine1D, Engine, Plan, Request, Scale, axes_with, bit, is_spatial
+    ARGMAX, BY_LINES, BY_SCALES, BY_TABLES, BY_TRANSFORM, SEPARABLE, TABLE, Affine1D, Plan, Request,
+    Scale, axes_with, bit, is_spatial
 )
 from plan.run cimport run_plan
 from sampling.coords.geometry cimport (
     BLENDED, TO_NEAREST, TO_SMALLEST, SampleParams, default_params, interpolates, picks
 )
-from sampling.coords.transforms cimport snapped
-from sampling.weights.boundaries cimport CONSTANT, Axis, axis_of, has_fill
-from sampling.weights.by_axis cimport in_first_period
-from sampling.weights.filters cimport SPLINE, Filter
+from sampling.weights.boundaries cimport CONSTANT, has_fill
+from sampling.weights.filters cimport SPLINE
 from separable.loops cimport MAX_LOOPS
 from separable.sums cimport MAX_TAPS
-from separable.tables cimport Table
-from simd.vectors cimport lanes, load_up_to, store_n
 
 from functools import partial
 
@@ -45,9 +43,6 @@ from cann_ops._core.plan import rewrites
 
 cdef extern from "numpy/arrayobject.h":
     npy_intp PyArray_CountNonzero(ndarray array) except -1
-
-cdef object observer = None
-cdef Engine preferred = ANY_ENGINE
 
 
 @cython.final
@@ -119,8 +114,7 @@ cdef class Resampler:
         choose(&plan, &self.request, &self.method.params, SEPARABLE, x, None, out)
         plan.engine, plan.classes = ARGMAX, Classes(x.shape[axis], axis, 0, elements_of(x), doubt)
         run_plan(&plan, x, None, out, None, None, False)
-        if observer is not None:
-            report(&plan, False)
+        report(&plan, False)
 
     def run_rewritten(self, Method method, ndarray x, ndarray fill, ndarray out):
         self.rewrite(method, x, fill, out)
@@ -199,8 +193,7 @@ cdef class Resampler:
         try:
             run_plan(&plan, x, fill, written, self.matrices, self.field, self.request.displaces)
         finally:  # Only now is it known whether the layout suited the row sampler.
-            if observer is not None:
-                report(&plan, prefilters)
+            report(&plan, prefilters)
         return 0 if written is out else copy_into(out, written)
 
     cdef int check_shapes(self, ndarray x, ndarray out) except -1:
@@ -270,23 +263,6 @@ def by_lines(Method method not None, lines):
             made.request.affine_axes |= bit(a)
             made.request.affine[a] = Affine1D(affine[0], affine[1], affine[2])
     return made
-
-
-cdef Table table_of(ndarray index, ndarray weights, int64_t length) except *:
-    """Check a caller's table. It stays in their arrays, and its strides are not set."""
-    assert cnp.PyArray_ISCARRAY_RO(index) and index.descr.kind == b"i" and index.itemsize == 8
-    assert index.ndim == 2 and index.size and cnp.PyArray_SAMESHAPE(index, weights)
-    cdef Table t = Table(unit_dim(), length, index.shape[1], <int64_t*>index.data,
-                         doubles_of(weights), NULL, True)
-    cdef int64_t i, tap
-    cdef const int64_t* row = t.index
-    t.dim.length = index.shape[0]
-    for i in range(t.dim.length):
-        for tap in range(t.taps):
-            assert 0 <= row[tap] < length
-            t.ascends &= not (tap and row[tap] < row[tap - 1] or i and row[tap] < row[tap - t.taps])
-        row += t.taps
-    return t
 
 
 def by_tables(Method method not None, int first, lengths, tables):
@@ -372,56 +348,3 @@ def spline_filter(Method method not None, ndarray x not None, axes, ndarray out 
 
 def convert(ndarray x not None, ndarray out not None):
     by_lines(Method("nearest"), ()).run(x, None, out)
-
-
-cdef double* doubles_of(ndarray array) except NULL:
-    assert cnp.PyArray_ISCARRAY(array) and cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT64
-    return <double*>array.data
-
-
-def snap_positions(ndarray positions not None):
-    cdef double* p = doubles_of(positions)
-    cdef int64_t at = 0, size = positions.size
-    while at < size:
-        store_n(p + at, snapped(load_up_to(p + at, size - at), 0.5), size - at)
-        at += lanes(p)
-
-
-def remap_positions(ndarray positions not None, int64_t length, Method method not None):
-    cdef double* p = doubles_of(positions)
-    cdef Filter filter = method.params.filter
-    cdef Axis axis = axis_of(length, 0, method.params.boundary, filter.taps, filter.taps == 1)
-    cdef int64_t at = 0, size = positions.size
-    while at < size:
-        store_n(p + at, in_first_period(&axis, filter, load_up_to(p + at, size - at)), size - at)
-        at += lanes(p)
-
-
-cdef int report(const Plan* plan, bint prefilters) except -1:
-    roles, taps = [None] * plan.rank, [1] * plan.rank
-    cdef int a
-    for a in range(plan.rank):
-        role, source = plan.axis[a].role, plan.axis[a].source
-        roles[source] = ("identity", "slice", "table", "mixed")[role]
-        if role == TABLE or role == MIXED:
-            taps[source] = plan.axis[a].taps if role == TABLE else plan.params.filter.taps
-    arithmetic = ("integers" if plan.params.in_integers else "float64"
-                  if (plan.doubles if plan.dims else plan.double_sums) else "float32")
-    observer(plan.engine, tuple(roles), tuple(taps), arithmetic, prefilters)
-    return 0
-
-
-cdef int announce(Engine engine, int rank, int axis, int64_t taps, str arithmetic) except -1:
-    """Report an engine that runs along one axis, or along all if `axis` is negative."""
-    if observer is not None:
-        moves = [axis < 0 or a == axis for a in range(rank)]
-        observer(engine, tuple([("identity", "table")[moved] for moved in moves]),
-                 tuple([taps if moved else 1 for moved in moves]), arithmetic, False)
-    return 0
-
-
-def observe(callback, int engine):
-    global observer, preferred
-    before = observer, preferred
-    observer, preferred = callback, <Engine>engine
-    return before

@@ -11,7 +11,8 @@ from ..._core.plan import Method, by_scales
 from ..._foreign.stores import as_store, unwrap_xarray
 from ..._inputs import arguments as args
 from ..._inputs.arguments import Input, Output, Result
-from ..._inputs.checks import check_resize, is_in_fortran_order
+from ..._inputs.checks import is_in_fortran_order
+from ..._inputs.resize_checks import check_resize
 
 _LINEAR = Method("linear", "border")
 _TILE_BYTES = 1 << 21  # of resized uint8 scores that are held at once

@@ -7,9 +7,10 @@ from typing import Any
 from ..._foreign.stores import as_store, unwrap_xarray
 from ..._inputs import holes
 from ..._inputs.arguments import Input, Output, Result
-from ..._inputs.checks import check_resize, is_in_fortran_order, plain_resize
+from ..._inputs.checks import is_in_fortran_order
 from ..._inputs.masked import as_pixels, data_of, produce
 from ..._inputs.resampling import stated_layout
+from ..._inputs.resize_checks import check_resize, plain_resize
 
 
 def resize(

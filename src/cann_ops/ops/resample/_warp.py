@@ -13,9 +13,10 @@ from ..._core import Array, write_back
 from ..._foreign.stores import Store, as_store, unwrap_xarray
 from ..._inputs import holes
 from ..._inputs.arguments import Input, Output, Result
-from ..._inputs.checks import Checked, check_warp, is_in_fortran_order, plain_warp
+from ..._inputs.checks import Checked, is_in_fortran_order
 from ..._inputs.masked import Masked, Pixels, as_numpy, as_pixels, data_of, produce
 from ..._inputs.resampling import stated_layout
+from ..._inputs.warp_checks import check_warp, plain_warp
 
 # Holes need a copy of the input. From this many elements, it pays to copy only the region read.
 _WORTH_CROPPING = 1 << 18

@@ -11,7 +11,7 @@ from ..._core.plan import Method, by_transform
 from ..._inputs import arguments as args
 from ..._inputs import sampling
 from ..._inputs.arguments import Input
-from ..._inputs.checks import check_warp_shapes, fill_elements
+from ..._inputs.warp_checks import check_warp_shapes, fill_elements
 
 
 class WarpGradients(NamedTuple):
