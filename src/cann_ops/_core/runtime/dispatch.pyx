@@ -29,7 +29,8 @@ cdef object most = min(cpu_quota(), team.THREAD_LIMIT), asked = threads_in_envir
 
 cdef int default_count() except -1:
     """Follow PyTorch once it is loaded, since its data loaders limit their workers to one."""
-    of_pytorch = getattr(sys.modules.get("torch"), "get_num_threads", None)
+    torch = sys.modules.get("torch")
+    of_pytorch = torch and getattr(torch, "get_num_threads", None)
     count = of_pytorch() if of_pytorch else None  # A test suite may have put a mock there.
     return min(count if type(count) is int else asked or usable_cpus(), most)
 
