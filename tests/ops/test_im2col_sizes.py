@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from cann_ops._core import kernels
-from cann_ops.ops import _memory
 from tests.cases import covering
 from tests.ops.calls import (
     Col2im,
@@ -66,10 +65,8 @@ def test_rows_and_margins_of_2_kib(width):
         pytest.param(683, "dense", "dense", id="a new result of 32 MiB"),
     ],
 )
-def test_a_large_im2col_bypasses_the_cache(height, layout, out, threads, monkeypatch):
-    """im2col's threshold is four times the usual one, which is lowered here to save time."""
+def test_a_large_im2col_bypasses_the_cache(height, layout, out, threads):
     threads(3)
-    monkeypatch.setattr(_memory, "_STREAM_FROM", 6 << 20)
     call = Im2col((1, 2, height, 512), (1, 3), np.complex128, padding=(0, 1))
     with calls_of(kernels.im2col, "unfold") as calls:
         call.verify_into([out], x=LAYOUTS[layout](call["x"]))

@@ -52,7 +52,7 @@ def run(plan: Plan, x: Array, out: Array, is_new: bool = False) -> None:
         plan.down,
         plan.across,
         # Streaming stalls the copies that build each piece, and stride 2 makes those slow already.
-        plan.across.stride != 2 and streams(x.nbytes, out, is_new, reluctance=4),
+        plan.across.stride != 2 and streams(x.nbytes, out, is_new),
         threads_for(out.nbytes / 8),
     )
     write_back(out, target)

@@ -41,10 +41,10 @@ class Scratch:
         return copy
 
 
-def streams(bytes_read: int, out: Array, is_new: bool, reluctance: int = 1) -> bool:
-    """Whether to write a result with non-temporal stores. `reluctance` raises the threshold."""
+def streams(bytes_read: int, out: Array, is_new: bool) -> bool:
+    """Whether to write a result with non-temporal stores."""
     size = out.nbytes
-    return bytes_read + size >= reluctance * _STREAM_FROM and not (is_new and size >= _MAPPED_FROM)
+    return bytes_read + size >= _STREAM_FROM and not (is_new and size >= _MAPPED_FROM)
 
 
 def channels_first(array: Array) -> Array:
