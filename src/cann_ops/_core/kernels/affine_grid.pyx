@@ -13,10 +13,10 @@ from base.numbers cimport Range, ceil_div, clip, range_of
 from base.tasks cimport Worker, per_task, run_tasks
 from base.types cimport FLOAT16, FLOAT32, FLOAT64, inexact
 from base.views cimport View, view_of
-from simd.tuning cimport GRID_PIECE, GRID_TASK_PIECES
+from simd.tuning cimport GRID_PIECE, GRID_TASK_PIECES, PREFETCH_BYTES
 from simd.vectors cimport (
     CACHE_LINE, CacheLine, Real, Vec, add_lanes, bfloat, broadcast, fma, half, iota, keep, lanes,
-    load, load_n, load_real, noinline, select, store, store_n
+    load, load_n, load_real, noinline, prefetch, select, store, store_n
 )
 
 cdef enum:
@@ -64,6 +64,7 @@ cdef inline void fill_row(
     cdef int v
     while at + 3 * width <= count:
         for v in range(3):
+            prefetch(<const char*>(row + at), PREFETCH_BYTES)
             store(row + at, transform(load_real(x + at), y, z, columns + v, fused))
             at += width
     for v in range(3):
