@@ -94,7 +94,11 @@ def threads(monkeypatch):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Sets whether small calls take the paths that are otherwise kept for large ones."""
-    thresholds = {(_memory, "_STREAM_FROM"), (_repacking, "_FEW_CHANNELS_FROM")}
+    thresholds = {
+        (_memory, "_STREAM_FROM"),
+        (_memory, "_PORTABLE_STREAM_FROM"),
+        (_repacking, "_FEW_CHANNELS_FROM"),
+    }
     usual = {place: getattr(*place) for place in thresholds}
 
     def choose(large):

@@ -71,7 +71,8 @@ def test_a_large_im2col_bypasses_the_cache(height, layout, out, threads):
     with calls_of(kernels.im2col, "unfold") as calls:
         call.verify_into([out], x=LAYOUTS[layout](call["x"]))
     # A new result of 32 MiB is cleared in the cache as its pages are first touched.
-    assert [streams for *_, streams, _ in calls] == [height == 384, height >= 384]
+    expected = [False, False] if kernels.level == "portable" else [height == 384, height >= 384]
+    assert [streams for *_, streams, _ in calls] == expected
 
 
 @pytest.mark.kernels

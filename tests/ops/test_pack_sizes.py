@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from cann_ops._core import kernels
+from cann_ops.ops import _memory
 from tests.ops.calls import (
     Pack,
 )
@@ -74,8 +75,10 @@ def test_pack_copies_a_large_awkward_input_in_place(shape, threads):
         pytest.param(1, [2**21, 2**21], id="a new result of 32 MiB"),
     ],
 )
-def test_a_large_pack_bypasses_the_cache(rows, widths, threads):
+def test_a_large_pack_bypasses_the_cache(rows, widths, threads, monkeypatch):
     threads(3)
+    # With wide vectors, the portable level stands in for AVX-512.
+    monkeypatch.setattr(_memory, "_PORTABLE_STREAM_FROM", _memory._STREAM_FROM)
     with calls_of(kernels.pack, "pack") as calls:
         Pack([(rows, width) for width in widths], np.int64, axis=1).verify_into(["unaligned"])
     mib = rows * sum(widths) * 8 / 2**20

@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from .._core import Array, DType, Shape, copy_into
+from .._core import Array, DType, Shape, copy_into, kernels
 from .._core.arrays import bytes_to_cache_line
 
 _CACHE_LINE = 64
 # From this many bytes read and written, too little stays in the last-level cache to matter.
 _STREAM_FROM = 24 << 20
+# That level has only ordinary stores, so the buffer that they pass through is a detour.
+_PORTABLE_STREAM_FROM = math.inf
 # The allocator maps fresh pages for an array this large, and the system zeroes them in the cache.
 _MAPPED_FROM = 32 << 20
 
@@ -44,7 +46,8 @@ class Scratch:
 def streams(bytes_read: int, out: Array, is_new: bool) -> bool:
     """Whether to write a result with non-temporal stores."""
     size = out.nbytes
-    return bytes_read + size >= _STREAM_FROM and not (is_new and size >= _MAPPED_FROM)
+    least = _PORTABLE_STREAM_FROM if kernels.level == "portable" else _STREAM_FROM
+    return bytes_read + size >= least and not (is_new and size >= _MAPPED_FROM)
 
 
 def channels_first(array: Array) -> Array:
