@@ -16,13 +16,16 @@ pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("level")]
 WIDTHS = [2, 15, 16, 17, 18, 31, 33, 47, 64, 100, 511, 513, 530]
 
 
-def some_matrix(rng, old, new):
+def some_matrix(rng, old, new, blends=True):
     """Some rows meet no boundary, and others lie along one, or wholly outside."""
     k = len(old)
     angles = rng.normal(size=3) * pick(rng, [0, 1e-4, 0.02, 0.3, 2]) * [1, k - 2, k - 2]
     linear = Rotation.from_rotvec(angles).as_matrix()[-k:, -k:] * pick(rng, [0.3, 1, 1, -1, 1.7])
     shift = np.subtract(old, 1) / 2 - linear @ (np.subtract(new, 1) / 2)
-    return np.column_stack([linear, shift + pick(rng, [1e-6, 0.5, 1e-3, rng.normal(size=k) * 5])])
+    matrix = np.column_stack([linear, shift + pick(rng, [1e-6, 0.5, 1e-3, rng.normal(size=k) * 5])])
+    if blends and not (matrix % 1).any():
+        matrix[0, -1] += 0.5  # A matrix of integers would make any mode nearest.
+    return matrix
 
 
 def check(rng, x, order, matrix, new, flips=False, **options):
@@ -80,7 +83,8 @@ def test_nearest(dtype, channels, rng):
     k = pick(rng, [2, 3])
     old, new = some_sizes(rng, k)
     x = random(rng, (1, channels, *old), dtype)
-    check(rng, x, [0, *range(2, k + 2), 1], some_matrix(rng, old, new), new, mode="nearest")
+    matrix = some_matrix(rng, old, new, blends=False)
+    check(rng, x, [0, *range(2, k + 2), 1], matrix, new, mode="nearest")
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
