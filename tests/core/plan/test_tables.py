@@ -88,6 +88,14 @@ def test_any_positions_beside_guard_pages(level, filter, rng):
     assert_alike(actual, expected, x, filter == "nearest")
 
 
+@covering(filter=FILTERS, step=[1e17, -1e17, 3e38])
+def test_huge_positions_loop_alike(level, filter, step):
+    x, method = np.arange(60.0).reshape(20, 3), Method(filter, "loop")
+    lines, actual = [(step, 3, 0), (1, 0, 0)], np.empty_like(x)
+    by_lines(method, lines).run(x, None, actual)
+    assert_alike(actual, sampled(x, np.empty_like(x), method, lines), x, filter == "nearest")
+
+
 @covering(
     filter=["linear", "keys", "spline3"],
     edge=["reflection", "mirror", "wrap"],

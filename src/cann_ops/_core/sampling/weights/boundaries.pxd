@@ -105,8 +105,9 @@ cdef inline Vec[real] apply_domain(const Axis* axis, Vec[real] p) noexcept nogil
         return select(absolute(p - whole) < Vec[real](SNAP), whole,
                       select((p > Vec[real](1)) & (p < last - Vec[real](1)), p, Vec[real](NAN)))
     if axis.boundary.domain == LOOP:
-        return select(p < zero, p + (floor(-p / last) + Vec[real](1)) * last,
-                      select(p > last, p - floor(p / last) * last, p))
+        p = select(p < zero, p + (floor(-p / last) + Vec[real](1)) * last,
+                   select(p > last, p - floor(p / last) * last, p))
+        return clamp(p, zero, last)  # Rounding can leave a huge position outside.
     return p
 
 
