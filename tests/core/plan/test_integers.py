@@ -43,6 +43,8 @@ def some_resize(rng):
     new = [max(int(n * np.exp(rng.uniform(-2.7, 1.2))), 1 + n // 16) + 1 for n in old]
     new[0] = max(new[0] + (new[0] == old[0]), 4 + (old[0] == 4))
     mode, antialias = pick(rng, FILTERS)
+    if mode == "area" and not np.mod(new, old).any():
+        mode = "linear"  # Each area would lie within one pixel, and blend nothing.
     return "resize", old, {"output_shape": new, "mode": mode, "antialias": antialias}
 
 
