@@ -10,7 +10,7 @@ from .._core.arrays import bytes_to_cache_line
 _CACHE_LINE = 64
 # From this many bytes read and written, too little stays in the last-level cache to matter.
 _STREAM_FROM = 24 << 20
-# That level has only ordinary stores, so the buffer that they pass through is a detour.
+# The portable level has no non-temporal stores, so their buffer would only be a detour.
 _PORTABLE_STREAM_FROM = math.inf
 # The allocator maps fresh pages for an array this large, and the system zeroes them in the cache.
 _MAPPED_FROM = 32 << 20
